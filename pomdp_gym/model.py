@@ -1,0 +1,287 @@
+"""The POMDP: one immutable, validated, sparse model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+TOLERANCE = 1e-6  # how far from 1 a distribution may sum; it is then rescaled
+
+
+class Outcome(NamedTuple):
+    """One thing that can follow an action. A `restart` ends the episode only in the episodic form."""
+
+    next_state: int
+    observation: int
+    probability: float
+    reward: float = 0.0
+    restart: bool = False
+    terminal: bool = False
+
+
+class Outcomes(NamedTuple):
+    """All of a model's outcomes, as parallel arrays. A model keeps them sorted by action, then state."""
+
+    state: np.ndarray
+    action: np.ndarray
+    next_state: np.ndarray
+    observation: np.ndarray
+    probability: np.ndarray
+    reward: np.ndarray
+    restart: np.ndarray
+    terminal: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class POMDP:
+    """A finite POMDP. Build one with `from_arrays` or `from_rules`.
+
+    Each (state, action) has a sparse list of outcomes, which covers O(o | s, a, s') and R(s, a, s', o).
+    """
+
+    outcomes: Outcomes
+    start: np.ndarray
+    discount: float
+    state_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    observation_names: tuple[str, ...]
+    initial_observation: np.ndarray | None = None
+
+    @classmethod
+    def from_rules(
+        cls,
+        rules: Callable[[int, int], Iterable[Outcome]],
+        *,
+        states: int | Sequence[str],
+        actions: int | Sequence[str],
+        observations: int | Sequence[str],
+        start: ArrayLike | None = None,
+        discount: float = 0.95,
+        initial_observation: ArrayLike | None = None,
+    ) -> POMDP:
+        """Build a model from `rules(state, action)`, which lists the outcomes. Give counts or names."""
+        state_names, action_names = _names(states), _names(actions)
+        rows = [
+            (state, action, *outcome)
+            for action in range(len(action_names))
+            for state in range(len(state_names))
+            for outcome in rules(state, action)
+        ]
+        return cls(
+            Outcomes(*np.array(rows, dtype=float).reshape(-1, len(Outcomes._fields)).T),
+            _start(start, len(state_names)),
+            discount,
+            state_names,
+            action_names,
+            _names(observations),
+            None if initial_observation is None else np.asarray(initial_observation),
+        )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        transition: ArrayLike,
+        observation: ArrayLike,
+        reward: ArrayLike,
+        start: ArrayLike | None = None,
+        discount: float = 0.95,
+        initial_observation: ArrayLike | None = None,
+    ) -> POMDP:
+        """Build a model from T [A, S, S'], O [A, S', O] and R [S, A]. The start is uniform by default."""
+        t, z, r = (np.asarray(array, dtype=float) for array in (transition, observation, reward))
+        if t.ndim != 3 or z.ndim != 3:
+            raise ValueError(f"transition and observation need 3 axes; found shapes {t.shape} and {z.shape}")
+        n_actions, n_states, n_observations = *t.shape[:2], z.shape[2]
+        t = _distributions("transition", t, (n_actions, n_states, n_states))
+        z = _distributions("observation", z, (n_actions, n_states, n_observations))
+        if r.shape != (n_states, n_actions):
+            raise ValueError(f"reward has shape {r.shape}; it should be {(n_states, n_actions)}")
+        a, s, s2 = np.nonzero(t)
+        seen = sparse.csr_array(z.reshape(-1, n_observations))[a * n_states + s2].tocoo()
+        a, s, s2 = a[seen.row], s[seen.row], s2[seen.row]
+        never = np.zeros(len(a), dtype=bool)
+        return cls(
+            Outcomes(s, a, s2, seen.col, t[a, s, s2] * seen.data, r[s, a], never, never),
+            _start(start, n_states),
+            discount,
+            _names(n_states),
+            _names(n_actions),
+            _names(n_observations),
+            None if initial_observation is None else np.asarray(initial_observation),
+        )
+
+    def __post_init__(self) -> None:
+        for field in ("state_names", "action_names", "observation_names"):
+            names = tuple(getattr(self, field))
+            if not names or len(set(names)) < len(names):
+                raise ValueError(f"{field} needs at least one name, and no name twice")
+            object.__setattr__(self, field, names)
+        if not 0 <= self.discount <= 1:
+            raise ValueError(f"discount is {self.discount}; it should lie in [0, 1]")
+        object.__setattr__(self, "discount", float(self.discount))
+        object.__setattr__(self, "start", _distributions("start", self.start, (self.n_states,)))
+        if self.initial_observation is not None:
+            shape = (self.n_states, self.n_observations)
+            table = _distributions("initial_observation", self.initial_observation, shape)
+            object.__setattr__(self, "initial_observation", table)
+        object.__setattr__(self, "outcomes", self._checked_outcomes())
+
+    def _checked_outcomes(self) -> Outcomes:
+        given = Outcomes(*(np.asarray(column) for column in self.outcomes))
+        counts = (self.n_states, self.n_actions, self.n_states, self.n_observations)
+        for name, column, count in zip(Outcomes._fields, given, counts, strict=False):
+            if (bad := (column < 0) | (column >= count) | (column % 1 != 0)).any():
+                raise ValueError(f"an outcome has {name} {column[bad][0]:g}; it should be 0 to {count - 1}")
+        if not (np.isfinite(given.reward).all() and (given.probability >= 0).all()):
+            raise ValueError("rewards should be finite, and probabilities at least 0")
+        row = given.action.astype(np.int64) * self.n_states + given.state.astype(np.int64)
+        totals = np.bincount(row, given.probability, self.n_actions * self.n_states)
+        for wrong in np.flatnonzero(np.abs(totals - 1) > TOLERANCE)[:1]:
+            action, state = divmod(wrong, self.n_states)
+            raise ValueError(
+                f"the outcomes of action {self.action_names[action]!r} in state {self.state_names[state]!r} "
+                f"sum to {totals[wrong]:.7g}; they should sum to 1"
+            )
+        order = np.argsort(row, kind="stable")
+        order = order[given.probability[order] > 0]
+        given = given._replace(probability=given.probability / totals[row])
+        dtypes = (np.int32,) * 4 + (float, float, bool, bool)
+        return Outcomes(
+            *(_frozen(c[order].astype(t, copy=False)) for c, t in zip(given, dtypes, strict=True))
+        )
+
+    def __repr__(self) -> str:
+        sizes = f"{self.n_states} states, {self.n_actions} actions, {self.n_observations} observations"
+        return f"POMDP({sizes}, discount {self.discount})"
+
+    def __deepcopy__(self, memo: dict) -> POMDP:
+        return self
+
+    @property
+    def n_states(self) -> int:
+        return len(self.state_names)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_names)
+
+    @property
+    def n_observations(self) -> int:
+        return len(self.observation_names)
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """The outcomes of (s, a) lie between `offsets[a * n_states + s]` and the next offset."""
+        row = self.outcomes.action.astype(np.int64) * self.n_states + self.outcomes.state
+        return _frozen(np.searchsorted(row, np.arange(self.n_actions * self.n_states + 1)))
+
+    @cached_property
+    def expected_reward(self) -> np.ndarray:
+        """r(s, a), [S, A]."""
+        totals = np.add.reduceat(self.outcomes.probability * self.outcomes.reward, self.offsets[:-1])
+        return _frozen(totals.reshape(self.n_actions, self.n_states).T.copy())
+
+    def outcomes_of(self, action: int) -> Outcomes:
+        """The outcomes of one action, from every state."""
+        if not 0 <= action < self.n_actions:
+            raise ValueError(f"action is {action}; it should be 0 to {self.n_actions - 1}")
+        first, last = self.offsets[[action * self.n_states, (action + 1) * self.n_states]]
+        return Outcomes(*(column[first:last] for column in self.outcomes))
+
+    def transition_matrix(self, action: int) -> sparse.csr_array:
+        """T(s' | s, a), [S, S']. Rows sum to 1."""
+        of = self.outcomes_of(action)
+        return sparse.csr_array((of.probability, (of.state, of.next_state)), (self.n_states,) * 2)
+
+    def continuation_matrix(self, action: int) -> sparse.csr_array:
+        """Pr(s', and the episode goes on | s, a), [S, S']. Values are computed with this one."""
+        of = self.outcomes_of(action)
+        going_on = of.probability * ~of.terminal
+        return sparse.csr_array((going_on, (of.state, of.next_state)), (self.n_states,) * 2)
+
+    def observation_matrix(self, action: int) -> sparse.csr_array:
+        """O(o | a, s'), [S', O]. The row of a state that the action never reaches is empty."""
+        of = self.outcomes_of(action)
+        pairs, pair = np.unique(
+            of.next_state.astype(np.int64) * self.n_states + of.state, return_inverse=True
+        )
+        given_pair = sparse.csr_array(
+            (of.probability / np.bincount(pair, of.probability)[pair], (pair, of.observation)),
+            (len(pairs), self.n_observations),
+        )
+        arrivals = pairs // self.n_states
+        reached, first = np.unique(arrivals, return_index=True)
+        pick = sparse.csr_array((np.ones(len(first)), (reached, first)), (self.n_states, len(pairs)))
+        matrix = pick @ given_pair
+        if abs(matrix[arrivals] - given_pair).max() > TOLERANCE:
+            raise ValueError(
+                f"after action {self.action_names[action]!r} the observation depends on the previous state "
+                "too, so there is no [S', O] matrix; read model.outcomes instead"
+            )
+        return matrix
+
+    def initial_belief(self, observation: int | None = None) -> np.ndarray:
+        """The belief after a reset that showed `observation`, [S]."""
+        if self.initial_observation is None or observation is None:
+            return self.start.copy()
+        if not 0 <= observation < self.n_observations:
+            raise ValueError(f"observation is {observation}; it should be 0 to {self.n_observations - 1}")
+        return _posterior(self.start * self.initial_observation[:, observation], observation)
+
+    def predict_observation(self, belief: ArrayLike, action: int) -> np.ndarray:
+        """Pr(o | b, a), [O], whether or not the episode ends."""
+        of, b = self.outcomes_of(action), _distributions("belief", belief, (self.n_states,))
+        return np.bincount(of.observation, b[of.state] * of.probability, self.n_observations)
+
+    def update_belief(
+        self, belief: ArrayLike, action: int, observation: int, terminated: bool = False
+    ) -> np.ndarray:
+        """Bayes' rule, [S]. Whether the episode ended is evidence too."""
+        of, b = self.outcomes_of(action), _distributions("belief", belief, (self.n_states,))
+        fits = np.flatnonzero((of.observation == observation) & (of.terminal == terminated))
+        weights = b[of.state[fits]] * of.probability[fits]
+        return _posterior(np.bincount(of.next_state[fits], weights, self.n_states), observation)
+
+    def episodic(self) -> POMDP:
+        """The model in which a restart of the task ends the episode."""
+        ending = self.outcomes.terminal | self.outcomes.restart
+        return replace(self, outcomes=self.outcomes._replace(terminal=ending))
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+def _names(given: int | Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(str, range(given) if isinstance(given, int | np.integer) else given))
+
+
+def _start(start: ArrayLike | None, n_states: int) -> np.ndarray:
+    return np.ones(n_states) / n_states if start is None else np.asarray(start)
+
+
+def _distributions(name: str, given: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """A read-only copy whose last axis sums to 1."""
+    array = np.asarray(given, dtype=float)
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}; it should be {shape}")
+    if not (array >= 0).all():
+        raise ValueError(f"{name} holds {array[~(array >= 0)][0]}; probabilities should be at least 0")
+    totals = array.sum(axis=-1, keepdims=True)
+    for index in np.argwhere(np.abs(totals - 1) > TOLERANCE)[:1]:
+        row = index[:-1].tolist() or ""
+        raise ValueError(f"{name}{row} sums to {totals[tuple(index)]:.7g}; it should sum to 1")
+    return _frozen(array / totals)
+
+
+def _posterior(joint: np.ndarray, observation: int) -> np.ndarray:
+    if not joint.any():
+        raise ValueError(f"observation {observation} is impossible from this belief")
+    return joint / joint.sum()

@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# One thread a process: the tests run in parallel, and small networks are faster so.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def pomdp_files():
+    """The folder of public .pomdp files, with their figures in expected.json."""
+    if "POMDP_FILES" not in os.environ:
+        pytest.skip("set POMDP_FILES to the folder of public .pomdp files")
+    return Path(os.environ["POMDP_FILES"])
