@@ -1,0 +1,1 @@
+"""Runs, sweeps, reports and the command line. Nothing else in the project imports this package."""

@@ -1,0 +1,32 @@
+"""The key=value words that configure an env on the command line."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def parse_env_kwargs(words: Iterable[str]) -> dict[str, Any]:
+    """Read words such as `width=3 episodic=True`. A value is a number, a JSON value, or else text."""
+    kwargs: dict[str, Any] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        key = key.replace("-", "_")
+        if not equals or not key.isidentifier():
+            raise ValueError(f"--env-kwargs takes key=value words, such as width=3; found {word!r}")
+        if key in kwargs:
+            raise ValueError(f"--env-kwargs gives {key} twice")
+        kwargs[key] = _parse_value(text)
+    return kwargs
+
+
+def _parse_value(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    for parse in (int, float, json.loads):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text
