@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,15 @@ class Outcomes(NamedTuple):
     reward: np.ndarray
     restart: np.ndarray
     terminal: np.ndarray
+
+
+class FilterTable(NamedTuple):
+    """The outcomes grouped by what the agent sees: group `2 * (action * O + observation) + terminal`."""
+
+    offsets: np.ndarray
+    state: np.ndarray
+    next_state: np.ndarray
+    probability: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,6 +172,16 @@ class POMDP:
     def __deepcopy__(self, memo: dict) -> POMDP:
         return self
 
+    def __getstate__(self) -> dict:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict) -> None:
+        # Not through __init__: rescaling again could change the last bit of a probability.
+        self.__dict__.update(state)
+        for array in (*self.outcomes, self.start, self.initial_observation):
+            if array is not None:
+                _frozen(array)
+
     @property
     def n_states(self) -> int:
         return len(self.state_names)
@@ -187,10 +206,31 @@ class POMDP:
         totals = np.add.reduceat(self.outcomes.probability * self.outcomes.reward, self.offsets[:-1])
         return _frozen(totals.reshape(self.n_actions, self.n_states).T.copy())
 
+    @cached_property
+    def start_outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What a reset can give: states, observations (`n_observations` if none) and probabilities."""
+        if self.initial_observation is None:
+            state = np.flatnonzero(self.start)
+            observation, probability = np.full(len(state), self.n_observations), self.start[state]
+        else:
+            joint = self.start[:, None] * self.initial_observation
+            state, observation = np.nonzero(joint)
+            probability = joint[state, observation]
+        return _frozen(state), _frozen(observation), _frozen(probability)
+
+    @cached_property
+    def filter_table(self) -> FilterTable:
+        """The index with which a belief update reads only the outcomes that fit the evidence."""
+        of = self.outcomes
+        group = 2 * (of.action.astype(np.int64) * self.n_observations + of.observation) + of.terminal
+        order = np.argsort(group, kind="stable")
+        offsets = np.searchsorted(group[order], np.arange(2 * self.n_actions * self.n_observations + 1))
+        columns = (offsets, of.state[order], of.next_state[order], of.probability[order])
+        return FilterTable(*map(_frozen, columns))
+
     def outcomes_of(self, action: int) -> Outcomes:
         """The outcomes of one action, from every state."""
-        if not 0 <= action < self.n_actions:
-            raise ValueError(f"action is {action}; it should be 0 to {self.n_actions - 1}")
+        action = _index("action", action, self.n_actions)
         first, last = self.offsets[[action * self.n_states, (action + 1) * self.n_states]]
         return Outcomes(*(column[first:last] for column in self.outcomes))
 
@@ -230,8 +270,7 @@ class POMDP:
         """The belief after a reset that showed `observation`, [S]."""
         if self.initial_observation is None or observation is None:
             return self.start.copy()
-        if not 0 <= observation < self.n_observations:
-            raise ValueError(f"observation is {observation}; it should be 0 to {self.n_observations - 1}")
+        observation = _index("observation", observation, self.n_observations)
         return _posterior(self.start * self.initial_observation[:, observation], observation)
 
     def predict_observation(self, belief: ArrayLike, action: int) -> np.ndarray:
@@ -243,10 +282,13 @@ class POMDP:
         self, belief: ArrayLike, action: int, observation: int, terminated: bool = False
     ) -> np.ndarray:
         """Bayes' rule, [S]. Whether the episode ended is evidence too."""
-        of, b = self.outcomes_of(action), _distributions("belief", belief, (self.n_states,))
-        fits = np.flatnonzero((of.observation == observation) & (of.terminal == terminated))
-        weights = b[of.state[fits]] * of.probability[fits]
-        return _posterior(np.bincount(of.next_state[fits], weights, self.n_states), observation)
+        table, b = self.filter_table, _distributions("belief", belief, (self.n_states,))
+        action = _index("action", action, self.n_actions)
+        observation = _index("observation", observation, self.n_observations)
+        group = 2 * (action * self.n_observations + observation) + bool(terminated)
+        fits = slice(table.offsets[group], table.offsets[group + 1])
+        weights = b[table.state[fits]] * table.probability[fits]
+        return _posterior(np.bincount(table.next_state[fits], weights, self.n_states), observation)
 
     def episodic(self) -> POMDP:
         """The model in which a restart of the task ends the episode."""
@@ -257,6 +299,12 @@ class POMDP:
 def _frozen(array: np.ndarray) -> np.ndarray:
     array.flags.writeable = False
     return array
+
+
+def _index(name: str, given: int, count: int) -> int:
+    if not (np.ndim(given) == 0 and 0 <= given < count and given % 1 == 0):
+        raise ValueError(f"{name} is {given}; it should be 0 to {count - 1}")
+    return int(given)
 
 
 def _names(given: int | Sequence[str]) -> tuple[str, ...]:

@@ -1,0 +1,11 @@
+"""Checks of arguments that several modules share."""
+
+from numbers import Integral
+from typing import Any
+
+
+def whole_number(name: str, given: Any, least: int = 1) -> int:
+    """`given` as a Python int, or a ValueError that names it."""
+    if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < least:
+        raise ValueError(f"{name} is {given!r}; it should be a whole number, at least {least}")
+    return int(given)
