@@ -1,0 +1,152 @@
+"""The batched simulator as a Stable-Baselines3 `VecEnv`."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from pomdp_gym._checks import whole_number
+from pomdp_gym.batch import Batch, batch_arguments, observing
+from pomdp_gym.model import POMDP
+
+__all__ = ["POMDPVecEnv", "batched", "make_vec_env"]
+
+
+class POMDPVecEnv(VecEnv):
+    """`num_envs` copies of a model, stepped in one compiled call. The arguments are `POMDPVectorEnv`'s.
+
+    An env resets in the step that ends its episode. That step's info holds `terminal_observation`, the
+    last `state` and, as from a `Monitor`, `episode`.
+    """
+
+    def __init__(
+        self,
+        model: POMDP,
+        num_envs: int,
+        max_episode_steps: int | None = None,
+        observe: str = "observation",
+        window_size: int = 4,
+        include_actions: bool = True,
+        one_hot: bool = False,
+    ) -> None:
+        batch = Batch(model, num_envs, max_episode_steps, observe, window_size, include_actions, one_hot)
+        self.model, self.max_episode_steps, self.observe = model, batch.max_episode_steps, observe
+        self.render_mode = None
+        self._batch = batch
+        self._returns = np.zeros(batch.num_envs)
+        self._created = time.time()
+        super().__init__(batch.num_envs, batch.observation_space, batch.action_space)
+
+    def seed(self, seed: int | None = None) -> list[int]:
+        """Restart the one random stream that all the envs share."""
+        (stream,) = _stream_seeds(seed, 1)
+        self._batch.rng = np.random.default_rng(stream)
+        return [stream] * self.num_envs
+
+    def reset(self) -> np.ndarray:
+        self._batch.reset()
+        self._returns[:] = 0
+        self.reset_infos = [{"state": state} for state in self._batch.states.tolist()]
+        return self._batch.observations()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        batch = self._batch
+        rewards, terminated, truncated = batch.step(self._actions)
+        self._returns += rewards
+        dones = terminated | truncated
+        infos = [{"state": state, "TimeLimit.truncated": False} for state in batch.states.tolist()]
+        ended = dones.nonzero()[0]
+        if len(ended):
+            last, seconds = batch.observations(), round(time.time() - self._created, 6)
+            returns, lengths = self._returns.tolist(), batch.elapsed.tolist()
+            batch.restart(ended)
+            self._returns[ended] = 0
+            states = batch.states.tolist()
+            for i in ended.tolist():
+                infos[i]["TimeLimit.truncated"] = not terminated[i]
+                infos[i]["terminal_observation"] = last[i]
+                infos[i]["episode"] = {"r": returns[i], "l": lengths[i], "t": seconds}
+                self.reset_infos[i] = {"state": states[i]}
+        return batch.observations(), rewards.astype(np.float32), dones, infos
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that an equal env needs to go on exactly from here, as arrays and JSON values."""
+        return {**self._batch.state_dict(), "returns": self._returns.copy()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._batch.load_state_dict(state)
+        self._returns[:] = np.asarray(state["returns"])
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise ValueError(f"POMDPVecEnv has no separate envs to set {attr_name!r} on; use a DummyVecEnv")
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list:
+        raise ValueError(f"POMDPVecEnv has no separate envs to call {method_name!r} on; use a DummyVecEnv")
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+
+
+class _IndependentVecEnv(DummyVecEnv):
+    """SB3 seeds env i with `seed + i`, so runs 0 and 1 share all their streams but one. This does not."""
+
+    def seed(self, seed: int | None = None) -> list[int | None]:
+        self._seeds = [*_stream_seeds(seed, self.num_envs)]
+        return self._seeds
+
+
+def make_vec_env(
+    env_id: str,
+    n_envs: int,
+    seed: int | None = None,
+    observe: str = "observation",
+    window_size: int = 4,
+    include_actions: bool = True,
+    env_kwargs: dict[str, Any] | None = None,
+) -> VecEnv:
+    """A `POMDPVecEnv` for one of our ids, and a monitored `DummyVecEnv` for any other Gymnasium id."""
+
+    def make() -> gym.Env:
+        return observing(gym.make(env_id, **(env_kwargs or {})), observe, window_size, include_actions)
+
+    n_envs, first = whole_number("n_envs", n_envs), make()
+    envs: VecEnv | None = batched(first, n_envs)
+    if envs is None:
+        others = [lambda: _for_sb3(make())] * (n_envs - 1)
+        envs = _IndependentVecEnv([lambda: _for_sb3(first), *others])
+    envs.seed(seed)
+    return envs
+
+
+def batched(env: gym.Env, n_envs: int) -> POMDPVecEnv | None:
+    """`n_envs` copies of `env`, if it is made only of our env, one of our wrappers and `gym.make`'s own."""
+    arguments = batch_arguments(env)
+    return None if arguments is None else POMDPVecEnv(num_envs=n_envs, **arguments)
+
+
+def _for_sb3(env: gym.Env) -> gym.Env:
+    space = env.observation_space
+    # SB3 takes neither tuples nor symbols that do not count from 0.
+    if isinstance(space, gym.spaces.Tuple) or np.any(getattr(space, "start", 0)):
+        env = gym.wrappers.FlattenObservation(env)
+    return Monitor(env)
+
+
+def _stream_seeds(seed: int | None, count: int) -> list[int]:
+    entropy = None if seed is None else whole_number("seed", seed, least=0)
+    return np.random.SeedSequence(entropy).generate_state(count, np.uint64).tolist()
