@@ -1,0 +1,1 @@
+"""The o-model and the r-model: their losses, their training data, and planning with them."""

@@ -1,0 +1,136 @@
+"""The inferential reference: statistics of what followed each history and action (equations 3 to 12)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from agents.predictive.histories import Batch
+from agents.recurrent.encoding import Encoder
+
+WAYS = 8  # slots in which one (history, action) may lie
+COUNT, MEAN, SQUARES, FIRST_SYMBOL = range(4)  # columns of the table
+
+
+class Statistics(NamedTuple):
+    """For each of M steps, what the reference knows of its history and action."""
+
+    count: np.ndarray  # type: ignore[assignment]  # ν
+    reward_mean: np.ndarray  # μ
+    reward_squares: np.ndarray  # Σ (r − μ)²
+    observation_counts: np.ndarray  # α − 1, [M, O]
+
+
+class Reference:
+    """A prefix tree held as a table of fixed size, keyed by a 64-bit hash of (history, action).
+
+    When its slots are full, a newcomer replaces the least visited. A step whose entry is gone, or that lies
+    past the first piece of a long episode, stands for itself: a count of 1, as on a first visit.
+    """
+
+    def __init__(self, encoder: Encoder, megabytes: float) -> None:
+        if encoder.n_reals:
+            raise ValueError(
+                "the inferential reference counts histories, and continuous observations never repeat; "
+                "use replay targets"
+            )
+        self._offsets = encoder.offsets + FIRST_SYMBOL
+        width = FIRST_SYMBOL + encoder.one_hot_size
+        slots = max(1, int(megabytes * 1e6 / (8 + 4 * width)) // WAYS) * WAYS
+        self.keys = np.zeros(slots, np.uint64)
+        self.table = np.zeros((slots, width), np.float32)
+
+    def update(self, batch: Batch) -> None:
+        _record(self.keys, self.table, _keys(batch), self._columns(batch), batch.rewards)
+
+    def statistics(self, batch: Batch) -> Statistics:
+        rows = _read(self.keys, self.table, _keys(batch), self._columns(batch), batch.rewards)
+        return Statistics(rows[:, COUNT], rows[:, MEAN], rows[:, SQUARES], rows[:, FIRST_SYMBOL:])
+
+    def _columns(self, batch: Batch) -> np.ndarray:
+        return batch.next_codes.astype(np.int64) + self._offsets
+
+    def state_dict(self) -> dict[str, Any]:
+        slots = np.flatnonzero(self.keys)
+        return {"slots": slots, "keys": self.keys[slots].view(np.int64), "rows": self.table[slots]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.keys, self.table = np.zeros(self.keys.shape, np.uint64), np.zeros(self.table.shape, np.float32)
+        self.keys[state["slots"]], self.table[state["slots"]] = state["keys"].view(np.uint64), state["rows"]
+
+
+def _keys(batch: Batch) -> np.ndarray:
+    return _hash_prefixes(batch.codes, batch.actions, batch.lengths, batch.fresh)
+
+
+@njit(cache=True)
+def _mix(key: np.uint64, value: int) -> np.uint64:
+    """SplitMix64's finalizer."""
+    key = key + np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)
+    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return key ^ (key >> np.uint64(31))
+
+
+@njit(cache=True)
+def _hash_prefixes(
+    codes: np.ndarray, actions: np.ndarray, lengths: np.ndarray, fresh: np.ndarray
+) -> np.ndarray:
+    """A key for each step, or 0 where the history's beginning is unknown."""
+    keys = np.zeros(len(actions), np.uint64)
+    step = 0
+    for history in range(len(lengths)):
+        key = np.uint64(0)
+        for t in range(lengths[history] if fresh[history] else 0):
+            for symbol in codes[t, history]:
+                key = _mix(key, int(symbol))
+            key = _mix(key, actions[step + t])
+            keys[step + t] = key
+        step += lengths[history]
+    return keys
+
+
+@njit(cache=True)
+def _slot(keys: np.ndarray, table: np.ndarray, key: np.uint64) -> int:
+    """The key's slot, or else the least visited of those where it may lie."""
+    first = np.int64(key % np.uint64(len(keys) // WAYS)) * WAYS
+    for slot in range(first, first + WAYS):
+        if keys[slot] == key or keys[slot] == 0:
+            return slot
+    return int(first + table[first : first + WAYS, COUNT].argmin())
+
+
+@njit(cache=True)
+def _observe(row: np.ndarray, columns: np.ndarray, reward: float) -> None:
+    """Equations 6, 11 and 12, with Welford's update for the squares."""
+    for column in columns:
+        row[column] += 1
+    row[COUNT] += 1
+    error = reward - row[MEAN]
+    row[MEAN] += error / row[COUNT]
+    row[SQUARES] += error * (reward - row[MEAN])
+
+
+@njit(cache=True)
+def _record(
+    keys: np.ndarray, table: np.ndarray, new: np.ndarray, columns: np.ndarray, rewards: np.ndarray
+) -> None:
+    for step in np.flatnonzero(new):
+        slot = _slot(keys, table, new[step])
+        if keys[slot] != new[step]:
+            keys[slot], table[slot] = new[step], 0
+        _observe(table[slot], columns[step], rewards[step])
+
+
+@njit(cache=True)
+def _read(
+    keys: np.ndarray, table: np.ndarray, wanted: np.ndarray, columns: np.ndarray, rewards: np.ndarray
+) -> np.ndarray:
+    rows = np.zeros((len(wanted), table.shape[1]), np.float32)
+    for step, key in enumerate(wanted):
+        slot = _slot(keys, table, key)
+        if key != 0 and keys[slot] == key:
+            rows[step] = table[slot]
+        else:
+            _observe(rows[step], columns[step], rewards[step])
+    return rows

@@ -1,0 +1,23 @@
+"""From an algorithm's name on the command line to an agent."""
+
+from stable_baselines3.common.vec_env import VecEnv
+
+from agents.recurrent.a2c import PredictiveA2C
+from agents.recurrent.algorithm import RecurrentAlgorithm
+from agents.recurrent.ppo import PredictivePPO
+from agents.recurrent.settings import Settings
+
+
+def build_agent(
+    algo: str, env: VecEnv, settings: Settings, seed: int, device: str = "cpu"
+) -> RecurrentAlgorithm:
+    """For belief-* and window-*, `env` should already show beliefs or windows."""
+    state, update = algo.split("-")
+    return {"a2c": PredictiveA2C, "ppo": PredictivePPO}[update](
+        "MlpPolicy" if state in ("belief", "window") else "MlpLstmPolicy",
+        env,
+        targets=state if state in ("replay", "reference") else None,
+        seed=seed,
+        device=device,
+        **vars(settings),
+    )

@@ -1,0 +1,57 @@
+"""The i-dynamics φ, and the shape that all heads share."""
+
+import torch
+from torch import Tensor, nn
+
+LEAK = 0.01
+
+
+def head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.LeakyReLU(LEAK), nn.Linear(hidden, outputs))
+
+
+class Dynamics(nn.Module):
+    """φ as an LSTM or a GRU, with a learned initial memory.
+
+    A *memory* is [B, rows, H]: each layer's output, then, for an LSTM, each layer's cell.
+    The *i-state* is the last layer's output.
+    """
+
+    def __init__(self, inputs: int, cell: str, size: int, layers: int, strong_init: bool, span: int) -> None:
+        super().__init__()
+        self.size = size
+        self.rnn = (nn.LSTM if cell == "lstm" else nn.GRU)(inputs, size, layers)
+        self.initial = nn.Parameter(torch.zeros(layers * (2 if cell == "lstm" else 1), size))
+        with torch.no_grad():
+            for layer in range(layers):
+                weight, bias = (getattr(self.rnn, f"{kind}_ih_l{layer}") for kind in ("weight", "bias"))
+                if strong_init:
+                    weight.mul_(3) if layer else weight.normal_(0, 0.7)
+                if span > 1:
+                    # Chrono initialization (Tallec and Ollivier, 2018). In both cells the second gate keeps.
+                    bias[size : 2 * size] = torch.empty(size).uniform_(0, torch.tensor(span).log().item())
+
+    def forward(self, inputs: Tensor, memory: Tensor, fresh: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """I-states [T, B, H] and the last memory, from inputs [T, B, D]. `fresh` rows begin an episode."""
+        if fresh is not None:
+            memory = torch.where(fresh[:, None, None], self.initial, memory)
+        rows = memory.transpose(0, 1).contiguous()
+        if isinstance(self.rnn, nn.LSTM):
+            i_states, last = self.rnn(inputs, rows.chunk(2))
+            return i_states, torch.cat(last).transpose(0, 1)
+        i_states, last = self.rnn(inputs, rows)
+        return i_states, last.transpose(0, 1)
+
+
+class NoDynamics(nn.Module):
+    """No memory: the i-state is the observation, for beliefs and windows."""
+
+    initial: Tensor
+
+    def __init__(self, size: int, gain: float) -> None:
+        super().__init__()
+        self.size, self.gain = size, gain
+        self.register_buffer("initial", torch.zeros(0, 0))
+
+    def forward(self, inputs: Tensor, memory: Tensor, fresh: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return self.gain * inputs[..., : self.size], memory
