@@ -1,17 +1,10 @@
 """Checks of what users give to PASQL and its analysis."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 TOLERANCE = 1e-6  # how far from 1 a row may sum; it is then rescaled
 MAX_ENTRIES = 50_000_000  # of one [L, Z, A] table, which then takes 400 MB
-
-
-def check_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} is {value!r}; it should be a whole number, at least {least}")
 
 
 def check_table_size(period: int, n_agent_states: int, n_actions: int) -> None:

@@ -3,7 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from agents.tabular.checks import check_count, check_temperature, numbers, periodic_policy
+from agents.tabular.checks import check_temperature, numbers, periodic_policy
+from pomdp_gym._checks import whole_number
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class PASQLSettings:
     """Steps that the search spends on one behavior: four fifths to learn, the rest on rollouts."""
 
     def __post_init__(self) -> None:
-        check_count("period", self.period)
-        check_count("trial_steps", self.trial_steps, least=5)
+        whole_number("period", self.period)
+        whole_number("trial_steps", self.trial_steps, least=5)
         check_temperature(self.temperature)
         if self.window is not None:
-            check_count("window", self.window)
+            whole_number("window", self.window)
         for name in ("epsilon", "gamma"):
             if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
                 raise ValueError(f"{name} is {value}; it should lie in [0, 1]")

@@ -1,0 +1,188 @@
+"""The two loops that feed a table: one on the Gym API, one compiled. The same seed gives the same steps."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from numba import njit
+
+from agents.tabular.agent_state import Memory
+from agents.tabular.joint import model_memory
+from agents.tabular.rule import Rule, choose, update
+from agents.tabular.spaces import Symbols
+from agents.tabular.task import Task
+from pomdp_gym.simulator import Tables, draw_start, draw_step, make_tables
+
+NEGLIGIBLE = 1e-100  # a discount weight is dropped here, before it becomes a slow subnormal number
+
+
+class Position(NamedTuple):
+    """Where an episode stands. At time 0 the next step begins with a reset."""
+
+    time: int = 0
+    z: int = 0
+    state: int = 0
+    episode_return: float = 0.0
+    weight: float = 1.0
+
+
+class Loop(ABC):
+    """A stream of experience, which `run` continues from where it stopped."""
+
+    def restart(self, seed: np.random.SeedSequence, horizon: int | None = None) -> None:
+        """Begin a new stream, whose episodes last at most `horizon` steps."""
+        env_seed, action_seed = seed.generate_state(2, np.uint64).tolist()
+        self.rng, self.horizon = np.random.default_rng(action_seed), horizon
+        self._begin(env_seed)
+
+    @abstractmethod
+    def run(
+        self,
+        q: np.ndarray,
+        visits: np.ndarray,
+        behavior: np.ndarray,
+        rule: Rule,
+        steps: int,
+        learn: bool = True,
+    ) -> tuple[float, int]:
+        """Take `steps` steps. Returns the sum of the ended episodes' discounted returns, and their number."""
+
+    @abstractmethod
+    def _begin(self, env_seed: int) -> None: ...
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        if "position" not in state or not self._resume(state):
+            self._begin(int(self.rng.integers(2**63)))
+
+    def _resume(self, state: dict[str, Any]) -> bool:
+        """Go on in mid-episode, if that is possible."""
+        return False
+
+
+class GymLoop(Loop):
+    def __init__(self, env: gym.Env, symbols: Symbols, memory: Memory) -> None:
+        self.env, self.symbols, self.memory = env, symbols, memory
+
+    def _begin(self, env_seed: int) -> None:
+        self.env_seed: int | None = env_seed
+        self.position, self.left_at = Position(), None
+
+    def run(
+        self,
+        q: np.ndarray,
+        visits: np.ndarray,
+        behavior: np.ndarray,
+        rule: Rule,
+        steps: int,
+        learn: bool = True,
+    ) -> tuple[float, int]:
+        if self.env_seed is None and self.left_at != self._fingerprint():
+            # Someone else has used the env, to evaluate perhaps, so our episode is gone.
+            self._begin(int(self.rng.integers(2**63)))
+        env, number, first_action = self.env, self.symbols.number, int(self.env.action_space.start)  # type: ignore[attr-defined]
+        time, z, _, episode_return, weight = self.position
+        total, episodes = 0.0, 0
+        for _ in range(steps):
+            if time == 0:
+                z = self.memory.initial[number(env.reset(seed=self.env_seed)[0])]
+                self.env_seed, episode_return, weight = None, 0.0, 1.0
+            phase = time % len(q)
+            action = choose(q, behavior, rule.epsilon, phase, z, self.rng.random())
+            observation, paid, terminated, truncated, _ = env.step(action + first_action)
+            if not math.isfinite(reward := float(paid)):
+                raise FloatingPointError(f"the env gave the reward {reward}")
+            next_z = self.memory.after(z, number(observation), action)
+            if learn:
+                update(q, visits, rule, phase, z, action, reward, next_z, bool(terminated))
+            time, z, episode_return, weight = (
+                time + 1,
+                next_z,
+                episode_return + weight * reward,
+                weight * rule.gamma,
+            )
+            if terminated or truncated or time == self.horizon:
+                time, total, episodes = 0, total + episode_return, episodes + 1
+        self.position, self.left_at = Position(time, z, 0, episode_return, weight), self._fingerprint()
+        return total, episodes
+
+    def _fingerprint(self) -> Any:
+        generator = self.env.unwrapped.np_random
+        return generator, repr(generator.bit_generator.state) if hasattr(generator, "bit_generator") else None
+
+
+class CompiledLoop(Loop):
+    """Simulates the task's model, and leaves the env untouched."""
+
+    def __init__(self, task: Task) -> None:
+        memory = model_memory(task.model, task.agent_state)
+        self.memory = memory._replace(table=memory.table.copy())
+        self.tables, self.time_limit = make_tables(task.model), task.time_limit
+
+    def _begin(self, env_seed: int) -> None:
+        self.env_rng, self.position = np.random.default_rng(env_seed), Position()
+
+    def run(
+        self,
+        q: np.ndarray,
+        visits: np.ndarray,
+        behavior: np.ndarray,
+        rule: Rule,
+        steps: int,
+        learn: bool = True,
+    ) -> tuple[float, int]:
+        limit = min(filter(None, (self.time_limit, self.horizon)), default=0)
+        world = (self.tables, self.memory, limit, self.env_rng, self.rng, self.position)
+        position, total, episodes = _run(*world, q, visits, behavior, rule, steps, learn)
+        self.position = Position(*position)
+        return total, episodes
+
+    def state_dict(self) -> dict[str, Any]:
+        env_rng = self.env_rng.bit_generator.state
+        return {**super().state_dict(), "env_rng": env_rng, "position": list(self.position)}
+
+    def _resume(self, state: dict[str, Any]) -> bool:
+        self.env_rng.bit_generator.state, self.position = state["env_rng"], Position(*state["position"])
+        return 0 <= self.position.state < self.tables.n_states and 0 <= self.position.z < self.memory.size
+
+
+@njit(cache=True, error_model="numpy")
+def _run(
+    tables: Tables,
+    memory: Memory,
+    time_limit: int,
+    env_rng: np.random.Generator,
+    rng: np.random.Generator,
+    position: Position,
+    q: np.ndarray,
+    visits: np.ndarray,
+    behavior: np.ndarray,
+    rule: Rule,
+    steps: int,
+    learn: bool,
+) -> tuple[tuple[int, int, int, float, float], float, int]:
+    time, z, state, episode_return, weight = position
+    phase, total, episodes = time % len(q), 0.0, 0
+    for _ in range(steps):
+        if time == 0:
+            state, observation = draw_start(tables, env_rng.random())
+            phase, z, episode_return, weight = 0, memory.initial[observation], 0.0, 1.0
+        action = choose(q, behavior, rule.epsilon, phase, z, rng.random())
+        state, observation, reward, terminated = draw_step(tables, state, action, env_rng.random())
+        # Memory.after, without the divisions that it does not need.
+        next_z = memory.table[z if len(memory.table) > 1 else 0, observation, action]
+        if memory.shift:
+            next_z += z * memory.shift % memory.size
+        if learn:
+            update(q, visits, rule, phase, z, action, reward, next_z, terminated)
+        time, z, episode_return = time + 1, next_z, episode_return + weight * reward
+        phase = phase + 1 if phase + 1 < len(q) else 0
+        weight = weight * rule.gamma if weight > NEGLIGIBLE else 0.0
+        if terminated or 0 < time_limit <= time:
+            time, total, episodes = 0, total + episode_return, episodes + 1
+    return (time, z, state, episode_return, weight), total, episodes

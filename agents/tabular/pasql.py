@@ -1,0 +1,235 @@
+"""Periodic agent-state based Q-learning (Sinha, Geist and Mahajan, 2024)."""
+
+from __future__ import annotations
+
+import copy
+import math
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike
+from tqdm.auto import tqdm
+
+from agents.evaluation import find_model
+from agents.tabular.agent_state import AgentState, make_memory
+from agents.tabular.checks import check_table_size, periodic_policy
+from agents.tabular.diagnostics import Diagnostics
+from agents.tabular.limit import pasql_limit
+from agents.tabular.loops import CompiledLoop, GymLoop, Loop
+from agents.tabular.policies import greedy, learned_policy
+from agents.tabular.rule import Rule
+from agents.tabular.saving import load_agent, save_agent
+from agents.tabular.settings import PASQLSettings
+from agents.tabular.spaces import Symbols
+from agents.tabular.table import Table
+from agents.tabular.task import find_task
+from pomdp_gym._checks import whole_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DEFAULT_GAMMA = 0.99
+TAIL = 1e-4  # a rollout stops where the discount has fallen to this
+UNDISCOUNTED_HORIZON = 1000
+REPORTS = 50  # to the progress bar and TensorBoard, in one call of `learn`
+LONGEST_PIECE = 10_000_000  # Ctrl-C cannot stop compiled code
+
+
+class PASQL:
+    """Q-learning with one table for each phase t mod `period`, indexed by an agent state.
+
+    `env` is a Gymnasium env or its id. `behavior` holds probabilities [L, Z, A], and `agent_state` is None
+    (the last observation), a `Window` or a `Controller`. `PASQLSettings` explains the other numbers.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env | str,
+        period: int = 1,
+        behavior: ArrayLike | None = None,
+        agent_state: AgentState = None,
+        seed: int | None = None,
+        *,
+        epsilon: float = 1.0,
+        gamma: float | None = None,
+        step_size: float | None = None,
+        step_exponent: float = 1.0,
+        temperature: float = 0.0,
+        tensorboard_log: str | Path | None = None,
+    ) -> None:
+        self.env = env = gym.make(env) if isinstance(env, str) else env
+        if not isinstance(env, gym.Env):
+            raise ValueError(f"env is a {type(env).__name__}; it should be one Gymnasium env, or its id")
+        if not isinstance(env.action_space, gym.spaces.Discrete):
+            raise ValueError(f"PASQL needs Discrete actions; found {env.action_space}")
+        if gamma is None:
+            gamma = DEFAULT_GAMMA if (model := find_model(env)) is None else model.discount
+        numbers: dict[str, Any] = {"gamma": gamma, "epsilon": epsilon, "step_size": step_size}
+        self._numbers = numbers | {"step_exponent": step_exponent, "temperature": temperature}
+        PASQLSettings(period, **self._numbers)
+        self._rule = Rule(**{name: float(value or 0) for name, value in self._numbers.items()})
+        self.period, self.gamma, self.agent_state = int(period), float(gamma), agent_state
+        self.seed: Any = (
+            np.random.SeedSequence().entropy if seed is None else whole_number("seed", seed, least=0)
+        )
+        self.tensorboard_log = tensorboard_log
+
+        self._symbols, self._first_action = Symbols(env.observation_space), int(env.action_space.start)
+        n_actions = int(env.action_space.n)
+        self._memory = make_memory(agent_state, self._symbols.count, n_actions)
+        check_table_size(*(shape := (self.period, self._memory.size, n_actions)))
+        self._table = Table(
+            np.full(shape, 1 / n_actions)
+            if behavior is None
+            else periodic_policy("behavior", behavior, shape)
+        )
+        task = find_task(env, agent_state)
+        self.compiled = task is not None
+        self._diagnostics = None if task is None else Diagnostics(task, self.period, self._rule)
+        self._loop: Loop = GymLoop(env, self._symbols, self._memory) if task is None else CompiledLoop(task)
+        self._loop.restart(self._stream("learn"))
+        self.num_timesteps = 0
+        self.training_return: float | None = None
+
+    @property
+    def q(self) -> np.ndarray:
+        """The action values, [L, Z, A]."""
+        return self._table.q
+
+    @property
+    def visits(self) -> np.ndarray:
+        """How often each entry of `q` was updated."""
+        return self._table.visits
+
+    @property
+    def behavior(self) -> np.ndarray:
+        return self._table.behavior
+
+    @property
+    def policy(self) -> np.ndarray:
+        """The learned policy as probabilities [L, Z, A]: greedy, or the softmax if there is a temperature."""
+        return learned_policy(self.q, self._rule.temperature)
+
+    @property
+    def horizon(self) -> int:
+        """The steps of an episode that matter to its discounted return."""
+        env, name = self.env, "_max_episode_steps"  # where TimeLimit keeps it
+        time_limit = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+        if self.gamma == 1:
+            return time_limit or UNDISCOUNTED_HORIZON
+        steps = math.ceil(math.log(TAIL) / math.log(max(self.gamma, TAIL)))
+        return min(steps, time_limit or steps)
+
+    def learn(self, total_timesteps: int, progress_bar: bool = False) -> Self:
+        """Take this many more steps. Learning in pieces gives the same result as learning at once."""
+        left = whole_number("total_timesteps", total_timesteps, least=0)
+        reporting = progress_bar or self.tensorboard_log is not None
+        piece = min(-(-left // REPORTS) if reporting else left, LONGEST_PIECE)
+        total, episodes = 0.0, 0
+        with ExitStack() as stack:
+            bar = stack.enter_context(
+                tqdm(total=left, unit="step", unit_scale=True, disable=not progress_bar)
+            )
+            if self.tensorboard_log is not None:
+                from tensorboard.summary import Writer
+
+                writer = stack.enter_context(closing(Writer(str(self.tensorboard_log))))
+                # A copy, so that logging does not disturb the episode being learned from.
+                spare_loop = copy.copy(self._loop) if self.compiled else copy.deepcopy(self._loop)
+            while steps := min(piece, left):
+                returns, ended = self._advance(steps)
+                total, episodes, left = total + returns, episodes + ended, left - steps
+                self.num_timesteps += steps
+                bar.update(steps)
+                if self.tensorboard_log is not None:
+                    score = self._rollouts(spare_loop, self._table, max(piece // 5, self.horizon))
+                    for tag, value in {"eval/return": score, **self.diagnose()}.items():
+                        writer.add_scalar(tag, value, self.num_timesteps)
+        self.training_return = total / episodes if episodes else None
+        return self
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[Any, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The action for one observation, or those for a batch, and the state to pass back.
+
+        The state is (phase, agent state, action). To take another action, put it in the state.
+        """
+        symbols = self._symbols.numbers(observation)
+        phase, z = np.zeros_like(symbols), self._memory.initial[symbols]
+        if state is not None:
+            fresh = np.reshape(episode_start, symbols.shape) if episode_start is not None else False
+            phase = np.where(fresh, phase, (state[0] + 1) % self.period)
+            z = np.where(fresh, z, self._memory.after(state[1], symbols, state[2] - self._first_action))
+        values = self.q[phase, z]
+        if self._rule.temperature and not deterministic:
+            # Gumbel noise turns the argmax into a draw from the softmax. Like SB3, use the global generator.
+            values = values + np.random.gumbel(0, self._rule.temperature, values.shape)  # noqa: NPY002
+        actions = greedy(values) + self._first_action
+        return actions, (phase, z, actions.copy())
+
+    def limit(self) -> np.ndarray:
+        """`pasql_limit` for this agent: its model, behavior, agent state, time limit, γ and temperature."""
+        if self._diagnostics is None:
+            raise ValueError(
+                "the limit needs an env that a model describes: a POMDPEnv without foreign wrappers"
+            )
+        if self._rule.epsilon < 1:
+            raise ValueError(f"the limit needs a fixed behavior, so epsilon=1; found {self._rule.epsilon}")
+        return pasql_limit(*self._diagnostics.arguments(self.behavior))
+
+    def diagnose(self) -> dict[str, float]:
+        """Metrics of the table, and on a known model its distance to the limit and its exact return."""
+        exact = {} if self._diagnostics is None else self._diagnostics.metrics(self._table)
+        return {"pasql/visited_share": float(np.count_nonzero(self.visits) / self.visits.size), **exact}
+
+    def plot_iterates(self, path: str | Path | None = None) -> Figure:
+        """Q against steps, with the limit where there is one. The figure is saved if `path` is given."""
+        from agents.tabular.plot import iterates_figure
+
+        limit = None if self._diagnostics is None else self._diagnostics.limit(self.behavior)
+        figure = iterates_figure(self._table, limit)
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+    def state_dict(self) -> dict[str, Any]:
+        """Copies of all that learning changes, as arrays and JSON values."""
+        return {
+            "steps": self.num_timesteps,
+            "table": self._table.state_dict(),
+            "loop": self._loop.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from `state`: exactly in the compiled loop, and otherwise with a new episode."""
+        self._table, self.num_timesteps = Table.restore(state["table"], self.q.shape), int(state["steps"])
+        self._loop.load_state_dict(state["loop"])
+
+    def save(self, path: str | Path) -> None:
+        """Write the agent, but not its env, to exactly `path`."""
+        save_agent(self, self._arguments(), path)
+
+    @staticmethod
+    def load(path: str | Path, env: gym.Env | str | None = None) -> PASQL:
+        """Open a saved `PASQL` or `BehaviorSearch`. Without `env` it can predict, but not learn."""
+        return load_agent(path, env)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"period": self.period, "seed": self.seed, **self._numbers}
+
+    def _advance(self, steps: int) -> tuple[float, int]:
+        return self._table.learn(self._loop, self._rule, steps)
+
+    def _rollouts(self, loop: Loop, table: Table, steps: int) -> float:
+        """The mean return of the table's policy in `steps` steps. Every call meets the same random numbers."""
+        loop.restart(self._stream("rollouts"), min(self.horizon, steps))
+        policy, rule = learned_policy(table.q, self._rule.temperature), self._rule._replace(epsilon=1.0)
+        total, episodes = loop.run(table.q, table.visits, policy, rule, steps, learn=False)
+        return total / episodes
+
+    def _stream(self, purpose: str, index: int = 0) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.seed, spawn_key=(index, *purpose.encode()))

@@ -1,0 +1,66 @@
+"""Numbering the values of a discrete Gymnasium space, and storing the space as JSON."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+
+class Symbols:
+    """Numbers the values of a space from 0, in the order of `np.ravel_multi_index`."""
+
+    def __init__(self, space: Any) -> None:
+        if isinstance(space, spaces.Discrete):
+            sizes, starts = space.n, space.start
+        elif isinstance(space, spaces.MultiDiscrete):
+            sizes, starts = space.nvec, space.start
+        elif isinstance(space, spaces.Tuple) and all(isinstance(part, spaces.Discrete) for part in space):
+            sizes, starts = [part.n for part in space], [part.start for part in space]
+        else:
+            raise ValueError(
+                f"PASQL needs Discrete, MultiDiscrete or tuple-of-Discrete observations; found {space}"
+            )
+        self.space, self._shape = space, np.shape(sizes)
+        self._parts = list(zip(np.ravel(sizes).tolist(), np.ravel(starts).tolist(), strict=True))
+        self.count = math.prod(size for size, _ in self._parts)
+
+    def number(self, value: Any) -> int:
+        """The number of one value."""
+        digits = np.ravel(value).tolist() if self._shape else (int(value),)
+        number = 0
+        for digit, (size, start) in zip(digits, self._parts, strict=True):
+            if not start <= digit < start + size:
+                raise ValueError(f"the observation {value} is not in {self.space}")
+            number = number * size + int(digit) - start
+        return number
+
+    def numbers(self, values: Any) -> np.ndarray:
+        """The number of one value, or those of a batch."""
+        array = np.asarray(values)
+        if isinstance(self.space, spaces.Tuple) and isinstance(values, tuple):
+            array = array.T  # a batch of tuples is a tuple of arrays
+        batch = array.shape[: array.ndim - len(self._shape)]
+        if array.shape != batch + self._shape or len(batch) > 1 or array.dtype.kind not in "iub":
+            raise ValueError(
+                f"observations of shape {array.shape} and type {array.dtype} do not fit {self.space}"
+            )
+        sizes, starts = np.transpose(self._parts)
+        digits = array.reshape(-1, len(sizes)).astype(np.int64) - starts
+        if ((digits < 0) | (digits >= sizes)).any():
+            raise ValueError(f"the observation {values} is not in {self.space}")
+        return np.ravel_multi_index(tuple(digits.T), sizes).reshape(batch)
+
+
+def space_to_json(space: Any) -> Any:
+    if isinstance(space, spaces.Tuple):
+        return [space_to_json(part) for part in space]
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return {"sizes": sizes.tolist(), "starts": space.start.tolist()}
+
+
+def space_from_json(stored: Any) -> spaces.Space:
+    if isinstance(stored, list):
+        return spaces.Tuple(map(space_from_json, stored))
+    kind = spaces.MultiDiscrete if isinstance(stored["sizes"], list) else spaces.Discrete
+    return kind(stored["sizes"], start=stored["starts"])
