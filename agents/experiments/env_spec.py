@@ -8,7 +8,7 @@ _WORDS = {"true": True, "false": False, "none": None}
 
 
 def parse_env_kwargs(words: Iterable[str]) -> dict[str, Any]:
-    """Read words such as `width=3 episodic=True`. A value is a number, a JSON value, or else text."""
+    """Read words such as `width=3 episodic=True`."""
     kwargs: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
@@ -17,11 +17,12 @@ def parse_env_kwargs(words: Iterable[str]) -> dict[str, Any]:
             raise ValueError(f"--env-kwargs takes key=value words, such as width=3; found {word!r}")
         if key in kwargs:
             raise ValueError(f"--env-kwargs gives {key} twice")
-        kwargs[key] = _parse_value(text)
+        kwargs[key] = parse_value(text)
     return kwargs
 
 
-def _parse_value(text: str) -> Any:
+def parse_value(text: str) -> Any:
+    """A number, true, false, none, a JSON value, or else the text itself."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     for parse in (int, float, json.loads):

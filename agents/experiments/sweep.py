@@ -1,0 +1,103 @@
+"""Train a list of runs, and survive what happens meanwhile."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from agents.experiments.config import SUMMARY
+from agents.experiments.display import SweepProgress
+from agents.experiments.errors import explain
+from agents.experiments.lifeline import hold_lifeline
+from agents.experiments.options import Execution
+from agents.experiments.plan import PlannedRun
+from agents.experiments.pools import ProcessPool, alone, dask_pool
+from agents.experiments.run import POLL_SECONDS, Outcome, Task, check, execute
+
+RETRY_SECONDS = 1.0
+
+
+def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Event) -> dict[Path, Outcome]:
+    """Train the runs that are not finished, and tell how each one stands. Setting `stop` ends them early."""
+    folders = {execution.out / run.config.folder: run for run in runs}
+    outcomes = {
+        folder: Outcome("finished" if run.config.is_in(folder) and (folder / SUMMARY).exists() else "stopped")
+        for folder, run in folders.items()
+    }
+    todo = {folder: run for folder, run in folders.items() if outcomes[folder].status != "finished"}
+    if not todo:
+        return outcomes
+    jobs = min(execution.jobs, len(todo))
+    with ExitStack() as stack:
+        pool: Executor = stack.enter_context(ProcessPool(jobs) if jobs > 1 else ThreadPoolExecutor(1))
+        _check_settings(list(todo.values()), pool, jobs)
+        lifeline, let_go = stack.enter_context(hold_lifeline(execution.out))
+        if execution.scheduler is not None:
+            pool = stack.enter_context(dask_pool(execution.scheduler, lifeline, stop))
+        if stop.is_set():
+            return outcomes
+        for folder, run in todo.items():
+            run.config.create(folder, run.model_path)
+        progress = stack.enter_context(SweepProgress([run.config for run in todo.values()]))
+        tasks = [Task(i, f.absolute(), lifeline, execution.checkpoint_seconds) for i, f in enumerate(todo)]
+        results = _complete(tasks, pool, let_go, stop, progress)
+        return outcomes | {folder: results[index] for index, folder in enumerate(todo)}
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
+    """An event that Ctrl-C or SIGTERM sets, and the signals received. A second one ends the process."""
+    stop, received = threading.Event(), []
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        received.append(number)
+        stop.set()
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop, received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _check_settings(runs: list[PlannedRun], pool: Executor, jobs: int) -> None:
+    """Build each distinct agent once, so that a bad setting is refused before any run starts."""
+    distinct = list({run.config.settings_hash: run for run in runs}.values())
+    # Every process gets a check, so that they all load their libraries at the same time.
+    distinct += distinct[:1] * (jobs - len(distinct))
+    problems = pool.map(check, [run.config for run in distinct], [run.model_path for run in distinct])
+    for run, problem in zip(distinct, problems, strict=True):
+        if problem is not None:
+            raise ValueError(f"{run.config.algo} on {run.config.env_name}: {problem}")
+
+
+def _complete(
+    tasks: list[Task],
+    pool: Executor,
+    let_go: Callable[[], None],
+    stop: threading.Event,
+    progress: SweepProgress,
+) -> dict[int, Outcome]:
+    """Execute the tasks. A run that another command has is tried again until one of the two finishes it."""
+    outcomes: dict[int, Outcome] = {}
+    while tasks:
+        pending = {pool.submit(alone, execute, task): task for task in tasks}
+        while pending:
+            if stop.is_set():
+                let_go()
+            for future in wait(pending, POLL_SECONDS, FIRST_COMPLETED).done:
+                index = pending.pop(future).index
+                try:
+                    outcomes[index] = future.result()
+                except Exception as error:
+                    outcomes[index] = Outcome("failed", explain(error))
+                progress.settle(index, outcomes[index])
+            progress.show(tasks[0].lifeline.posted())
+        tasks = [task for task in tasks if outcomes[task.index].status == "busy"]
+        if tasks and stop.wait(RETRY_SECONDS):
+            break
+    return outcomes
