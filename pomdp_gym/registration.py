@@ -20,13 +20,15 @@ from pomdp_gym.domains.heaven_hell import heaven_hell
 from pomdp_gym.domains.load_unload import load_unload
 from pomdp_gym.domains.parameters import check_fraction
 from pomdp_gym.domains.pasql import pasql, pasql_chain
+from pomdp_gym.domains.rock_sample import rock_sample
 from pomdp_gym.domains.shopping import shopping
 from pomdp_gym.domains.tiger import tiger
 from pomdp_gym.domains.tmaze import tmaze
+from pomdp_gym.env import POMDPEnv
+from pomdp_gym.formats import load_pomdp
 from pomdp_gym.model import POMDP
 
 if TYPE_CHECKING:
-    from pomdp_gym.env import POMDPEnv
     from pomdp_gym.vector import POMDPVectorEnv
 
 Domain = Callable[..., POMDP | tuple[POMDP, Layout]]
@@ -57,19 +59,17 @@ def make_model(env_id: str, **env_kwargs: Any) -> POMDP:
     """The model of `gym.make(env_id, **env_kwargs)`. Takes any name that `resolve` does."""
     env_id, implied = resolve(env_id)
     env_kwargs.pop("max_episode_steps", None)  # the time limit is the env's, not the model's
-    return _build(env_id.rpartition(":")[2], **(implied | env_kwargs))[0]
+    return build(env_id.rpartition(":")[2], **(implied | env_kwargs))[0]
 
 
 def make_env(domain: str, render_mode: str | None = None, **kwargs: Any) -> POMDPEnv:
     """The entry point of `gym.make`."""
-    from pomdp_gym.env import POMDPEnv
-
-    model, layout = _build(domain, **kwargs)
+    model, layout = build(domain, **kwargs)
     return POMDPEnv(model, render_mode, layout)
 
 
 # gym.make reads this to offer "human" and "rgb_array_list" too.
-make_env.metadata = {"render_modes": ["ansi", "rgb_array"]}  # type: ignore[attr-defined]
+make_env.metadata = POMDPEnv.metadata  # type: ignore[attr-defined]
 
 
 def make_vector_env(
@@ -82,7 +82,7 @@ def make_vector_env(
     if kwargs.pop("render_mode", None) is not None:
         raise ValueError("the batched env does not render; pass vectorization_mode='sync' to make_vec")
     limit = None if max_episode_steps == -1 else max_episode_steps
-    return POMDPVectorEnv(_build(domain, **kwargs)[0], num_envs, limit, **view)
+    return POMDPVectorEnv(build(domain, **kwargs)[0], num_envs, limit, **view)
 
 
 def resolve(text: str) -> tuple[str, dict[str, Any]]:
@@ -123,9 +123,10 @@ def _spellings() -> dict[str, str]:
     return spellings
 
 
-def _build(
+def build(
     env_id: str, /, episodic: bool = False, discount: float | None = None, **kwargs: Any
 ) -> tuple[POMDP, Layout | None]:
+    """The model of a registered id, and its layout if it lies on a grid."""
     if env_id not in DOMAINS:
         raise ValueError(f"{env_id} has no POMDP model; give one of ours, or a .pomdp file")
     if episodic not in (True, False):
@@ -159,3 +160,5 @@ register("POMDP/HeavenHell-v0", heaven_hell)
 register("POMDP/TMaze-v0", tmaze)
 register("POMDP/LoadUnload-v0", load_unload)
 register("POMDP/CheeseMaze-v0", cheese_maze)
+register("POMDP/RockSample-v0", rock_sample)
+register(FILE_ID, load_pomdp)

@@ -1,0 +1,92 @@
+"""RockSample (Smith and Simmons, 2004): check rocks from afar, sample the good ones, and leave."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pomdp_gym.domains.grid import EAST, HEADINGS, NORTH, SOUTH, WEST, Cell, Layout, neighbor
+from pomdp_gym.domains.parameters import check_count
+from pomdp_gym.model import POMDP, Outcome
+
+MOVES = (NORTH, SOUTH, EAST, WEST)
+SAMPLE = len(MOVES)
+NONE, GOOD, BAD = range(3)
+PUBLISHED_ROCKS = (
+    (2, 0),
+    (0, 1),
+    (3, 1),
+    (6, 3),
+    (2, 4),
+    (3, 4),
+    (5, 5),
+    (1, 6),
+)  # (x, y) in RockSample(7, 8)
+HALF_EFFICIENCY_DISTANCE = 20
+MAX_STATES = 250_000
+
+
+def rock_sample(size: int = 7, rocks: int | Sequence[Sequence[int]] = 8) -> tuple[POMDP, Layout]:
+    """Check rocks from afar, sample the good ones, and leave to the east."""
+    check_count("size", size, 1, 100)
+    sites = [(size - 1 - y, x) for x, y in _positions(size, rocks)]
+    n_masks = 2 ** len(sites)  # bit i of a mask says that rock i is good
+    ended = size**2 * n_masks
+    if ended > MAX_STATES:
+        raise ValueError(
+            f"size {size} with {len(sites)} rocks has {ended:,} states; the limit is {MAX_STATES:,}"
+        )
+    cells = [(size - 1 - y, x) for x in range(size) for y in range(size)]
+    index = {cell: i for i, cell in enumerate(cells)}
+
+    def rules(state: int, action: int) -> Iterator[Outcome]:
+        place, mask = divmod(state, n_masks)
+        if state == ended:
+            yield Outcome(ended, NONE, 1, terminal=True)
+        elif action < SAMPLE:
+            target = neighbor(cells[place], MOVES[action])
+            if target[1] == size:
+                yield Outcome(ended, NONE, 1, 10, terminal=True)
+            else:
+                yield Outcome(index.get(target, place) * n_masks + mask, NONE, 1)
+        elif action > SAMPLE:
+            rock = action - SAMPLE - 1
+            right = (1 + 2 ** (-math.dist(cells[place], sites[rock]) / HALF_EFFICIENCY_DISTANCE)) / 2
+            looks_good = right if mask >> rock & 1 else 1 - right
+            yield from (Outcome(state, GOOD, looks_good), Outcome(state, BAD, 1 - looks_good))
+        elif cells[place] in sites:
+            good_bit = mask & 1 << sites.index(cells[place])
+            yield Outcome(state - good_bit, NONE, 1, 10 if good_bit else -10)
+        else:
+            yield Outcome(state, NONE, 1)
+
+    qualities = ["".join("bg"[mask >> rock & 1] for rock in range(len(sites))) for mask in range(n_masks)]
+    model = POMDP.from_rules(
+        rules,
+        states=[*(f"x{x}y{size - 1 - row}-{quality}" for row, x in cells for quality in qualities), "end"],
+        actions=[*(HEADINGS[move] for move in MOVES), "sample", *(f"check-{i}" for i in range(len(sites)))],
+        observations=("none", "good", "bad"),
+        start=(np.arange(ended + 1) // n_masks == size // 2) / n_masks,
+    )
+    good_sites = [[site for site, q in zip(sites, quality, strict=True) if q == "g"] for quality in qualities]
+    agent: list[Cell | None] = [cell for cell in cells for _ in range(n_masks)]
+    floor = dict.fromkeys(cells, ".") | dict.fromkeys(sites, "R")
+    return model, Layout(floor, [*agent, None], [*good_sites * len(cells), []])
+
+
+def _positions(size: int, rocks: int | Sequence[Sequence[int]]) -> Sequence[Sequence[int]]:
+    if isinstance(rocks, int | np.integer):
+        check_count("rocks", rocks, 1, min(size**2, 16))
+        if (size, rocks) == (7, 8):
+            return PUBLISHED_ROCKS
+        # RandomState's stream is frozen, so a size always means the same layout.
+        return [divmod(int(i), size) for i in np.random.RandomState(0).permutation(size**2)[:rocks]]
+    given = np.array(rocks, dtype=object)
+    if given.ndim != 2 or given.shape[1] != 2:
+        raise ValueError(f"rocks is {rocks!r}; it should be a count, or a list of (x, y) positions")
+    check_count("the number of rocks", len(given), 1, 16)
+    for coordinate in given.flat:
+        check_count("a rock's coordinate", coordinate, 0, size - 1)
+    if len({tuple(position) for position in given}) < len(given):
+        raise ValueError(f"rocks is {rocks!r}; no two rocks should share a cell")
+    return given.tolist()

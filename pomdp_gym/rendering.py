@@ -1,0 +1,135 @@
+"""Text and pictures of an episode: the true state beside the exact belief."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from pomdp_gym.domains.grid import Cell, Layout
+from pomdp_gym.model import POMDP
+
+MAX_PENDING_STEPS = 1000
+LIKELIEST = 4  # states listed in text
+MAX_BARS = 256
+
+WALL, FLOOR, MARKED, INK = (52, 58, 70), (250, 250, 247), (226, 218, 196), (20, 20, 24)
+BELIEF, PRIZE = (64, 132, 224), (240, 160, 24)
+
+
+class Renderer:
+    """Follows an episode and draws its latest step. The belief is computed only when a frame is wanted."""
+
+    def __init__(self, model: POMDP, layout: Layout | None, render_mode: str) -> None:
+        self.model, self.layout, self.render_mode = model, layout, render_mode
+
+    def reset(self, state: int, observation: int) -> None:
+        shown = observation < self.model.n_observations
+        self._state, self._steps = state, 0
+        self._belief = self.model.initial_belief(observation if shown else None)
+        self._pending: list[tuple[int, int, bool]] = []
+        self._event = f"observation {self.model.observation_names[observation] if shown else '(nothing yet)'}"
+
+    def step(self, action: int, state: int, observation: int, reward: float, terminated: bool) -> None:
+        self._state, self._steps = state, self._steps + 1
+        self._pending.append((action, observation, terminated))
+        if len(self._pending) >= MAX_PENDING_STEPS:
+            self._catch_up()
+        did, saw = self.model.action_names[action], self.model.observation_names[observation]
+        self._event = f"action {did}, observation {saw}, reward {reward:g}{', ended' if terminated else ''}"
+
+    def frame(self) -> str | np.ndarray:
+        self._catch_up()
+        if self.render_mode == "ansi":
+            return self._text()
+        if self.layout is None:
+            return _bars(self._belief, self._state)
+        return _picture(self.layout, self._belief, self._state)
+
+    def _catch_up(self) -> None:
+        for step in self._pending:
+            self._belief = self.model.update_belief(self._belief, *step)
+        self._pending.clear()
+
+    def _text(self) -> str:
+        names, belief = self.model.state_names, self._belief
+        possible = np.count_nonzero(belief)
+        likeliest = np.argsort(-belief, kind="stable")[: min(possible, LIKELIEST)]
+        listed = ", ".join(f"{names[state]} {belief[state]:.3g}" for state in likeliest)
+        rest = f" and {possible - LIKELIEST:,} more" if possible > LIKELIEST else ""
+        lines = [
+            f"step {self._steps}: {self._event}",
+            f"state {names[self._state]}",
+            f"belief {listed}{rest}",
+        ]
+        if self.layout is not None:
+            lines += draw_map(self.layout, self._state)
+        return "\n".join(lines) + "\n"
+
+
+def draw_map(layout: Layout, state: int | None = None) -> list[str]:
+    """The map's rows with a wall around them. A state adds the agent, and "$" where a hidden prize lies."""
+    marks = dict(layout.floor)
+    if state is not None:
+        marks |= {cell: "$" for cell in layout.prizes[state] if marks[cell] != "G"}
+        if (agent := layout.agent[state]) is not None:
+            marks[agent] = "@" if layout.heading is None else "^>v<"[layout.heading[state]]
+    height, width = _extent(layout)
+    return ["".join(marks.get((r, c), "#") for c in range(-1, width + 1)) for r in range(-1, height + 1)]
+
+
+def _extent(layout: Layout) -> tuple[int, int]:
+    rows, columns = zip(*layout.floor, strict=True)
+    return max(rows) + 1, max(columns) + 1
+
+
+def _picture(layout: Layout, belief: np.ndarray, state: int) -> np.ndarray:
+    """Blue: where the agent may be. An amber square: a cell that may pay. Black: the truth."""
+    here: dict[Cell | None, float] = defaultdict(float)
+    pays: dict[Cell, float] = defaultdict(float)
+    for possible in np.flatnonzero(belief):
+        here[layout.agent[possible]] += belief[possible]
+        for cell in layout.prizes[possible]:
+            pays[cell] += belief[possible]
+
+    height, width = _extent(layout)
+    side = 2 * int(np.clip(480 // max(height, width), 4, 24))  # even, because video codecs need even frames
+    y, x = np.meshgrid(*[np.linspace(-1, 1, side - 2)] * 2, indexing="ij")
+    from_center = np.maximum(abs(x), abs(y))
+    if layout.heading is None:
+        agent = np.hypot(x, y) < 0.36
+    else:
+        agent = np.rot90((y < 0.4) & (abs(x) < (y + 0.5) * 0.45), -layout.heading[state])
+
+    image = np.full((height * side, width * side, 3), WALL, dtype=np.uint8)
+    for (row, column), letter in layout.floor.items():
+        tile = image[row * side + 1 : (row + 1) * side - 1, column * side + 1 : (column + 1) * side - 1]
+        tile[:] = _shade(FLOOR if letter == "." else MARKED, BELIEF, here[row, column])
+        if pays[row, column]:
+            tile[from_center < 0.65] = _shade(FLOOR, PRIZE, pays[row, column])
+        if (row, column) in layout.prizes[state]:
+            tile[(from_center > 0.56) & (from_center < 0.65)] = INK
+        if (row, column) == layout.agent[state]:
+            tile[agent] = INK
+    return _framed(image)
+
+
+def _shade(empty: tuple[int, ...], full: tuple[int, ...], probability: float) -> np.ndarray:
+    # The square root keeps a belief that is spread over many cells visible.
+    return np.rint(np.add(empty, np.sqrt(probability) * np.subtract(full, empty)))
+
+
+def _bars(belief: np.ndarray, state: int) -> np.ndarray:
+    """A bar for each state, or each run of states in a large model, with a black mark under the true one."""
+    n_bars, height = min(len(belief), MAX_BARS), 96
+    bar_of = np.arange(len(belief)) * n_bars // len(belief)
+    width = 2 * min(MAX_BARS // n_bars, 24)
+    filled = np.arange(height)[::-1, None] < np.ceil(np.bincount(bar_of, belief) * height - 1e-9)
+    image = np.full((height + 12, n_bars, width, 3), FLOOR, dtype=np.uint8)
+    image[:height, :, : width - 1][filled] = BELIEF
+    image[height + 4 :, bar_of[state]] = INK
+    return _framed(image.reshape(height + 12, -1, 3))
+
+
+def _framed(image: np.ndarray, margin: int = 4) -> np.ndarray:
+    framed = np.full((image.shape[0] + 2 * margin, image.shape[1] + 2 * margin, 3), WALL, dtype=np.uint8)
+    framed[margin:-margin, margin:-margin] = image
+    return framed
