@@ -32,8 +32,7 @@ def normal_gamma_loss(prediction: Tensor, count: Tensor, mean: Tensor, squares: 
     """−log posterior density of the expected reward at `prediction`, less its value at the mode.
 
     The prior is flat in the mean, and Gamma(1, 1) in the precision. After n rewards, with `squares` the
-    sum of their squared deviations, the posterior is Student's t with 2a degrees of freedom, centered on
-    `mean` with squared scale b / (a n), where a = 1 + n / 2 and b = 1 + squares / 2.
+    sum of their squared deviations, the posterior is Student's t with n + 1 degrees of freedom, centered on
+    `mean`, with squared scale (2 + squares) / (n (n + 1)).
     """
-    a, b = 1 + count / 2, 1 + squares / 2
-    return (a + 0.5) * torch.log1p(count * (prediction - mean) ** 2 / (2 * b))
+    return (1 + count / 2) * torch.log1p(count * (prediction - mean) ** 2 / (2 + squares))

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 
@@ -32,6 +33,7 @@ from agents.recurrent.targets import Targets, targets_of
 TARGETS = ("replay", "reference", None)
 # sb3-contrib's names for two of our settings
 POLICY_KWARGS = {"lstm_hidden_size": "hidden_size", "n_lstm_layers": "n_layers"}
+_checked_settings = lru_cache(typed=True)(Settings)  # they are read at every update
 
 
 class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
@@ -95,7 +97,7 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
 
     @property
     def settings(self) -> Settings:
-        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        return _checked_settings(*(getattr(self, field.name) for field in fields(Settings)))
 
     def _setup_model(self) -> None:
         settings = self.settings
@@ -168,6 +170,8 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
             hooks.update_locals(step)
             return hooks.on_step()
 
+        # Freeing one large block makes glibc keep freed memory. Else each update faults in its buffers anew.
+        np.empty(30_000_000, np.uint8)
         hooks.on_training_start(locals(), globals())
         while self.num_timesteps < total_timesteps:
             hooks.on_rollout_start()

@@ -10,6 +10,8 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+from agents.recurrent.kernels import one_hot
+
 MAX_ACTIONS = 4096
 MAX_INPUTS = 100_000
 CLIP = 10.0  # standard deviations
@@ -91,10 +93,7 @@ class Encoder(nn.Module):
     def inputs(self, codes: np.ndarray, previous_actions: np.ndarray, n_actions: int) -> np.ndarray:
         """[..., size + n_actions + 1] from codes [..., K] and previous actions [...]."""
         flat = codes.reshape(-1, codes.shape[-1])
-        inputs = np.zeros((len(flat), self.size + n_actions + 1), np.float32)
-        rows = np.arange(len(flat))
-        inputs[rows[:, None], flat[:, : self.n_symbols].astype(np.intp) + self.offsets] = 1
-        inputs[rows, previous_actions.ravel() + self.size] = 1
+        inputs = one_hot(flat, self.offsets, previous_actions.ravel() + self.size, self.size + n_actions + 1)
         if self.n_reals:
             inputs[:, self.one_hot_size : self.size] = self.reals(flat)
         return inputs.reshape(*codes.shape[:-1], -1)

@@ -24,4 +24,8 @@ def tuned_bonus(bonus: float, entropy_share: float, settings: Settings, remainin
 def random_action_rates(settings: Settings, n_envs: int, remaining: float) -> np.ndarray:
     """How often each env acts at random."""
     explorer = np.clip(settings.explorer_share * n_envs - np.arange(n_envs), 0, 1)
-    return explorer * settings.explorer_epsilon
+    return (
+        explorer
+        * settings.explorer_epsilon
+        * (exploration_left(settings, remaining) if settings.decay else 1)
+    )

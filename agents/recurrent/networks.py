@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from agents.recurrent.lstm import fits_kernels, run_lstm
+
 LEAK = 0.01
 
 
@@ -36,10 +38,13 @@ class Dynamics(nn.Module):
         if fresh is not None:
             memory = torch.where(fresh[:, None, None], self.initial, memory)
         rows = memory.transpose(0, 1).contiguous()
-        if isinstance(self.rnn, nn.LSTM):
-            i_states, last = self.rnn(inputs, rows.chunk(2))
-            return i_states, torch.cat(last).transpose(0, 1)
-        i_states, last = self.rnn(inputs, rows)
+        if inputs.is_cpu and fits_kernels(self.rnn):
+            i_states, last = run_lstm(self.rnn, inputs, rows)
+        elif isinstance(self.rnn, nn.LSTM):
+            i_states, both = self.rnn(inputs, rows.chunk(2))
+            last = torch.cat(both)
+        else:
+            i_states, last = self.rnn(inputs, rows)
         return i_states, last.transpose(0, 1)
 
 

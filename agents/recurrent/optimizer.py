@@ -15,11 +15,15 @@ class ClippedAdam(torch.optim.Adam):
         """One step. Gradient that another loss left on these parameters is part of it."""
         (group,) = self.param_groups
         loss.backward()
-        norm = nn.utils.clip_grad_norm_(group["params"], max_norm, foreach=True)
-        if not math.isfinite(norm.item() + loss.item()):
+        gradients = [parameter.grad for parameter in group["params"] if parameter.grad is not None]
+        norm = torch.cat([gradient.ravel() for gradient in gradients]).norm().item()
+        if not math.isfinite(norm + loss.item()):
             raise FloatingPointError(
                 "a loss or its gradient is NaN or infinite; check the env's rewards, or lower the learning rates"
             )
+        if norm > max_norm:
+            for gradient in gradients:
+                gradient *= max_norm / norm
         group["lr"] = learning_rate
         self.step()
         for parameter in group["params"]:

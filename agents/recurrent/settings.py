@@ -68,6 +68,8 @@ class Settings:
     """The share of the envs that mix random actions into the policy's."""
     explorer_epsilon: float = 0.5
     """How often those envs act at random."""
+    decay: bool = False
+    """Temp."""
     barrier_coef: float = 0.0
     """Barrier."""
 

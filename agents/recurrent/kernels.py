@@ -1,0 +1,155 @@
+"""Compiled loops for small networks on a CPU, where torch spends most of its time outside the arithmetic.
+
+All arrays are float32 and contiguous, and H is a multiple of 4. Gates lie in torch's order: input, forget,
+proposal, output. Tests hold each loop equal to torch.
+"""
+
+import numpy as np
+from numba import njit
+from numpy import float32 as f32
+
+compiled = njit(cache=True, fastmath=True, error_model="numpy")
+inlined = njit(fastmath=True, error_model="numpy", inline="always")
+TILE = 16  # rows whose gates fit the first-level cache together
+
+
+@inlined
+def _tanh(x: f32) -> f32:
+    """Lambert's continued fraction, cut off at its ninth term. Within 1e-5, and unlike libm's it vectorizes."""
+    x = min(max(x, f32(-6.29)), f32(6.29))
+    s = x * x
+    above = f32(34459425) + s * (f32(4729725) + s * (f32(135135) + s * (f32(990) + s)))
+    below = f32(34459425) + s * (f32(16216200) + s * (f32(945945) + s * (f32(13860) + s * f32(45))))
+    return x * above / below
+
+
+@compiled
+def _add_product(x: np.ndarray, w: np.ndarray, out: np.ndarray, spare: np.ndarray) -> None:
+    """out += x @ w, two rows by four at a time so that each load is used again. `spare` pairs an odd row."""
+    for k in range(0, len(w), 4):
+        w0, w1, w2, w3 = w[k], w[k + 1], w[k + 2], w[k + 3]
+        for row in range(0, len(x), 2):
+            mate = min(row + 1, len(x) - 1)
+            first, second = out[row], out[mate] if mate > row else spare
+            a0, a1, a2, a3 = x[row, k], x[row, k + 1], x[row, k + 2], x[row, k + 3]
+            b0, b1, b2, b3 = x[mate, k], x[mate, k + 1], x[mate, k + 2], x[mate, k + 3]
+            for j in range(len(w0)):
+                v0, v1, v2, v3 = w0[j], w1[j], w2[j], w3[j]
+                first[j] += a0 * v0 + a1 * v1 + a2 * v2 + a3 * v3
+                second[j] += b0 * v0 + b1 * v1 + b2 * v2 + b3 * v3
+
+
+@compiled
+def _transposed_product(x: np.ndarray, w: np.ndarray, out: np.ndarray) -> None:
+    """out = x @ w.T, blocked likewise."""
+    for k in range(0, len(w), 4):
+        w0, w1, w2, w3 = w[k], w[k + 1], w[k + 2], w[k + 3]
+        for row in range(0, len(x), 2):
+            mate = min(row + 1, len(x) - 1)
+            a, b = x[row], x[mate]
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = f32(0)
+            for j in range(len(w0)):
+                a0, a1, a2, a3 = a0 + a[j] * w0[j], a1 + a[j] * w1[j], a2 + a[j] * w2[j], a3 + a[j] * w3[j]
+                b0, b1, b2, b3 = b0 + b[j] * w0[j], b1 + b[j] * w1[j], b2 + b[j] * w2[j], b3 + b[j] * w3[j]
+            out[row, k], out[row, k + 1], out[row, k + 2], out[row, k + 3] = a0, a1, a2, a3
+            out[mate, k], out[mate, k + 1], out[mate, k + 2], out[mate, k + 3] = b0, b1, b2, b3
+
+
+@compiled
+def affine(x: np.ndarray, w: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """x @ w + bias, passing over the zeros of x, which one-hot inputs mostly are."""
+    out = np.empty((len(x), len(bias)), f32)
+    for row in range(len(x)):
+        total = out[row]
+        for j in range(len(total)):
+            total[j] = bias[j]
+        for k in range(len(w)):
+            factor, weights = x[row, k], w[k]
+            if factor != 0:
+                for j in range(len(total)):
+                    total[j] += factor * weights[j]
+    return out
+
+
+@compiled
+def lstm_forward(gates: np.ndarray, w: np.ndarray, h: np.ndarray, c: np.ndarray) -> None:
+    """Fill h and c, [T + 1, B, H], from their first rows, with recurrent weights w [H, 4H].
+
+    `gates` [T, B, 4H] comes with the inputs' share and the biases, and leaves with the gates' values.
+    """
+    size, spare = len(w), np.zeros(w.shape[1], f32)
+    for first in range(0, gates.shape[1], TILE):
+        last = min(first + TILE, gates.shape[1])
+        for t in range(len(gates)):
+            _add_product(h[t, first:last], w, gates[t, first:last], spare)
+            for row in range(first, last):
+                g = gates[t, row]
+                i, f, p, o = g[:size], g[size : 2 * size], g[2 * size : 3 * size], g[3 * size :]
+                for gate in (i, f, o):
+                    for j in range(size):
+                        gate[j] = f32(0.5) + f32(0.5) * _tanh(f32(0.5) * gate[j])
+                for j in range(size):
+                    p[j] = _tanh(p[j])
+                before, cell, output = c[t, row], c[t + 1, row], h[t + 1, row]
+                for j in range(size):
+                    cell[j] = f[j] * before[j] + i[j] * p[j]
+                for j in range(size):
+                    output[j] = o[j] * _tanh(cell[j])
+
+
+@compiled
+def lstm_backward(
+    gates: np.ndarray, w: np.ndarray, c: np.ndarray, d_outputs: np.ndarray, d_h: np.ndarray, d_c: np.ndarray
+) -> np.ndarray:
+    """The gradient at the gates' inputs. d_h and d_c, [B, H], go from the last step's to the first's."""
+    size, one, d_gates = len(w), f32(1), np.empty_like(gates)
+    for t in range(len(gates) - 1, -1, -1):
+        for row in range(gates.shape[1]):
+            g, d = gates[t, row], d_gates[t, row]
+            i, f, p, o = g[:size], g[size : 2 * size], g[2 * size : 3 * size], g[3 * size :]
+            d_i, d_f, d_p, d_o = d[:size], d[size : 2 * size], d[2 * size : 3 * size], d[3 * size :]
+            before, cell, above, later, d_cell = (
+                c[t, row],
+                c[t + 1, row],
+                d_outputs[t, row],
+                d_h[row],
+                d_c[row],
+            )
+            for j in range(size):
+                squashed, d_output = _tanh(cell[j]), above[j] + later[j]
+                d_o[j] = d_output * squashed * o[j] * (one - o[j])
+                d_cell[j] += d_output * o[j] * (one - squashed * squashed)
+            for j in range(size):
+                d_i[j] = d_cell[j] * p[j] * i[j] * (one - i[j])
+                d_p[j] = d_cell[j] * i[j] * (one - p[j] * p[j])
+            for j in range(size):
+                d_f[j] = d_cell[j] * before[j] * f[j] * (one - f[j])
+                d_cell[j] *= f[j]
+        _transposed_product(d_gates[t], w, d_h)
+    return d_gates
+
+
+@compiled
+def lstm_step(
+    x: np.ndarray, w_input: np.ndarray, w: np.ndarray, bias: np.ndarray, memory: np.ndarray, layer: int
+) -> np.ndarray:
+    """Advance one layer of a memory [B, 2 × layers, H] in place, and return its output."""
+    n, rows, size = memory.shape
+    h, c = np.empty((2, n, size), f32), np.empty((2, n, size), f32)
+    for row, j in np.ndindex(n, size):
+        h[0, row, j], c[0, row, j] = memory[row, layer, j], memory[row, rows // 2 + layer, j]
+    lstm_forward(affine(x, w_input, bias).reshape(1, n, 4 * size), w, h, c)
+    for row, j in np.ndindex(n, size):
+        memory[row, layer, j], memory[row, rows // 2 + layer, j] = h[1, row, j], c[1, row, j]
+    return h[1]
+
+
+@njit(cache=True, boundscheck=True)
+def one_hot(codes: np.ndarray, offsets: np.ndarray, last: np.ndarray, width: int) -> np.ndarray:
+    """[M, width], with a 1 for each symbol of codes [M, K] and one more in the columns `last`."""
+    out = np.zeros((len(codes), width), f32)
+    for row in range(len(codes)):
+        for k in range(len(offsets)):
+            out[row, offsets[k] + int(codes[row, k])] = 1
+        out[row, last[row]] = 1
+    return out

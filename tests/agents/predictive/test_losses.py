@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from scipy import integrate, stats
+from torch.distributions import Dirichlet, Normal
+
+from agents import PredictiveA2C
+from agents.predictive import losses
+from agents.predictive.histories import batch_of
+from tests.agents.toy_envs import TINY, Noise
+
+
+def test_the_reference_loss_is_dirichlets_and_its_gradient_is_equation_8():
+    torch.manual_seed(0)
+    logits = torch.randn(4, 5, dtype=torch.float64, requires_grad=True)
+    counts = torch.randint(0, 9, (4, 5)).double()
+    parts = [slice(0, 2), slice(2, 5)]
+    log_x = torch.cat([logits[:, part].log_softmax(-1) for part in parts], dim=-1)
+    ours = losses.dirichlet_loss(log_x, counts, [2, 3])
+    torchs = -sum(Dirichlet(counts[:, part] + 1).log_prob(log_x[:, part].exp()) for part in parts)
+    torch.testing.assert_close(ours, torchs)
+    # Through a softmax, equation 8 is n x − (α − 1).
+    by_hand = torch.cat(
+        [counts[:, p].sum(-1, keepdim=True) * log_x[:, p].exp() - counts[:, p] for p in parts], -1
+    )
+    for loss in (ours, torchs, losses.cross_entropy(log_x, counts)):
+        torch.testing.assert_close(torch.autograd.grad(loss.sum(), logits, retain_graph=True)[0], by_hand)
+
+
+def test_the_gaussian_loss_is_torchs():
+    mean, target, deviation = torch.rand(3, 4, 2, generator=torch.Generator().manual_seed(0)) + 0.1
+    expected = -Normal(mean, deviation).log_prob(target).sum(-1)
+    torch.testing.assert_close(losses.gaussian_loss(mean, deviation, target), expected)
+
+
+def test_the_bayesian_reward_loss_is_the_posterior_found_by_integration():
+    rewards = np.array([0.3, -1.0, 2.0, 0.5])
+
+    def density(mean):
+        def joint(precision):
+            return stats.gamma.pdf(precision, 1) * stats.norm.pdf(rewards, mean, precision**-0.5).prod()
+
+        return integrate.quad(joint, 0, 50)[0]
+
+    summary = (torch.tensor(x) for x in (1.7, 4.0, rewards.mean(), 4 * rewards.var()))
+    assert losses.normal_gamma_loss(*summary).item() == pytest.approx(
+        np.log(density(0.45) / density(1.7)), 1e-4
+    )
+
+
+@pytest.mark.parametrize("targets", ["replay", "reference"])
+def test_padding_changes_no_loss_and_no_gradient(targets):
+    agent = PredictiveA2C("MlpLstmPolicy", Noise(spaces.Discrete(3)), targets=targets, seed=0, **TINY).learn(
+        100
+    )
+    histories, learner = agent.learner.store.histories, agent.learner
+    assert len({len(history.rewards) for history in histories}) > 2
+    padded = learner.step_losses(batch_of(histories), agent.settings)
+    alone = torch.cat([learner.step_losses(batch_of([history]), agent.settings) for history in histories])
+    torch.testing.assert_close(padded, alone)
+    parameters = list(agent.policy.dynamics.parameters())
+    gradients = [torch.autograd.grad(each.mean(), parameters) for each in (padded, alone)]
+    torch.testing.assert_close(*gradients)
+
+
+def test_reference_targets_have_the_gradient_of_the_samples_that_they_sum_up():
+    env = Noise(spaces.Discrete(2), spaces.Discrete(2), ending=0.5)
+    agent = PredictiveA2C("MlpLstmPolicy", env, targets="reference", seed=0, **TINY).learn(400)
+    learner, batch = agent.learner, batch_of(agent.learner.store.histories)
+    assert learner.reference.statistics(batch).count.max() > 20
+    summed_up = learner.step_losses(batch, agent.settings).mean()
+    learner.reference = None
+    sampled = learner.step_losses(batch, agent.settings).mean()
+    parameters = list(agent.policy.dynamics.parameters())
+    torch.testing.assert_close(*(torch.autograd.grad(each, parameters) for each in (summed_up, sampled)))

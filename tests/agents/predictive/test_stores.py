@@ -1,0 +1,98 @@
+"""Replay, the paper's queues and the inferential reference."""
+
+from collections import defaultdict
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from agents import PredictiveA2C
+from agents.predictive.histories import batch_of, finished_histories
+from agents.predictive.reference import Reference
+from agents.predictive.replay import LossQueues, PrioritizedReplay
+from tests.agents.toy_envs import rollouts
+
+
+def test_replay_keeps_the_latest_favors_high_losses_and_weights_the_bias_away():
+    replay, rng = PrioritizedReplay(capacity=4, exponent=1.0), np.random.default_rng(0)
+    replay.add([9, 9, 0, 1, 2, 3], score=None)
+    drawn, _ = replay.draw(100, rng)
+    replay.report(np.array([[10.0 if each == 3 else 1.0, 0] for each in drawn]))
+    drawn, weights = replay.draw(100_000, rng)
+    assert np.bincount(drawn)[3] > 70_000
+    np.testing.assert_allclose(np.bincount(drawn, weights[:, 0]) / 100_000, 0.25, atol=0.01)
+
+
+def test_each_queue_keeps_and_trains_its_own_highest_losses():
+    queues = LossQueues(capacity=2)
+    for new in ([3, 0], [4, 1, 2]):
+        queues.add(new, score=lambda histories: np.array([[h, -h] for h in histories], float))
+    drawn, weights = queues.draw(40, np.random.default_rng(0))
+    assert [set(np.array(drawn)[column > 0]) for column in weights.T] == [{3, 4}, {0, 1}]
+    queues.report(np.array([[-9.0 if h == 4 else h, -h] for h in drawn]))
+    queues.add([2], score=lambda _: np.array([[2.0, -2.0]]))
+    assert queues.queues[0] == [3, 2]
+
+
+@pytest.fixture(scope="module")
+def tiger():
+    """An untrained agent and its 3-step episodes, with each step's history and action."""
+    env = gym.make("POMDP/Tiger-v0", max_episode_steps=3)
+    agent = PredictiveA2C("MlpLstmPolicy", env, n_envs=500, hidden_size=4, seed=0)
+    histories = finished_histories(rollouts(agent, 150)[0], {}, limit=3)
+    paths = [
+        (
+            tuple(
+                zip(h.actions[1 : t + 1].tolist(), h.codes[1 : t + 1, 0].astype(int).tolist(), strict=True)
+            ),
+            h.actions[t + 1],
+        )
+        for h in histories
+        for t in range(3)
+    ]
+    return agent, batch_of(histories), paths
+
+
+def test_the_reference_counts_exactly_and_converges_to_the_bayes_predictor(tiger):
+    agent, batch, paths = tiger
+    reference, model, visits = (
+        Reference(agent.policy.encoder, megabytes=1),
+        agent.env.model,
+        defaultdict(list),
+    )
+    reference.update(batch)
+    found = reference.statistics(batch)
+    for step, path in enumerate(paths):
+        visits[path].append(step)
+    assert len(visits) == 3 + 18 + 108
+    for (history, action), steps in visits.items():
+        count, mean, squares, counts = (column[steps[0]] for column in found)
+        rewards = batch.rewards[steps].astype(float)
+        assert counts.tolist() == np.bincount(batch.next_codes[steps, 0].astype(int), minlength=3).tolist()
+        assert (count, mean, squares) == pytest.approx(
+            (len(steps), rewards.mean(), count * rewards.var()), 1e-3, 1e-3
+        )
+        belief = model.start
+        for past in history:
+            belief = model.update_belief(belief, *past)
+        error = 4 / float(count) ** 0.5  # four standard errors of a unit deviation
+        np.testing.assert_allclose(
+            counts[:2] / count, model.predict_observation(belief, action), atol=0.5 * error
+        )
+        assert mean == pytest.approx(belief @ model.expected_reward[:, action], abs=55 * error)
+
+
+def test_a_full_reference_stays_in_bounds_keeps_common_histories_and_falls_back_on_the_sample(tiger):
+    agent, batch, _ = tiger
+    small, large = (Reference(agent.policy.encoder, megabytes) for megabytes in (0.0016, 1))
+    for reference in (small, large):
+        reference.update(batch)
+    assert small.keys.nbytes + small.table.nbytes <= 1600
+    kept, exact = small.statistics(batch), large.statistics(batch)
+    np.testing.assert_array_equal(kept.count[::3], exact.count[::3])
+    lost = kept.count == 1
+    assert lost.any()
+    np.testing.assert_array_equal(kept.observation_counts.sum(axis=1), kept.count)
+    unknown = Reference(agent.policy.encoder, 1).statistics(batch)
+    np.testing.assert_array_equal(unknown.reward_mean, batch.rewards)
+    np.testing.assert_array_equal(unknown.observation_counts, np.eye(3)[batch.next_codes[:, 0].astype(int)])

@@ -1,0 +1,146 @@
+"""The agents behave as SB3 users expect."""
+
+import base64
+import io
+import json
+import zipfile
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import A2C
+from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO, RecurrentA2C, evaluate
+from tests.agents.toy_envs import TINY, weights
+
+SHOPPING = "POMDP/Shopping-v0"
+every = pytest.mark.parametrize("algorithm", [RecurrentA2C, PredictiveA2C, PredictivePPO])
+
+
+@every
+def test_a_loaded_agent_acts_the_same_and_learns_on(algorithm, tmp_path):
+    agent = algorithm("MlpLstmPolicy", SHOPPING, seed=0, **TINY).learn(200)
+    agent.save(tmp_path / "agent")
+    generator = torch.get_rng_state()
+    loaded = algorithm.load(tmp_path / "agent")
+    assert torch.equal(generator, torch.get_rng_state())
+    assert loaded.settings == agent.settings
+    np.testing.assert_array_equal(*(evaluate(each, SHOPPING, 20).returns for each in (agent, loaded)))
+
+    loaded.set_env(gym.make(SHOPPING))
+    for continued in (loaded, algorithm.load(tmp_path / "agent.zip", gym.make(SHOPPING))):
+        continued.learn(200, reset_num_timesteps=False)
+        assert continued.num_timesteps == 400
+        assert (weights(continued.policy.dynamics) != weights(agent.policy.dynamics)).any()
+
+
+def test_a_saved_agent_is_small_and_names_no_module_of_ours():
+    file = io.BytesIO()
+    PredictiveA2C("MlpLstmPolicy", SHOPPING, targets="reference", **TINY).learn(200).save(file)
+    data = json.loads(zipfile.ZipFile(file).read("data"))
+    pickles = [
+        base64.b64decode(v[":serialized:"]) for v in data.values() if isinstance(v, dict) and ":type:" in v
+    ]
+    assert pickles
+    assert not any(b"agents" in pickled or b"pomdp_gym" in pickled for pickled in pickles)
+    assert len(file.getvalue()) < 100_000
+
+
+def test_load_refuses_other_algorithms_newer_formats_and_broken_files(tmp_path):
+    PredictivePPO("MlpLstmPolicy", SHOPPING, **TINY).save(tmp_path / "ppo")
+    A2C("MlpPolicy", "CartPole-v1", device="cpu").save(tmp_path / "stock")
+    for name in ("ppo", "stock"):
+        with pytest.raises(ValueError, match="does not hold an agent that PredictiveA2C can load"):
+            PredictiveA2C.load(tmp_path / name)
+    with zipfile.ZipFile(tmp_path / "new.zip", "w") as archive:
+        archive.writestr("data", json.dumps({"family": "A2C", "format": 99}))
+    with pytest.raises(ValueError, match="upgrade"):
+        PredictiveA2C.load(tmp_path / "new")
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "ppo.zip").read_bytes()[:999])
+    with pytest.raises(ValueError, match="not a whole saved agent"):
+        PredictivePPO.load(tmp_path / "cut")
+
+
+def test_a_policy_of_any_size_saves_and_loads_alone(tmp_path):
+    agent = PredictivePPO(
+        "MlpLstmPolicy", SHOPPING, policy_kwargs={"lstm_hidden_size": 12, "n_lstm_layers": 3}
+    )
+    agent.policy.save(tmp_path / "policy")
+    loaded = MlpLstmPolicy.load(tmp_path / "policy", "cpu")
+    assert (loaded.dynamics.rnn.hidden_size, loaded.dynamics.rnn.num_layers) == (12, 3)
+    np.testing.assert_array_equal(weights(loaded), weights(agent.policy))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "given"),
+    [
+        (RecurrentA2C, {}),
+        (PredictiveA2C, {"replay": "queues"}),
+        (PredictivePPO, {"targets": "reference", "joint": True}),
+    ],
+)
+def test_a_checkpoint_continues_exactly(algorithm, given):
+    file, env_state = io.BytesIO(), {}
+
+    class Checkpoint(BaseCallback):
+        def _on_step(self):
+            return True
+
+        def _on_rollout_start(self):
+            if self.model.num_timesteps == 160:
+                torch.save(self.model.state_dict(), file)
+                env_state.update(self.training_env.state_dict())
+
+    unbroken = algorithm("MlpLstmPolicy", SHOPPING, seed=0, **given, **TINY).learn(400, Checkpoint())
+    resumed = algorithm("MlpLstmPolicy", SHOPPING, seed=1, **given, **TINY)
+    resumed.env.load_state_dict(env_state)
+    resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    resumed.learn(240, reset_num_timesteps=False)
+    np.testing.assert_array_equal(weights(resumed.policy), weights(unbroken.policy))
+
+
+@pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO])
+def test_callbacks_schedules_and_a_log_that_includes_the_last_update(algorithm, tmp_path):
+    env = Monitor(gym.make(SHOPPING))
+    evaluation = EvalCallback(env, n_eval_episodes=1, eval_freq=30, best_model_save_path=tmp_path, verbose=0)
+    agent = algorithm(
+        "MlpLstmPolicy", SHOPPING, learning_rate=lambda left: left / 8, tensorboard_log=str(tmp_path), **TINY
+    )
+    agent.learn(160, [evaluation, CheckpointCallback(40, tmp_path)], progress_bar=True)
+    assert algorithm.load(tmp_path / "rl_model_80_steps").num_timesteps == 80
+    best, _ = evaluate_policy(algorithm.load(tmp_path / "best_model"), env, n_eval_episodes=1)
+    assert -250 <= best <= 500
+    log = EventAccumulator(str(tmp_path / f"{algorithm.__name__}_1")).Reload()
+    last = log.Scalars("train/learning_rate")[-1]
+    assert (last.step, last.value) == (160, 0.25 / 8)
+    losses = {f"train/{name}_loss" for name in ("policy", "value", "observation", "reward")}
+    assert losses | {"train/entropy", "rollout/ep_rew_mean"} <= set(log.Tags()["scalars"])
+
+
+def test_a_callback_can_stop_learning():
+    agent = PredictiveA2C("MlpLstmPolicy", SHOPPING, **TINY)
+    assert agent.learn(400, lambda *_: agent.num_timesteps < 50).num_timesteps == 50
+
+
+def test_the_state_carries_the_previous_action_which_a_caller_can_override():
+    agent = PredictiveA2C("MlpLstmPolicy", SHOPPING, seed=0)
+    proposed, state = agent.predict(4)
+    for taken, given in [
+        (proposed, state),
+        ((proposed + 1) % 6, agent.policy.with_action(state, (proposed + 1) % 6)),
+    ]:
+        _, after = agent.predict(2, given)
+        np.testing.assert_allclose(after.memory[0, 0], agent.trace([4, 2], [taken]).i_states[1], atol=1e-6)
+    _, restarted = agent.predict(4, after, episode_start=np.array([True]))
+    np.testing.assert_array_equal(restarted.memory, state.memory)
+
+
+@pytest.mark.parametrize(("observation", "message"), [(5, "outside"), (-1, "outside"), ((4, {}), "unpack")])
+def test_predict_refuses_what_is_no_observation(observation, message):
+    with pytest.raises(ValueError, match=message):
+        PredictiveA2C("MlpLstmPolicy", SHOPPING).predict(observation)

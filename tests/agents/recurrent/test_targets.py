@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import torch
+
+from agents import PredictiveA2C
+from agents.predictive.histories import batch_of, finished_histories
+from agents.recurrent.rollout import advantages
+from agents.recurrent.targets import targets_of
+from tests.agents.toy_envs import Counter, rollouts
+
+
+def test_advantages_are_the_weighted_sums_of_later_errors():
+    errors, decay, weights = np.random.default_rng(0).random((3, 6, 2))
+    expected = [
+        sum(decay[t:k].prod(axis=0) * weights[t + 1 : k + 1].prod(axis=0) * errors[k] for k in range(t, 6))
+        for t in range(6)
+    ]
+    np.testing.assert_allclose(advantages(errors, decay, weights), expected)
+
+
+@pytest.mark.parametrize("terminates", [False, True])
+def test_a_time_limit_bootstraps_from_the_last_observation_and_an_ending_does_not(terminates):
+    agent = PredictiveA2C("MlpLstmPolicy", Counter(3, terminates), seed=0, gae_lambda=1.0)
+    (rollout,) = rollouts(agent, 5)
+    targets = targets_of(agent.policy, rollout, np.zeros(1), agent.settings, 0.5, np.random.default_rng(0))
+    actions = rollout.actions[:, 0]
+    cut_off = 0 if terminates else agent.trace([0, 1, 2, 3], actions[:3]).values[-1]
+    unfinished = agent.trace([0, 1, 2], actions[3:]).values[-1]
+    expected = [1 + 2 / 2 + 3 / 4 + cut_off / 8, 2 + 3 / 2 + cut_off / 4, 3 + cut_off / 2]
+    expected += [1 + 2 / 2 + unfinished / 4, 2 + unfinished / 2]
+    np.testing.assert_allclose(targets.returns, expected, atol=1e-5)
+
+
+def test_the_predictor_sees_raw_rewards_and_the_last_observation_at_a_time_limit():
+    agent = PredictiveA2C("MlpLstmPolicy", Counter(3), seed=0, n_steps=7, replay_batch_size=6)
+    agent.policy.value_net[-1].bias.data.fill_(100)  # a bootstrap would show
+    agent.learn(14)
+    batch = batch_of(agent.learner.store.histories)
+    assert batch.rewards.tolist() == batch.next_codes[:, 0].tolist() == [1, 2, 3] * 4
+    assert not batch.terminated.any()
+
+
+def test_long_episodes_are_put_together_across_rollouts_and_cut_into_pieces():
+    agent = PredictiveA2C("MlpLstmPolicy", Counter(11, terminates=True), seed=0)
+    parts, waiting = rollouts(agent, 4, count=3), {}
+    first, second = [history for part in parts for history in finished_histories(part, waiting, limit=7)]
+    assert (first.codes[:, 0].tolist(), first.fresh, first.terminated) == (list(range(8)), True, False)
+    assert (second.codes[:, 0].tolist(), second.fresh, second.terminated) == (list(range(7, 12)), False, True)
+    batch, tensor = batch_of([first, second]), torch.tensor
+    inputs = agent.policy.inputs(batch.codes, batch.previous_actions)
+    replayed, _ = agent.policy.dynamics(tensor(inputs), tensor(batch.memory), tensor(batch.fresh))
+    collected = np.concatenate([part.i_states[:, 0] for part in parts])[:11]
+    np.testing.assert_allclose(replayed.flatten(0, 1)[batch.steps].detach(), collected, atol=1e-5)
+    assert batch.terminated.tolist() == [False] * 10 + [True]
+
+
+def test_random_actions_do_not_bias_the_policy_gradient():
+    """With one-step episodes that pay 1 for action 1, E[A ∇log π(1)] is π(1) × (1 − V), whoever acts."""
+
+    class Bandit(Counter):
+        def step(self, action):
+            return 1, float(action), True, False, {}
+
+    agent = PredictiveA2C("MlpLstmPolicy", Bandit(), seed=0, normalize_advantage=False, hidden_size=4)
+    agent.policy.action_net[-1].bias.data = torch.tensor([0.9, 0.1]).log()
+    (rollout,) = rollouts(agent, 3000, epsilon=0.8)
+    targets = targets_of(
+        agent.policy, rollout, np.full(1, 0.8), agent.settings, 0.9, np.random.default_rng(0)
+    )
+    start = agent.trace([0], [])
+    expected = start.action_probabilities[0, 1] * (1 - start.values[0])
+    assert (targets.advantages * targets.actions).mean().item() == pytest.approx(expected, rel=0.07)
