@@ -40,7 +40,7 @@ class Parser:
 
         self.start_line = tokens.line
         self.start = self._start() if tokens.skip("start") else np.full(n_states, 1 / n_states)
-        self._restart = [(state, self.start[state]) for state in np.flatnonzero(self.start).tolist()]
+        self._start_states = np.flatnonzero(self.start)
         self.transition = Table(n_actions, n_states, n_states)
         self.observation = Table(n_actions, n_states, n_states, n_observations)
         self.reward = Table(n_actions, n_states, n_states, n_observations)
@@ -143,25 +143,27 @@ class Parser:
         restarts = tokens.word.lower() == "reset"
         for rest, value, at in self._data(letter, header, shape, line):
             pattern = [*given, *rest]
-            if len(pattern) < len(
-                table.shape
-            ):  # O holds for any previous state, an MDP's R for any observation
+            # O holds for any previous state, and an MDP's R for any observation.
+            if len(pattern) < len(table.shape):
                 pattern.insert(1 if letter == "O" else 3, ANY)
-            table.write(pattern, value, at, restarts)
+            if isinstance(value, float):
+                table.write(pattern, value, at)
+            else:
+                table.write_many(pattern, value, at, mark=restarts)
 
     def _data(
         self, letter: str, header: str, shape: list[int], line: int
-    ) -> Iterator[tuple[Sequence[int], float, int]]:
+    ) -> Iterator[tuple[Sequence, float | np.ndarray, int]]:
         """The writes that follow a header: the fields that it left open, the value and the line."""
         tokens, everywhere = self.tokens, [ANY] * len(shape)
         if shape and letter != "R" and tokens.skip("uniform"):
             yield everywhere, 1 / shape[-1], line
         elif len(shape) == 2 and shape[0] == shape[1] and letter != "R" and tokens.skip("identity"):
             yield everywhere, 0.0, line
-            yield from (((i, i), 1.0, line) for i in range(shape[0]))
+            yield [np.arange(shape[0])] * 2, np.ones(shape[0]), line
         elif len(shape) == 1 and letter == "T" and tokens.skip("reset"):
             yield everywhere, 0.0, line
-            yield from (((state,), p, line) for state, p in self._restart)
+            yield [self._start_states], self.start[self._start_states], line
         else:
             # gym-pomdps writes one number after "R: a : s : s'" for every observation.
             one_will_do = letter == "R" and len(shape) == 1 and not self.is_mdp

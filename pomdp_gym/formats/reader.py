@@ -38,7 +38,7 @@ def load_pomdp(path: str | PathLike[str]) -> POMDP:
 
 def _model(parsed: Parser) -> POMDP:
     total = parsed.start.sum()
-    if _misses(total, np.count_nonzero(parsed.start)):
+    if _misses(total, int(np.count_nonzero(parsed.start))):
         raise parsed.tokens.fault(f"start sums to {total:.7g}; it should sum to 1", parsed.start_line)
 
     rows = np.indices(parsed.transition.shape[:2], dtype=np.int32).reshape(2, -1)

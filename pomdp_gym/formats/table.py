@@ -32,13 +32,24 @@ class Table:
         # Cells start at 0. With this write, every cell has a last one.
         self.write([ANY] * len(shape), 0.0, line=0)
 
-    def write(self, pattern: Sequence[int], value: float, line: int, mark: bool = False) -> None:
+    def write(self, pattern: Sequence[int], value: float, line: int) -> None:
         if len(self._values) > MAX_ENTRIES:
             raise TooLargeError(line)
         self._patterns.extend(pattern)
         self._values.append(value)
         self._lines.append(line)
-        self._marks.append(mark)
+        self._marks.append(False)
+
+    def write_many(
+        self, pattern: Sequence[int | np.ndarray], values: np.ndarray, line: int, mark: bool
+    ) -> None:
+        """A write for each value. Where the pattern holds an array, it has an index for each."""
+        if len(self._values) + len(values) > MAX_ENTRIES:
+            raise TooLargeError(line)
+        self._patterns.frombytes(np.column_stack(np.broadcast_arrays(*pattern)).astype(np.intc).tobytes())
+        self._values.frombytes(values.tobytes())
+        self._lines.extend(array("i", [line]) * len(values))
+        self._marks.extend(array("b", [mark]) * len(values))
 
     def read(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The value and the mark of each cell."""
