@@ -115,7 +115,7 @@ def short_name(env_id: str) -> str:
 
 def _spellings() -> dict[str, str]:
     """Each lower-case way to name an id. A shared one goes to our ids first, then to the latest version."""
-    spellings = {}
+    spellings: dict[str, str] = {}
     for spec in sorted(gym.registry.values(), key=lambda s: (s.namespace == "POMDP", s.version or 0)):
         unversioned = spec.id.removesuffix(f"-v{spec.version}")
         short = (spec.name, spec.id.rpartition("/")[2]) if spec.id in DOMAINS else ()

@@ -85,7 +85,7 @@ def _picture(layout: Layout, belief: np.ndarray, state: int) -> np.ndarray:
     """Blue: where the agent may be. An amber square: a cell that may pay. Black: the truth."""
     here: dict[Cell | None, float] = defaultdict(float)
     pays: dict[Cell, float] = defaultdict(float)
-    for possible in np.flatnonzero(belief):
+    for possible in np.flatnonzero(belief).tolist():
         here[layout.agent[possible]] += belief[possible]
         for cell in layout.prizes[possible]:
             pays[cell] += belief[possible]

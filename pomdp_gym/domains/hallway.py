@@ -38,7 +38,7 @@ def hallway(map: str | Sequence[str] = HALLWAY) -> tuple[POMDP, Layout]:
     start = ~at_goal / np.sum(~at_goal)
     sensors, observations = _sensors(floor)
 
-    steps = []
+    steps: list[tuple] = []
     for action in range(len(ACTIONS)):
         for state, pose in enumerate(poses):
             if at_goal[state]:

@@ -21,7 +21,7 @@ TABLE = (
 
 
 def pasql(stay: float = 0.01) -> POMDP:
-    """Six states behind two observations; the best policy has period 2."""
+    """Six states behind two observations, where a periodic policy helps."""
     check_fraction("stay", stay)
     seen = np.arange(6) // 3
 

@@ -1,0 +1,101 @@
+"""The `list` and `info` commands."""
+
+import inspect
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+
+from agents.experiments.env_spec import parse_env_kwargs
+
+NAMES_SHOWN = 12
+
+
+def list_envs() -> None:
+    """List the environments, with their sizes at the default settings."""
+    import gymnasium as gym
+
+    from pomdp_gym.registration import DOMAINS, FILE_ID, make_model, short_name
+
+    table = Table("env", "states", "actions", "obs.", "discount", "steps", "task", box=None, pad_edge=False)
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    for env_id, domain in DOMAINS.items():
+        sizes: Sequence[object] = [""] * 4
+        if all(p.default is not p.empty for p in inspect.signature(domain).parameters.values()):
+            model = make_model(env_id)
+            sizes = (f"{model.n_states:,}", model.n_actions, model.n_observations, model.discount)
+        name = "PATH.pomdp" if env_id == FILE_ID else short_name(env_id)
+        table.add_row(name, *map(str, sizes), str(gym.spec(env_id).max_episode_steps), _summary(domain))
+    _console().print(table)
+
+
+def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
+    """Describe one environment: its sizes, names, settings, map and the return of random actions.
+
+    Args:
+        env: A short name, a Gymnasium id or the path of a .pomdp file.
+        env_kwargs: The environment's settings as key=value words, such as width=3 episodic=True.
+    """
+    import gymnasium as gym
+
+    from agents.planning import random_return
+    from pomdp_gym.registration import DOMAINS, FILE_ID, build, resolve
+    from pomdp_gym.rendering import draw_map
+
+    env_id, implied = resolve(env)
+    env_id, given = env_id.rpartition(":")[2], implied | parse_env_kwargs(env_kwargs)
+    limit = given.pop("max_episode_steps", None)
+    if limit is None:
+        limit = gym.spec(env_id).max_episode_steps or -1
+    if type(limit) is not int or not (limit > 0 or limit == -1):
+        raise ValueError(f"max_episode_steps is {limit!r}; it should be at least 1, or -1 for no limit")
+    model, layout = build(env_id, **given)
+    outcomes, parameters = model.outcomes, inspect.signature(DOMAINS[env_id]).parameters.values()
+    settings = (
+        {p.name: p.default for p in parameters if p.default is not p.empty} | {"episodic": False} | given
+    )
+
+    facts = {
+        "id": env_id,
+        "task": None if env_id == FILE_ID else _summary(DOMAINS[env_id]),
+        "settings": " ".join(f"{key}={value}" for key, value in settings.items() if key != "map") or None,
+        "states": _listed(model.state_names),
+        "actions": _listed(model.action_names),
+        "observations": _listed(model.observation_names),
+        "at reset": "nothing is observed" if model.initial_observation is None else "an observation",
+        "rewards": f"{outcomes.reward.min():g} to {outcomes.reward.max():g}",
+        "discount": f"{model.discount:g}",
+        "time limit": f"{limit:,} steps" if limit > 0 else "none",
+        "ending": _ending(bool(outcomes.terminal.any()), bool(outcomes.restart.any())),
+        "random return": f"{random_return(model, limit):.6g} (exact, discounted)" if limit > 0 else None,
+        "map": layout and "\n".join(draw_map(layout)),
+    }
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, fact in facts.items():
+        if fact:
+            table.add_row(name, fact)
+    _console().print(table)
+
+
+def _console() -> Console:
+    # Names and paths are the user's text, never markup.
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def _summary(domain: object) -> str:
+    return (inspect.getdoc(domain) or "").partition("\n")[0]
+
+
+def _listed(names: Sequence[str]) -> str:
+    if all(name == str(i) for i, name in enumerate(names)):
+        return f"{len(names):,}"
+    return f"{len(names):,}: {' '.join(names[:NAMES_SHOWN])}{' ...' if len(names) > NAMES_SHOWN else ''}"
+
+
+def _ending(ends: bool, restarts: bool) -> str:
+    if ends:
+        return "the task can end the episode"
+    return "none; with episodic=True, a restart of the task ends the episode" if restarts else "none"
