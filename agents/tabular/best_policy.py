@@ -12,9 +12,9 @@ from numba import njit
 
 from agents.tabular.agent_state import AgentState
 from agents.tabular.checks import check_table_size
-from pomdp_gym._checks import whole_number
 from agents.tabular.joint import Joint, OutOfReachError, check_discount, make_joint, model_memory
 from agents.tabular.policies import joint_value
+from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 
 FREE = -1

@@ -10,8 +10,8 @@ MAX_ENTRIES = 50_000_000  # of one [L, Z, A] table, which then takes 400 MB
 def check_table_size(period: int, n_agent_states: int, n_actions: int) -> None:
     if int(period) * n_agent_states * n_actions > MAX_ENTRIES:
         raise ValueError(
-            f"a table of {period} phases × {n_agent_states:,} agent states × {n_actions} actions is too large: "
-            f"the limit is {MAX_ENTRIES:,} entries; use a shorter window or period"
+            f"a table of {period} phases × {n_agent_states:,} agent states × {n_actions} actions is too "
+            f"large: the limit is {MAX_ENTRIES:,} entries; use a shorter window or period"
         )
 
 

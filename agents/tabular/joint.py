@@ -71,8 +71,8 @@ def make_joint(model: POMDP, memory: Memory, period: int) -> Joint:
     while len(frontier):
         if sizes[keys % n_states].sum() > MAX_TRANSITIONS / period:
             raise OutOfReachError(
-                f"the chain on (phase, state, agent state) has over {MAX_TRANSITIONS:,} transitions, too many "
-                "for the exact analysis; use a shorter window or period"
+                f"the chain on (phase, state, agent state) has over {MAX_TRANSITIONS:,} transitions, too "
+                "many for the exact analysis; use a shorter window or period"
             )
         _, k, reached = expand(frontier)
         frontier = np.setdiff1d(reached[~outcomes.terminal[k]], keys)

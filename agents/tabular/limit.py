@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from agents.tabular.agent_state import AgentState
 from agents.tabular.checks import check_temperature, periodic_policy
-from pomdp_gym._checks import whole_number
 from agents.tabular.joint import Joint, OutOfReachError, check_discount, fixed_point, make_joint, model_memory
+from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 
 PRECISION = 1e-13  # of Q, relative to its largest entry
@@ -50,8 +50,8 @@ def pasql_limit(
     q = induced_mdp(model, mu, agent_state, horizon, temperature).q
     if len(unvisited := np.argwhere(np.isnan(q))):
         message = (
-            f"{len(unvisited):,} of {q.size:,} entries are not visited in the long run, so their limit is NaN; "
-            f"the first is (phase, agent state, action) = {tuple(unvisited[0].tolist())}"
+            f"{len(unvisited):,} of {q.size:,} entries are not visited in the long run, so their limit is "
+            f"NaN; the first is (phase, agent state, action) = {tuple(unvisited[0].tolist())}"
         )
         warnings.warn(message, UnvisitedWarning, stacklevel=2)
     return q
@@ -146,7 +146,7 @@ def _optimal_q(
     """Value iteration. An entry that is not visited stays at 0 in the targets, as a learner's does."""
     period, _, n_actions = reward.shape
     # Most of a window's numbers never occur, so iterate on the agent states that do.
-    used = np.union1d(visited.any(axis=(0, 2)).nonzero()[0], np.concatenate([p.indices for p in transition]))
+    used = np.union1d(visited.nonzero()[1], np.concatenate([p.indices for p in transition]))
     rows = (used[:, None] * n_actions + np.arange(n_actions)).ravel()
     moves, paid, learned = [p[rows][:, used] for p in transition], reward[:, used], visited[:, used]
     q = np.zeros_like(paid)

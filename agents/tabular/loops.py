@@ -66,8 +66,8 @@ class Loop(ABC):
 
 
 class GymLoop(Loop):
-    def __init__(self, env: gym.Env, symbols: Symbols, memory: Memory) -> None:
-        self.env, self.symbols, self.memory = env, symbols, memory
+    def __init__(self, env: gym.Env, symbols: Symbols, memory: Memory, first_action: int) -> None:
+        self.env, self.symbols, self.memory, self.first_action = env, symbols, memory, first_action
 
     def _begin(self, env_seed: int) -> None:
         self.env_seed: int | None = env_seed
@@ -85,7 +85,7 @@ class GymLoop(Loop):
         if self.env_seed is None and self.left_at != self._fingerprint():
             # Someone else has used the env, to evaluate perhaps, so our episode is gone.
             self._begin(int(self.rng.integers(2**63)))
-        env, number, first_action = self.env, self.symbols.number, int(self.env.action_space.start)  # type: ignore[attr-defined]
+        env, number = self.env, self.symbols.number
         time, z, _, episode_return, weight = self.position
         total, episodes = 0.0, 0
         for _ in range(steps):
@@ -94,7 +94,7 @@ class GymLoop(Loop):
                 self.env_seed, episode_return, weight = None, 0.0, 1.0
             phase = time % len(q)
             action = choose(q, behavior, rule.epsilon, phase, z, self.rng.random())
-            observation, paid, terminated, truncated, _ = env.step(action + first_action)
+            observation, paid, terminated, truncated, _ = env.step(action + self.first_action)
             if not math.isfinite(reward := float(paid)):
                 raise FloatingPointError(f"the env gave the reward {reward}")
             next_z = self.memory.after(z, number(observation), action)
@@ -112,8 +112,7 @@ class GymLoop(Loop):
         return total, episodes
 
     def _fingerprint(self) -> Any:
-        generator = self.env.unwrapped.np_random
-        return generator, repr(generator.bit_generator.state) if hasattr(generator, "bit_generator") else None
+        return self.env.unwrapped.np_random.bit_generator.state
 
 
 class CompiledLoop(Loop):
@@ -151,7 +150,8 @@ class CompiledLoop(Loop):
         return 0 <= self.position.state < self.tables.n_states and 0 <= self.position.z < self.memory.size
 
 
-@njit(cache=True, error_model="numpy")
+# The loop allocates nothing, and counting references to its arrays would take over half of its time.
+@njit(cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 def _run(
     tables: Tables,
     memory: Memory,

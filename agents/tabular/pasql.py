@@ -67,9 +67,9 @@ class PASQL:
             raise ValueError(f"PASQL needs Discrete actions; found {env.action_space}")
         if gamma is None:
             gamma = DEFAULT_GAMMA if (model := find_model(env)) is None else model.discount
-        numbers: dict[str, Any] = {"gamma": gamma, "epsilon": epsilon, "step_size": step_size}
-        self._numbers = numbers | {"step_exponent": step_exponent, "temperature": temperature}
-        PASQLSettings(period, **self._numbers)
+        self._numbers: dict[str, Any] = {"gamma": gamma, "epsilon": epsilon, "temperature": temperature}
+        self._numbers |= {"step_size": step_size, "step_exponent": step_exponent}
+        PASQLSettings(period, **self._numbers)  # checks them
         self._rule = Rule(**{name: float(value or 0) for name, value in self._numbers.items()})
         self.period, self.gamma, self.agent_state = int(period), float(gamma), agent_state
         self.seed: Any = (
@@ -89,7 +89,11 @@ class PASQL:
         task = find_task(env, agent_state)
         self.compiled = task is not None
         self._diagnostics = None if task is None else Diagnostics(task, self.period, self._rule)
-        self._loop: Loop = GymLoop(env, self._symbols, self._memory) if task is None else CompiledLoop(task)
+        self._loop: Loop = (
+            GymLoop(env, self._symbols, self._memory, self._first_action)
+            if task is None
+            else CompiledLoop(task)
+        )
         self._loop.restart(self._stream("learn"))
         self.num_timesteps = 0
         self.training_return: float | None = None
@@ -225,7 +229,7 @@ class PASQL:
         return self._table.learn(self._loop, self._rule, steps)
 
     def _rollouts(self, loop: Loop, table: Table, steps: int) -> float:
-        """The mean return of the table's policy in `steps` steps. Every call meets the same random numbers."""
+        """The mean return of the table's policy in `steps` steps. Every call has the same random numbers."""
         loop.restart(self._stream("rollouts"), min(self.horizon, steps))
         policy, rule = learned_policy(table.q, self._rule.temperature), self._rule._replace(epsilon=1.0)
         total, episodes = loop.run(table.q, table.visits, policy, rule, steps, learn=False)

@@ -6,8 +6,8 @@ from scipy.special import softmax
 
 from agents.tabular.agent_state import AgentState
 from agents.tabular.checks import indices, numbers, periodic_policy
-from pomdp_gym._checks import whole_number
 from agents.tabular.joint import Joint, check_discount, fixed_point, make_joint, model_memory
+from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 
 TIE = 1e-9  # relative to a row's largest |Q|

@@ -53,8 +53,8 @@ def load_agent(path: str | Path, env: gym.Env | str | None) -> PASQL:
     agent = (tabular.BehaviorSearch if "trial_steps" in arguments else tabular.PASQL)(env, **arguments)
     if _spaces(env) != content["spaces"]:
         raise ValueError(
-            f"the agent was saved with {saved.observation_space} observations and {saved.action_space} actions; "
-            f"the env has {env.observation_space} and {env.action_space}"
+            f"the agent was saved with {saved.observation_space} observations and {saved.action_space} "
+            f"actions; the env has {env.observation_space} and {env.action_space}"
         )
     agent.load_state_dict(content["state"])
     return agent

@@ -10,8 +10,8 @@ from agents.tabular.settings import PASQLSettings
 from agents.tabular.table import Table
 from pomdp_gym._checks import whole_number
 
-SOFTNESS = (0.01, 0.5)  # the range of a behavior's share of uniform actions
-MUTATIONS = 1.5  # cells given a random action, on average
+SOFTNESS = (0.002, 0.05)  # the range of a behavior's share of uniform actions
+MUTATIONS = 4  # cells given a random action, on average; the geometric tail escapes local optima
 
 
 class BehaviorSearch(PASQL):
@@ -25,12 +25,13 @@ class BehaviorSearch(PASQL):
         super().__init__(*args, **kwargs)
         self.trial_steps = whole_number("trial_steps", trial_steps, least=5)
         self.scores: list[float] = []  # each finished trial's mean return in rollouts
+        self.best_score = -np.inf
         self._trial = self._table
 
     def diagnose(self) -> dict[str, float]:
         metrics = super().diagnose()
         if self.scores:
-            metrics |= {"search/best_return": max(self.scores), "search/trials": len(self.scores)}
+            metrics |= {"search/best_return": self.best_score, "search/trials": len(self.scores)}
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
@@ -39,6 +40,7 @@ class BehaviorSearch(PASQL):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.scores = np.asarray(state["scores"]).tolist()
+        self.best_score = max(self.scores, default=-np.inf)
         self._trial = Table.restore(state["trial"], self.q.shape) if self.scores else self._table
 
     def _arguments(self) -> dict[str, Any]:
@@ -57,8 +59,8 @@ class BehaviorSearch(PASQL):
                 return total, episodes
             score = self._rollouts(self._loop, self._trial, rollout_steps)
             # A tie moves too, so that the search can drift across a plateau.
-            if score >= max(self.scores, default=score):
-                self._table = self._trial
+            if score >= self.best_score:
+                self._table, self.best_score = self._trial, score
             self.scores.append(score)
             self._trial = Table(
                 self._propose(np.random.default_rng(self._stream("propose", len(self.scores))))
@@ -68,7 +70,7 @@ class BehaviorSearch(PASQL):
     def _propose(self, rng: np.random.Generator) -> np.ndarray:
         actions, n_actions = greedy(self.q), self.q.shape[-1]
         seen = np.flatnonzero(self.visits.sum(axis=-1))
-        mutated = rng.choice(seen, rng.poisson(MUTATIONS))
+        mutated = rng.choice(seen, rng.geometric(1 / (MUTATIONS + 1)) - 1)
         actions.flat[mutated] = rng.integers(n_actions, size=len(mutated))
         softness = np.exp(rng.uniform(*np.log(SOFTNESS)))
         return (1 - softness) * np.eye(n_actions)[actions] + softness / n_actions

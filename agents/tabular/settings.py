@@ -3,9 +3,6 @@
 import json
 from dataclasses import dataclass
 
-from agents.tabular.checks import check_temperature, numbers, periodic_policy
-from pomdp_gym._checks import whole_number
-
 
 @dataclass(frozen=True)
 class PASQLSettings:
@@ -35,6 +32,10 @@ class PASQLSettings:
     """Steps that the search spends on one behavior: four fifths to learn, the rest on rollouts."""
 
     def __post_init__(self) -> None:
+        # Imported here, so that --help loads neither numpy nor gymnasium.
+        from agents.tabular.checks import check_temperature, numbers, periodic_policy
+        from pomdp_gym._checks import whole_number
+
         whole_number("period", self.period)
         whole_number("trial_steps", self.trial_steps, least=5)
         check_temperature(self.temperature)
