@@ -238,4 +238,5 @@ class _Single:
 
     def _batch_of(self, observation: Any) -> Any:
         space = self.env.observation_space
-        return concatenate(space, [observation], create_empty_array(space, 1))
+        batch: Any = create_empty_array(space, 1)
+        return concatenate(space, [observation], batch)

@@ -9,3 +9,8 @@ def whole_number(name: str, given: Any, least: int = 1) -> int:
     if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < least:
         raise ValueError(f"{name} is {given!r}; it should be a whole number, at least {least}")
     return int(given)
+
+
+def time_limit(given: Any) -> int | None:
+    """A `max_episode_steps`, or None for no limit, which `gym.make` writes as -1."""
+    return None if given in (None, -1) else whole_number("max_episode_steps", given)

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy.typing import ArrayLike
 
-from pomdp_gym._checks import whole_number
+from pomdp_gym._checks import time_limit, whole_number
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
 from pomdp_gym.simulator import filter_batch, make_tables, start_batch, step_batch
@@ -32,8 +32,7 @@ class Batch:
         single = observing(POMDPEnv(model), observe, window_size, include_actions, one_hot)
         self.observation_space, self.action_space = single.observation_space, single.action_space
         self.model, self.observe, self.num_envs = model, observe, whole_number("num_envs", num_envs)
-        unlimited = max_episode_steps in (None, -1)  # -1 is gym.make's word for none
-        self.max_episode_steps = None if unlimited else whole_number("max_episode_steps", max_episode_steps)
+        self.max_episode_steps = time_limit(max_episode_steps)
         self.arguments = batch_arguments(single) or {}
         self.arguments["max_episode_steps"] = self.max_episode_steps
         self.rng = np.random.default_rng()
@@ -114,7 +113,11 @@ class _Beliefs:
         self.values = np.zeros((num_envs, model.n_states))
 
     def restart(self, which: np.ndarray, observations: np.ndarray) -> None:
-        self.values[which] = initial_beliefs(self.model, observations)
+        if self.model.initial_observation is None:
+            self.values[which] = self.model.start
+        else:
+            joint = self.model.start * self.model.initial_observation.T[observations]
+            self.values[which] = joint / joint.sum(axis=1, keepdims=True)
 
     def update(self, actions: np.ndarray, observations: np.ndarray, terminated: np.ndarray) -> None:
         model = self.model
@@ -148,14 +151,6 @@ class _Windows:
         codes = np.zeros((len(self.values), self.ends[-1]), np.float32)
         codes[np.arange(len(codes))[:, None], self.values + (self.ends - self.blank - 1)] = 1
         return codes
-
-
-def initial_beliefs(model: POMDP, observations: np.ndarray) -> np.ndarray:
-    """The belief after each reset, [N, S]. An impossible observation gives a row of zeros."""
-    if model.initial_observation is None:
-        return np.broadcast_to(model.start, (len(observations), model.n_states))
-    joint = model.start * model.initial_observation.T[observations]
-    return joint / np.maximum(joint.sum(axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def observing(

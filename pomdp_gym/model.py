@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ class POMDP:
         """Build a model from `rules(state, action)`, which lists the outcomes. Give counts or names."""
         state_names, action_names = _names(states), _names(actions)
         rows = [
-            (state, action, *outcome)
+            (state, action, *_outcome(outcome))
             for action in range(len(action_names))
             for state in range(len(state_names))
             for outcome in rules(state, action)
@@ -131,8 +132,8 @@ class POMDP:
             if not names or len(set(names)) < len(names):
                 raise ValueError(f"{field} needs at least one name, and no name twice")
             object.__setattr__(self, field, names)
-        if not 0 <= self.discount <= 1:
-            raise ValueError(f"discount is {self.discount}; it should lie in [0, 1]")
+        if not (isinstance(self.discount, Real) and 0 <= float(self.discount) <= 1):
+            raise ValueError(f"discount is {self.discount!r}; it should lie in [0, 1]")
         object.__setattr__(self, "discount", float(self.discount))
         object.__setattr__(self, "start", _distributions("start", self.start, (self.n_states,)))
         if self.initial_observation is not None:
@@ -302,12 +303,22 @@ def _frozen(array: np.ndarray) -> np.ndarray:
 
 
 def _index(name: str, given: int, count: int) -> int:
-    if not (np.ndim(given) == 0 and 0 <= given < count and given % 1 == 0):
+    value = np.asarray(given)
+    if not (value.ndim == 0 and value.dtype.kind in "iub" and 0 <= int(value) < count):
         raise ValueError(f"{name} is {given}; it should be 0 to {count - 1}")
     return int(given)
 
 
+def _outcome(given: tuple) -> Outcome:
+    try:
+        return given if type(given) is Outcome else Outcome(*given)
+    except TypeError:
+        raise ValueError(f"the rules gave {given!r}; they should give a list of Outcome") from None
+
+
 def _names(given: int | Sequence[str]) -> tuple[str, ...]:
+    if isinstance(given, str) or not isinstance(given, int | np.integer | Iterable):
+        raise ValueError(f"found {given!r} where a count or a list of names should be")
     return tuple(map(str, range(given) if isinstance(given, int | np.integer) else given))
 
 
@@ -323,7 +334,8 @@ def _distributions(name: str, given: ArrayLike, shape: tuple[int, ...]) -> np.nd
     if not (array >= 0).all():
         raise ValueError(f"{name} holds {array[~(array >= 0)][0]}; probabilities should be at least 0")
     totals = array.sum(axis=-1, keepdims=True)
-    for index in np.argwhere(np.abs(totals - 1) > TOLERANCE)[:1]:
+    if (wrong := np.abs(totals - 1) > TOLERANCE).any():
+        index = np.argwhere(wrong)[0]
         row = index[:-1].tolist() or ""
         raise ValueError(f"{name}{row} sums to {totals[tuple(index)]:.7g}; it should sum to 1")
     return _frozen(array / totals)

@@ -40,8 +40,9 @@ def make_tables(model: POMDP) -> Tables:
         guide,
         np.concatenate([of.next_state, state], dtype=np.int32),
         np.concatenate([of.observation, observation], dtype=np.int32),
-        of.reward,
-        of.terminal,
+        # Copies: numba compiles anew for read-only arrays, and pickle does not keep that flag.
+        of.reward.copy(),
+        of.terminal.copy(),
     )
 
 

@@ -111,7 +111,7 @@ class _Symbols:
     """A value of a discrete space as symbols counted from 0."""
 
     def __init__(self, space: Any) -> None:
-        parts = space.spaces if isinstance(space, spaces.Tuple) else [space]
+        parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
         self._start = np.concatenate([np.ravel(part.start) for part in parts], dtype=np.int64)
         counts = [np.ravel(part.n if isinstance(part, spaces.Discrete) else part.nvec) for part in parts]
         self.blank = self.high = np.concatenate(counts, dtype=np.int64)
