@@ -1,0 +1,52 @@
+import re
+
+import pytest
+
+from agents.experiments.cli import main
+from pomdp_gym import save_pomdp
+from tests.small_models import tiger_model
+
+QUICK = ["--iterations", "10", "--episodes", "500"]
+
+
+def numbers(pattern, text):
+    return [float(number) for number in re.search(pattern, text).groups()]
+
+
+def test_solve_shows_progress_then_bounds_return_and_why_they_differ(capsys):
+    assert main(["solve", "shopping", *QUICK]) == 0
+    out, err = capsys.readouterr()
+    lower, upper = numbers(r"between (\S+) and (\S+)", out)
+    mean, stderr = numbers(r"planner's policy, 50 steps: (\S+) ± (\S+)", out)
+    assert 0.995 * 42.889 <= lower <= 42.889 <= upper
+    assert mean == pytest.approx(39.298, abs=4 * stderr)
+    assert "-24.765 (exact)" in out
+    assert "leaves out 7.7%" in " ".join(out.split())
+    assert "iteration 10" in err
+
+
+@pytest.mark.parametrize(("limit", "steps"), [(7, 7), (-1, 20)])
+def test_solve_reads_a_file_and_its_settings(tmp_path, capsys, limit, steps):
+    save_pomdp(tiger_model(), path := tmp_path / "mine.pomdp")
+    assert (
+        main(["solve", str(path), *QUICK, "--env-kwargs", "discount=0.5", f"max_episode_steps={limit}"]) == 0
+    )
+    (random,) = numbers(rf"random policy, {steps} steps: (\S+)", capsys.readouterr().out)
+    assert random == pytest.approx(-91 / 3 * (1 - 0.5**steps) / 0.5, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("Tiger --env-kwargs discount=1", "discount below 1"),
+        ("Tiger --env-kwargs max_episode_steps=0", "max_episode_steps is 0"),
+        ("Tiger --seconds 0", "seconds is 0"),
+        ("Tiger --episodes 0", "episodes is 0"),
+        ("Tigre", "Tiger"),
+        ("CartPole-v1", "no POMDP model"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_planning(capsys, words, message):
+    assert main(["solve", *words.split()]) != 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
