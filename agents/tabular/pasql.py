@@ -150,7 +150,7 @@ class PASQL:
                 bar.update(steps)
                 if self.tensorboard_log is not None:
                     score = self._rollouts(spare_loop, self._table, max(piece // 5, self.horizon))
-                    for tag, value in {"eval/return": score, **self.diagnose()}.items():
+                    for tag, value in {"eval/return_mean": score, **self.diagnose()}.items():
                         writer.add_scalar(tag, value, self.num_timesteps)
         self.training_return = total / episodes if episodes else None
         return self

@@ -18,7 +18,7 @@ def greedy(q: ArrayLike) -> np.ndarray:
 
     NaN, which marks an unvisited entry of a limit, counts as 0: a learner's entries start there.
     """
-    q = np.nan_to_num(np.asarray(q, dtype=float))
+    q = np.where(np.isnan(q), 0.0, q)
     slack = TIE * np.abs(q).max(axis=-1, keepdims=True)
     return np.argmax(q >= q.max(axis=-1, keepdims=True) - slack, axis=-1)
 

@@ -186,7 +186,7 @@ def test_logging_does_not_change_learning(tmp_path, capsys, wrap):
     assert np.array_equal(logged.q, PASQL(SIX_STATES, 2, seed=0).learn(2000).q)
     assert "100%" in capsys.readouterr().err
     events = EventAccumulator(str(tmp_path), {"tensors": 0}).Reload()
-    assert [event.step for event in events.Tensors("eval/return")] == list(range(40, 2001, 40))
+    assert [event.step for event in events.Tensors("eval/return_mean")] == list(range(40, 2001, 40))
     assert ("pasql/limit_distance" in events.Tags()["tensors"]) == logged.compiled
 
 
