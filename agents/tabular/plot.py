@@ -11,7 +11,7 @@ COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#00
 
 def iterates_figure(table: Table, limit: np.ndarray | None) -> Figure:
     """A panel for each watched (phase, agent state), and in it a line for each action."""
-    n_agent_states, n_actions = table.q.shape[1], table.q.shape[2]
+    _, n_agent_states, n_actions = table.behavior.shape
     cells = table.watched if table.iterates else table.most_visited()
     if not len(cells):
         raise ValueError("there are no iterates yet; call learn first")
