@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_right
+from collections import defaultdict
 from itertools import accumulate
 from operator import index
 from typing import Any
@@ -13,7 +15,7 @@ import numpy as np
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 
-Lottery = tuple[list[float], list[tuple]]  # the thresholds between the prizes, and the prizes
+Lottery = tuple[array, list[tuple]]  # the thresholds between the prizes, and the prizes
 
 
 class POMDPEnv(gym.Env):
@@ -37,10 +39,11 @@ class POMDPEnv(gym.Env):
         )
         self.action_space = gym.spaces.Discrete(model.n_actions)
         self._state: int | None = None
+        # Python's own types are several times faster than numpy's, one item at a time. Made on first use.
+        self._lotteries: defaultdict[int | None, dict[int, Lottery]] = defaultdict(dict)
+        self._prizes: dict[tuple, tuple] = {}  # equal prizes are one object, which keeps them in the cache
         state, observation, probability = model.start_outcomes
-        self._start = _lottery(probability, state, observation)
-        # Plain lists are several times faster than arrays, one item at a time. They are made on first use.
-        self._lotteries: dict[tuple[int | None, int], Lottery] = {}
+        self._start = self._lottery(probability, state, observation)
         self._renderer = None
         if render_mode is not None:
             from pomdp_gym.rendering import Renderer
@@ -58,10 +61,11 @@ class POMDPEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict]:
         try:
-            thresholds, prizes = self._lotteries[self._state, index(action)]
+            thresholds, prizes = self._lotteries[self._state][index(action)]
         except (KeyError, TypeError):
             thresholds, prizes = self._add_lottery(action)
-        state, observation, reward, terminated = prizes[bisect_right(thresholds, self.np_random.random())]
+        uniform = self._np_random.random()  # type: ignore[union-attr]  # reset has made it
+        state, observation, reward, terminated = prizes[bisect_right(thresholds, uniform)]
         self._state = state
         if self._renderer is not None:
             self._renderer.step(index(action), state, observation, reward, terminated)
@@ -75,7 +79,7 @@ class POMDPEnv(gym.Env):
         return self._renderer.frame()
 
     def __getstate__(self) -> dict:
-        return {**self.__dict__, "_lotteries": {}}
+        return {**self.__dict__, "_lotteries": defaultdict(dict), "_prizes": {}}
 
     def _add_lottery(self, given: Any) -> Lottery:
         """The first use of a (state, action). Checking here keeps the checks out of later steps."""
@@ -88,10 +92,10 @@ class POMDPEnv(gym.Env):
         row = action * model.n_states + self._state
         span = slice(model.offsets[row], model.offsets[row + 1])
         columns = (of.probability, of.next_state, of.observation, of.reward, of.terminal)
-        lottery = self._lotteries[self._state, action] = _lottery(*(column[span] for column in columns))
+        lottery = self._lotteries[self._state][action] = self._lottery(*(c[span] for c in columns))
         return lottery
 
-
-def _lottery(probability: np.ndarray, *columns: np.ndarray) -> Lottery:
-    prizes = zip(*(column.tolist() for column in columns), strict=True)
-    return list(accumulate(probability[:-1].tolist())), list(prizes)
+    def _lottery(self, probability: np.ndarray, *columns: np.ndarray) -> Lottery:
+        prizes = zip(*(column.tolist() for column in columns), strict=True)
+        thresholds = array("d", accumulate(probability[:-1].tolist()))
+        return thresholds, [self._prizes.setdefault(prize, prize) for prize in prizes]
