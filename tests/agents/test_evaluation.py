@@ -4,7 +4,7 @@ import pytest
 import torch
 from gymnasium.wrappers import TimeLimit, TransformReward
 from sb3_contrib import RecurrentPPO
-from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecCheckNan, VecNormalize
 
 from agents import evaluation
 from agents.evaluation import evaluate, find_model
@@ -104,7 +104,7 @@ def test_an_env_without_a_model_is_not_discounted():
 
 
 def test_an_endless_task_needs_a_horizon():
-    for env in (POMDPEnv(tiger_model()), VecMonitor(POMDPVecEnv(tiger_model(), 2))):
+    for env in (POMDPEnv(tiger_model()), VecCheckNan(POMDPVecEnv(tiger_model(), 2))):
         with pytest.raises(ValueError, match="never ends"):
             evaluate(RandomAgent(1), env)
         assert evaluate(RandomAgent(1), env, 2, horizon=1).mean == -1
