@@ -56,7 +56,7 @@ def parse_flags(args: Sequence[str], prog: str) -> dict[str, Any]:
     )
     if strays and not strays[0].startswith("-"):
         raise ValueError(
-            f"{strays[0]!r} belongs to no flag; for several values of a setting, use --sweep FILE"
+            f"{strays[0]!r} belongs to no flag; a switch takes no value, and a grid goes in --sweep FILE"
         )
     if strays:
         flags = ("--" + name.replace("_", "-") for name in sorted({*seen, "sweep"}))

@@ -55,6 +55,12 @@ class Learner(ABC):
     def load(self, folder: Path) -> None:
         """Read the trained agent's arrays, and nothing that could run."""
 
+    def fitted_settings(self) -> dict[str, Any]:
+        """The values that the agent chose for the settings that were left as None."""
+        left_open = [name for name, value in vars(self.settings).items() if value is None]
+        chosen = {name: getattr(self.agent, name, None) for name in left_open}
+        return {name: value for name, value in chosen.items() if isinstance(value, int | float)}
+
     def horizon(self) -> int | None:
         return self.protocol.horizon or default_horizon(self.evaluation_env)
 
@@ -92,7 +98,8 @@ def check_env(env_id: str, env_kwargs: dict[str, Any]) -> None:
 def default_horizon(env: Any) -> int | None:
     """Where to cut the episodes of a model that has no time limit. None for any other env."""
     model = find_model(env)
-    if model is None or (env.spec if isinstance(env, gym.Env) else env).max_episode_steps is not None:
+    limited = getattr(env, "spec", env)  # a VecEnv of ours holds the limit itself
+    if model is None or limited.max_episode_steps is not None:
         return None
     if model.discount == 1:
         raise ValueError("this env has neither a time limit nor a discount below 1; give a horizon")

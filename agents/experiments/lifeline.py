@@ -47,7 +47,10 @@ class Lifeline:
 def hold_lifeline(out: Path) -> Iterator[tuple[Lifeline, Callable[[], None]]]:
     """A new lifeline under `out`, and the function that lets go of it, which asks every run to stop."""
     folder = out.absolute() / f".command-{uuid.uuid4().hex}"
-    folder.mkdir(parents=True)
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise ValueError(f"cannot write in {out}: {error.strerror}") from error
     try:
         with FileLock(folder / "lock") as lock:
             yield Lifeline(folder), lock.release

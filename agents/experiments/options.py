@@ -47,7 +47,7 @@ class Protocol:
     """Env steps of training. A deep agent finishes its last rollout, so it may take a few more."""
     episodes: int = 1000
     """Fresh episodes in the final evaluation."""
-    evaluations: int = 20
+    evaluations: int = 10
     """Evenly spaced evaluations during training, for the learning curve."""
     evaluation_episodes: int = 100
     """Fresh episodes in each evaluation during training."""

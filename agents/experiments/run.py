@@ -179,6 +179,7 @@ class _Training:
             "seconds": self.seconds,
             **describe_result(result),
             "evaluation_seed": evaluation_seed(config.seed, self.steps),
+            "fitted_settings": self.learner.fitted_settings(),
             "resumed_at": self.resumed_at,
             "episodes_restarted": bool(self.resumed_at) and not self.learner.exact,
         }

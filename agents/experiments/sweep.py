@@ -32,7 +32,7 @@ def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Even
     jobs = min(execution.jobs, len(todo))
     with ExitStack() as stack:
         pool: Executor = stack.enter_context(ProcessPool(jobs) if jobs > 1 else ThreadPoolExecutor(1))
-        _check_settings(list(todo.values()), pool, jobs)
+        _check_settings(list(todo.values()), pool, jobs, stop)
         lifeline, let_go = stack.enter_context(hold_lifeline(execution.out))
         if execution.scheduler is not None:
             pool = stack.enter_context(dask_pool(execution.scheduler, lifeline, stop))
@@ -64,13 +64,15 @@ def stop_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
             signal.signal(number, handler)
 
 
-def _check_settings(runs: list[PlannedRun], pool: Executor, jobs: int) -> None:
+def _check_settings(runs: list[PlannedRun], pool: Executor, jobs: int, stop: threading.Event) -> None:
     """Build each distinct agent once, so that a bad setting is refused before any run starts."""
     distinct = list({run.config.settings_hash: run for run in runs}.values())
     # Every process gets a check, so that they all load their libraries at the same time.
     distinct += distinct[:1] * (jobs - len(distinct))
     problems = pool.map(check, [run.config for run in distinct], [run.model_path for run in distinct])
     for run, problem in zip(distinct, problems, strict=True):
+        if stop.is_set():
+            return
         if problem is not None:
             raise ValueError(f"{run.config.algo} on {run.config.env_name}: {problem}")
 
@@ -83,12 +85,16 @@ def _complete(
     progress: SweepProgress,
 ) -> dict[int, Outcome]:
     """Execute the tasks. A run that another command has is tried again until one of the two finishes it."""
-    outcomes: dict[int, Outcome] = {}
+    outcomes = {task.index: Outcome("stopped") for task in tasks}
     while tasks:
         pending = {pool.submit(alone, execute, task): task for task in tasks}
         while pending:
+            active = tasks[0].lifeline.posted()
+            progress.show(active)
             if stop.is_set():
                 let_go()
+                # A cluster may have no worker left to answer for the runs that have not begun.
+                pending = {f: task for f, task in pending.items() if task.index in active or not f.cancel()}
             for future in wait(pending, POLL_SECONDS, FIRST_COMPLETED).done:
                 index = pending.pop(future).index
                 try:
@@ -96,8 +102,8 @@ def _complete(
                 except Exception as error:
                     outcomes[index] = Outcome("failed", explain(error))
                 progress.settle(index, outcomes[index])
-            progress.show(tasks[0].lifeline.posted())
         tasks = [task for task in tasks if outcomes[task.index].status == "busy"]
         if tasks and stop.wait(RETRY_SECONDS):
             break
+    progress.show({})
     return outcomes

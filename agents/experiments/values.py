@@ -21,7 +21,8 @@ def convert(name: str, value: Any, kind: Any) -> Any:
     try:
         return _convert(value, kind)
     except TypeError:
-        raise ValueError(f"{name} is {value!r}; it should be {describe(kind)}") from None
+        hint = " (to try several values, put them under [grid])" if isinstance(value, list) else ""
+        raise ValueError(f"{name} is {value!r}; it should be {describe(kind)}{hint}") from None
 
 
 @cache

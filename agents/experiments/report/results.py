@@ -40,7 +40,8 @@ def run_folders(folder: Path) -> Iterator[Path]:
 def collect(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A run that is unfinished or cannot be read still gets a row, with the reason as its status."""
     found: dict[Path, _Run] = {}
-    rows, points = [], []
+    rows: list[dict[str, Any]] = []
+    points = []
     for path in run_folders(folder):
         try:
             run = _read_run(path, RunConfig.read(path))
@@ -92,7 +93,6 @@ def _read_csv(path: Path, columns: list[str]) -> pd.DataFrame:
             dtype=text,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         )
     except ValueError as error:
         raise ValueError(f"{path} is not a report's file: {error}") from error

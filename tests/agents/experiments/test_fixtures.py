@@ -1,0 +1,51 @@
+"""Runs written by earlier versions, from make_fixtures.py, still open."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+from agents import PASQL, PredictiveA2C, PredictivePPO
+from agents.experiments import load_run
+from agents.experiments.cli import main
+from agents.experiments.config import RunConfig
+from agents.experiments.lifeline import hold_lifeline
+from agents.experiments.options import ALGORITHMS
+from agents.experiments.run import Outcome, Task, execute
+from tests.agents.experiments.helpers import summary
+from tests.agents.experiments.make_fixtures import FIXTURES
+
+FINISHED, UNFINISHED = (sorted(FIXTURES.glob(f"*/{kind}/*/*/*/*")) for kind in ("finished", "unfinished"))
+
+
+def name(folder):
+    return "/".join(folder.relative_to(FIXTURES).parts[:-2])
+
+
+def test_every_algorithm_has_a_fixture():
+    assert {RunConfig.read(folder).algo for folder in FINISHED} == set(ALGORITHMS)
+    assert UNFINISHED
+
+
+@pytest.mark.parametrize("folder", FINISHED, ids=name)
+def test_an_old_run_repeats_its_return_and_its_agent_loads(folder, capsys):
+    assert main(["evaluate", str(folder)]) == 0
+    assert json.loads(capsys.readouterr().out)["return_mean"] == pytest.approx(summary(folder)["return_mean"])
+    config, (agent, _) = RunConfig.read(folder), load_run(folder)
+    assert config.folder.parts == folder.parts[-4:]
+    if config.algo == "pasql":
+        assert PASQL.load(folder / "agent.npz").q.tolist() == agent.q.tolist()
+    else:
+        saved = (PredictiveA2C if config.algo.endswith("a2c") else PredictivePPO).load(
+            folder / "agent.zip", device="cpu"
+        )
+        torch.testing.assert_close(saved.policy.state_dict(), agent.policy.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("folder", UNFINISHED, ids=name)
+def test_an_old_checkpoint_continues(folder, tmp_path, no_plots):
+    copy = shutil.copytree(folder, tmp_path / "run")
+    with hold_lifeline(tmp_path) as (lifeline, _):
+        assert execute(Task(0, copy, lifeline, checkpoint_seconds=10)) == Outcome("finished")
+    assert (summary(copy)["resumed_at"], summary(copy)["steps"]) == ([30], 60)

@@ -1,0 +1,115 @@
+import io
+import json
+import shutil
+import zipfile
+from dataclasses import dataclass, field
+
+import pytest
+import torch
+
+from agents.experiments import load_run
+from agents.experiments.cli import main
+from agents.experiments.config import restore
+from tests.agents.experiments.helpers import DEEP, MEASURED, run_folders, summary, train
+from tests.agents.experiments.make_fixtures import MODEL
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """A run on a .pomdp file that has since been deleted."""
+    out = tmp_path_factory.mktemp("runs")
+    model = shutil.copy(MODEL, out / "mine.pomdp")
+    assert train(f"{MEASURED} {DEEP} --steps 60 --env-kwargs max_episode_steps=7", out, "--env", model) == 0
+    model.unlink()
+    return run_folders(out)[0]
+
+
+@pytest.fixture
+def folder(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "moved")
+
+
+def evaluated(capsys, folder, flags=""):
+    capsys.readouterr()
+    assert main(["evaluate", str(folder), *flags.split()]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_a_moved_run_repeats_its_result_from_its_own_copy_of_the_model(folder, capsys):
+    assert evaluated(capsys, folder).items() <= summary(folder).items()
+    assert evaluated(capsys, folder, "--seed 1")["return_mean"] != summary(folder)["return_mean"]
+
+
+def test_a_run_is_evaluated_on_other_env_settings(folder, capsys):
+    result = evaluated(capsys, folder, "--env-kwargs max_episode_steps=1 discount=0.5 --episodes 2000")
+    assert (result["horizon"], result["discount"]) == (1, 0.5)
+    assert result["return_mean"] == pytest.approx(0.5, abs=0.05)  # the first guess is blind
+    assert evaluated(capsys, folder, "--env-kwargs discount=0.5")["horizon"] == 7
+    with pytest.raises(ValueError, match=r"observation_space is Discrete\(3\), but"):
+        load_run(folder, "Hallway")
+
+
+class Touch:
+    """Unpickling this creates a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_only_tensors_are_read_from_the_saved_agent(folder, tmp_path):
+    with zipfile.ZipFile(folder / "agent.zip") as archive:
+        weights = archive.read("policy.pth")
+    with zipfile.ZipFile(folder / "agent.zip", "w") as archive:
+        archive.writestr("policy.pth", weights)
+    assert load_run(folder)[0].policy.state_dict().keys() == torch.load(io.BytesIO(weights)).keys()
+
+    with zipfile.ZipFile(folder / "agent.zip", "w") as archive, archive.open("policy.pth", "w") as file:
+        torch.save(Touch(tmp_path / "ran"), file)
+    with pytest.raises(ValueError, match=r"agent\.zip is damaged"):
+        load_run(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_module_that_came_with_the_run_is_not_imported(folder, monkeypatch):
+    (folder / "stowaway.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(folder)
+    edit_config(folder, env="stowaway:Maze-v0")
+    with pytest.raises(ValueError, match="not an installed package"):
+        load_run(folder)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda folder: edit_config(folder, format=2), "upgrade pomdp-gym"),
+        (lambda folder: edit_config(folder, settings={}), "does not give these settings"),
+        (lambda folder: edit_config(folder, settings={"warp": 9}), "this version lacks: warp"),
+        (lambda folder: (folder / "config.json").write_text("{"), "config.json is damaged"),
+        (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
+        (lambda folder: (folder / "summary.json").unlink(), "not finished"),
+        (lambda folder: (folder / "agent.zip").write_bytes(b"PK"), "agent.zip is damaged"),
+        (lambda folder: (folder / "model.pomdp").write_text("states: 1"), "has changed"),
+    ],
+)
+def test_a_run_that_cannot_be_opened_is_explained(spoil, message, folder, capsys):
+    spoil(folder)
+    assert main(["evaluate", str(folder)]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_setting_that_is_newer_than_the_run_takes_its_former_value():
+    @dataclass
+    class Later:
+        old: int = 5
+        new: bool = field(default=True, metadata={"formerly": False})
+
+    assert restore(Later, {"old": 1}) == Later(old=1, new=False)
+    assert restore(Later, {"old": 1, "new": True}) == Later(old=1, new=True)

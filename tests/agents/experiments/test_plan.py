@@ -1,0 +1,188 @@
+import subprocess
+import sys
+from dataclasses import fields
+
+import pytest
+
+from agents.experiments.cli import main
+from agents.experiments.env_spec import parse_env_kwargs
+from agents.experiments.flags import parse_flags
+from agents.experiments.options import Execution, Protocol, Selection, Window
+from agents.experiments.plan import plan
+from agents.recurrent.settings import Settings, for_algorithm
+from agents.tabular.settings import PASQLSettings
+from tests.agents.experiments.helpers import ROOT, train
+
+
+def configs(flags, *words):
+    return [run.config for run in plan(parse_flags([*flags.split(), *map(str, words)], "train"))[0]]
+
+
+def from_toml(tmp_path, text, flags=""):
+    (tmp_path / "sweep.toml").write_bytes(text.encode())
+    return configs(flags, "--sweep", tmp_path / "sweep.toml")
+
+
+def test_every_setting_is_a_documented_flag(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    text = " ".join(capsys.readouterr().out.replace("│", " ").split())
+    for options in (Selection, Protocol, Execution, Window, Settings, PASQLSettings):
+        for field in fields(options):
+            assert f"--{field.name.replace('_', '-')}" in text
+    assert "--n-seeds INT How many consecutive seeds to run. (default: 1)" in text
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "train.py", "--help"]
+    log = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "tyro" in loaded
+    assert not loaded & {"torch", "numba", "pandas", "scipy", "gymnasium"}
+
+
+def test_flags_override_the_preset_even_with_a_default_value():
+    default = Settings().reward_coef
+    (config,) = configs(f"--env Shopping --preset paper --reward-coef {default} --ent-coef None")
+    assert config.settings == vars(for_algorithm("replay-a2c", "paper", reward_coef=default, ent_coef=None))
+    assert config.settings != configs("--env Shopping --preset paper")[0].settings
+
+
+def test_spelling_does_not_make_a_new_run():
+    first = configs("--env Shopping --steps 250000 --vf-coef 1 --env-kwargs width=3 episodic=True")
+    second = configs(
+        "--env pomdp_gym:POMDP/Shopping-v0 shopping --algo REPLAY-A2C --steps 2.5e5 --vf_coef=1.0 "
+        "--env-kwargs episodic=true width=3 --jobs 2 --checkpoint-seconds 1"
+    )
+    assert [config.folder for config in first] == [config.folder for config in second]
+
+
+def test_each_changed_setting_has_its_own_folder():
+    changes = [
+        "",
+        "--steps 5",
+        "--gamma 0.5",
+        "--env-kwargs width=3",
+        "--episodes 7",
+        "--window-size 2",
+        "--joint",
+    ]
+    folders = {configs(f"--env Shopping --algo window-ppo {change}")[0].folder for change in changes}
+    assert len(folders) == len(changes)
+
+
+def test_a_mixed_sweep_gives_each_algorithm_its_own_settings():
+    runs = configs(
+        "--env Tiger Hallway --algo pasql replay-ppo --period 3 --gamma 0.5 --seed 100 --n-seeds 2"
+    )
+    assert [run.seed for run in runs] == [100] * 4 + [101] * 4
+    assert {(run.algo, run.settings.get("period"), run.settings["gamma"]) for run in runs} == {
+        ("pasql", 3, 0.5),
+        ("replay-ppo", None, 0.5),
+    }
+
+
+def test_env_kwargs_are_typed():
+    words = ["a=1", "b=-0.5", "c=False", "d=none", "e=[1, 2]", "f=x=y", "max-episode-steps=-1"]
+    expected = {"a": 1, "b": -0.5, "c": False, "d": None, "e": [1, 2], "f": "x=y", "max_episode_steps": -1}
+    assert parse_env_kwargs(words) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "name an env"),
+        ("--env Shoping", "did you mean Shopping"),
+        ("--env Tiger --algo replay-a3c", "did you mean replay-a2c"),
+        ("--env Tiger --stesp 5", "did you mean --steps"),
+        ("--env Tiger --steps 1.5", "a whole number"),
+        ("--env Tiger --steps 0", "at least 1"),
+        ("--env Tiger --steps 1 2", "belongs to no flag"),
+        ("--env Tiger --learning-rate nan", "a number"),
+        ("--env Tiger --cell rnn", "one of lstm, gru"),
+        ("--env Tiger --env Hallway", "given 2 times"),
+        ("--env Tiger --period 2", "period is not a setting of replay-a2c"),
+        ("--env Tiger --algo pasql --preset paper", "preset is not a setting of pasql"),
+        ("--env Tiger --n-seeds 1e9", "the limit is 100,000"),
+        ("--env Tiger --env-kwargs width", "key=value"),
+        ("--env Tiger --jobs 2 --scheduler tcp://127.0.0.1:1", "not both"),
+        ("--env Tiger --device gpu", "device 'gpu'"),
+        ("--env Tiger Shopping --env-kwargs width=3", "replay-a2c on Tiger"),
+        ("--env Tiger --env-kwargs discount=1 max_episode_steps=-1", "give a horizon"),
+        ("--env Tiger --algo pasql --behavior [[[0.5,0.5]]]", "behavior"),
+        ("--env FrozenLake-v1 --env-kwargs slippery=1", "cannot make FrozenLake-v1"),
+        ("--env CartPole-v1 --algo replay-a2c reference-a2c", "reference-a2c on CartPole-v1"),
+        ("--env missing.pomdp", "no file"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_work(flags, message, tmp_path, capsys):
+    assert train(flags, tmp_path / "runs") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "runs").exists()
+
+
+GRID = """
+env = "Shopping"
+n-seeds = 2
+steps = 1e3
+
+[grid]
+learning_rate = [0.1, 0.2]
+
+[[group]]
+algo = ["replay-a2c", "window-ppo"]
+grid.env_kwargs = [{width = 3}, {width = 4}]
+
+[[group]]
+env = "Tiger"
+learning_rate = 0.3
+ent_coef = "none"
+"""
+
+
+def test_a_sweep_file_equals_its_command_lines(tmp_path):
+    lines = [
+        f"--env Shopping --algo replay-a2c window-ppo --learning-rate {rate} --env-kwargs width={width}"
+        for rate in (0.1, 0.2)
+        for width in (3, 4)
+    ] + ["--env Tiger --learning-rate 0.3 --ent-coef None"]
+    expected = sorted(c.folder for line in lines for c in configs(f"{line} --steps 1000 --n-seeds 2"))
+    assert sorted(config.folder for config in from_toml(tmp_path, GRID)) == expected
+    from_windows = from_toml(tmp_path, "\ufeff" + GRID.replace("\n", "\r\n"))
+    assert sorted(config.folder for config in from_windows) == expected
+
+
+def test_flags_override_a_sweep_file(tmp_path):
+    runs = from_toml(tmp_path, GRID, "--learning-rate 0.5 --n-seeds 1")
+    assert [run.settings["learning_rate"] for run in runs] == [0.5] * 5
+
+
+def test_a_sweep_file_takes_a_behavior_and_a_model_beside_it(tmp_path):
+    (tmp_path / "my model.pomdp").write_text("# only its name matters here")
+    (config,) = from_toml(tmp_path, 'env = "my model.pomdp"\nalgo = "pasql"\nbehavior = [[[1, 0]]]')
+    assert config.folder.parts[0] == "my_model"
+    assert config.settings["behavior"] == "[[[1.0, 0.0]]]"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lerning_rate = 0.1", "sweep.toml: unknown key 'lerning_rate'; did you mean learning_rate"),
+        ("[grid]\nhiden_size = [1]", "did you mean hidden_size"),
+        ("[[group]]\nstep = 1", "did you mean steps"),
+        ("[grid]\nsteps = 5", "a list of the values"),
+        ("[grid]\njobs = [1, 2]", "the whole sweep"),
+        ("steps = 5\n[grid]\nsteps = [1]", "both alone and in the grid"),
+        ("n_seeds = 1\nn-seeds = 2", "given twice"),
+        ("steps = [1, 2]", r"\[grid\]"),
+        ("steps = true", "a whole number"),
+        ("[group]\nsteps = 1", "double brackets"),
+        ("steps = ", "line 2"),
+        (f"[grid]\nsteps = {list(range(1000))}\nseed = {list(range(1000))}", "the limit"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_faulty_sweep_file_is_explained(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        from_toml(tmp_path, f'env = "Tiger"\n{text}\n')
