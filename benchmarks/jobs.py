@@ -27,8 +27,6 @@ if __name__ == "__main__":
     (serial, in_turn), (parallel, at_once) = sweep(1, steps), sweep(2, steps)
     if [run["return_mean"] for run in in_turn] != [run["return_mean"] for run in at_once]:
         sys.exit("the two sweeps gave different returns")
-    print(
-        f"whole command: {serial:.1f} s with one job, {parallel:.1f} s with two: {serial / parallel:.2f} times as fast"
-    )
+    print(f"whole command: {serial:.1f} s and {parallel:.1f} s: {serial / parallel:.2f} times as fast")
     total, longest = sum(run["seconds"] for run in in_turn), max(run["seconds"] for run in at_once)
     print(f"the runs alone: {total:.1f} s and {longest:.1f} s: {total / longest:.2f} times as fast")

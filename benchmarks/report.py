@@ -17,7 +17,6 @@ from agents.experiments.storage import write_json
 
 RANGES = {"Hallway": (0.04, 0.9), "Hallway2": (0.03, 0.42), "Shopping": (-24, 39)}
 ALGOS = ["belief-a2c", "recurrent-a2c", "replay-a2c", "reference-a2c"]
-COMMAND = "import sys; from agents.experiments.cli import main; sys.exit(main())"
 
 
 def write_runs(out: Path) -> None:
@@ -37,7 +36,9 @@ def write_runs(out: Path) -> None:
 
 def report_seconds(folder: Path) -> float:
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", COMMAND, "report", folder], capture_output=True, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "agents.experiments", "report", folder], capture_output=True, check=True
+    )
     return time.perf_counter() - start
 
 

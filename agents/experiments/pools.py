@@ -8,6 +8,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
 from agents.experiments.lifeline import Lifeline
 
 CONNECT_SECONDS = 10
@@ -32,8 +34,6 @@ class ProcessPool(ThreadPoolExecutor):
                 closers.submit(process.shutdown)
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
-
         thread = threading.get_ident()
         if thread not in self._processes:
             self._processes[thread] = ProcessPoolExecutor(

@@ -81,6 +81,6 @@ def _draw_method(axes: Axes, points: pd.DataFrame, look: dict[str, Any]) -> None
     if count > 1:
         axes.plot(steps, returns, color=look["color"], linewidth=0.5, alpha=min(0.3, 0.7 / count**0.5))
         low, high = bootstrap_interval(returns, np.mean)
-        axes.fill_between(steps, low, high, color=look["color"], alpha=0.2, linewidth=0)
+        axes.fill_between(steps, low, high, color=look["color"], alpha=0.25, linewidth=0, zorder=2.5)
     marked = list(range(len(steps) - 1, -1, -max(1, len(steps) // 5)))
     axes.plot(steps, returns.mean(axis=1), linewidth=1.6, markevery=marked, zorder=3, **look)

@@ -37,7 +37,7 @@ def run_folders(folder: Path) -> Iterator[Path]:
     yield from sorted({path.parent for name in (CONFIG, SUMMARY) for path in folder.rglob(name)})
 
 
-def collect(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def collect(folder: Path, planner_iterations: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A run that is unfinished or cannot be read still gets a row, with the reason as its status."""
     found: dict[Path, _Run] = {}
     rows: list[dict[str, Any]] = []
@@ -57,7 +57,7 @@ def collect(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         detail = f"; of the {len(reasons)} that it has, the first: {reasons[0]}" if reasons else ""
         raise ValueError(f"{folder} holds no finished run{detail}")
     for env, runs in _by_env(list(found.values())).items():
-        references = _references(env, runs)
+        references = _references(env, runs, planner_iterations)
         for run, method in zip(runs, _method_labels([run.config for run in runs]), strict=True):
             where = run.folder.relative_to(folder).as_posix()
             key = {"env": env, "method": method, "seed": run.config.seed}
@@ -154,7 +154,7 @@ def _words(settings: dict[str, Any]) -> list[str]:
     ]
 
 
-def _references(env: str, runs: list[_Run]) -> dict[str, float]:
+def _references(env: str, runs: list[_Run], iterations: int) -> dict[str, float]:
     """The random policy's and the planner's returns, as far as this env has them."""
     from agents.planning import random_return, reference_returns
     from pomdp_gym.registration import DOMAINS, make_model, resolve
@@ -167,7 +167,10 @@ def _references(env: str, runs: list[_Run]) -> dict[str, float]:
         if resolve(run.config.env)[0].rpartition(":")[2] in DOMAINS:
             model = make_model(run.config.env, **run.config.make_kwargs(run.folder / MODEL))
             found["random_return"] = random_return(model, run.summary["horizon"])
-            found["planner_return"] = reference_returns(model, run.summary["horizon"]).planner
+            print(f"Planning in {env}, for its reference line", file=sys.stderr)
+            found["planner_return"] = reference_returns(
+                model, run.summary["horizon"], iterations=iterations
+            ).planner
     except (ValueError, OSError) as error:
         print(f"{env} has no planner's return: {explain(error)}", file=sys.stderr)
     return found

@@ -36,7 +36,9 @@ def table(out):
 @pytest.fixture
 def quick(monkeypatch):
     """No planning and no drawing, which other tests cover."""
-    monkeypatch.setattr(planning, "reference_returns", lambda model, horizon: SimpleNamespace(planner=40.0))
+    monkeypatch.setattr(
+        planning, "reference_returns", lambda model, horizon, iterations: SimpleNamespace(planner=40.0)
+    )
     monkeypatch.setattr(figure, "write", lambda *arguments: None)
 
 
@@ -70,7 +72,7 @@ def test_a_report_has_the_right_figures_and_is_redrawn_from_its_csv_files(tmp_pa
 
 def test_the_figure_shows_each_seed_the_mean_and_the_references(tmp_path, quick):
     write_runs(tmp_path, [1.0, 2.0, 6.0])
-    (axes,) = figure.draw(*results.collect(tmp_path)).axes
+    (axes,) = figure.draw(*results.collect(tmp_path, 1)).axes
     ends = [line.get_ydata()[-1] for line in axes.lines]
     assert ends == pytest.approx([1, 2, 6, 3, 40, -24.765], abs=1e-3)
     (band,) = axes.collections
