@@ -24,9 +24,8 @@ def diagnose(policy: MlpLstmPolicy, env: Any) -> dict[str, float]:
     model, copy = env.model, POMDPVecEnv(env.model, ENVS, env.max_episode_steps)
     copy.seed(0)
     position = starting_position(policy, copy.reset(), ENVS)
-    rollout, _ = collect(
-        policy, copy, position, STEPS, np.zeros(ENVS), np.random.default_rng(0), lambda _: True
-    )
+    never = np.full((STEPS, ENVS), -1)
+    rollout, _ = collect(policy, copy, position, never, np.random.default_rng(0), lambda _: True)
     assert rollout is not None
     beliefs = true_beliefs(model, rollout)
     metrics = {"diagnostics/belief_probe_r2": probe_score(rollout.i_states, beliefs)}

@@ -21,6 +21,10 @@ class Prediction(NamedTuple):
     reward: Tensor  # [...], in the policy's reward unit
     ending_logit: Tensor  # [...]
 
+    def entropy(self) -> Tensor:
+        """How uncertain the observation's symbols are, in nats."""
+        return -(self.log_probabilities.exp() * self.log_probabilities).sum(-1)
+
 
 class Predictor(nn.Module):
     """Each head has outputs for every action, so that one pass serves a lookahead."""

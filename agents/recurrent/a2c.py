@@ -15,7 +15,7 @@ class PredictiveA2C(RecurrentAlgorithm):
     `agents.recurrent.settings.Settings`.
     """
 
-    family = "A2C"
+    family = "a2c"
 
     def _improve_policy(self, rollout: Rollout, targets: Targets, settings: Settings) -> dict[str, float]:
         """The policy loss is −mean(A_t log π(a_t | n_t))."""

@@ -19,14 +19,14 @@ from torch import Tensor
 from agents.evaluation import find_model
 from agents.predictive.diagnostics import diagnose
 from agents.predictive.learner import PredictiveLearner
-from agents.predictive.lookahead import action_values
+from agents.predictive.lookahead import action_values, planning_loss
 from agents.predictive.trace import Trace, trace
 from agents.recurrent import exploration
 from agents.recurrent.collector import Position, collect, starting_position
 from agents.recurrent.optimizer import ClippedAdam, current
 from agents.recurrent.policy import MlpLstmPolicy, MlpPolicy
 from agents.recurrent.rollout import Rollout, flatten
-from agents.recurrent.settings import Settings, with_preset
+from agents.recurrent.settings import Settings, for_algorithm
 from agents.recurrent.storage import Storage, as_vec_env
 from agents.recurrent.targets import Targets, targets_of
 
@@ -61,7 +61,7 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
         if targets not in TARGETS:
             raise ValueError(f"targets is {targets!r}; it should be one of {TARGETS}")
         given |= {POLICY_KWARGS.get(name, name): value for name, value in (policy_kwargs or {}).items()}
-        settings = with_preset(preset, **given)
+        settings = for_algorithm(f"{targets or 'recurrent'}-{self.family}", preset, **given)
         # The classes in between only store settings, and would each need twenty of them forwarded.
         BaseAlgorithm.__init__(
             self,
@@ -176,18 +176,17 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
         while self.num_timesteps < total_timesteps:
             hooks.on_rollout_start()
             self._update_current_progress_remaining(self.num_timesteps, total_timesteps)
-            epsilon = exploration.random_action_rates(
-                self.settings, self.n_envs, self._current_progress_remaining
+            shape, remaining = (self.n_steps, self.n_envs), self._current_progress_remaining
+            forced = exploration.random_actions(
+                self.settings, shape, self.policy.actions.n, remaining, self._rng
             )
-            rollout, self._position = collect(
-                self.policy, env, self._position, self.n_steps, epsilon, self._rng, on_step
-            )
+            rollout, self._position = collect(self.policy, env, self._position, forced, self._rng, on_step)
             if rollout is None:
                 if self.learner:
                     self.learner.unfinished.clear()  # they would have a gap
                 break
             hooks.on_rollout_end()
-            self._update(rollout, epsilon)
+            self._update(rollout)
             if log_interval and (
                 self._n_updates % log_interval == 0 or self.num_timesteps >= total_timesteps
             ):
@@ -195,13 +194,14 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
         hooks.on_training_end()
         return self
 
-    def _update(self, rollout: Rollout, epsilon: np.ndarray) -> None:
+    def _update(self, rollout: Rollout) -> None:
         policy, settings, remaining = self.policy, self.settings, self._current_progress_remaining
         if settings.scale_rewards:
             policy.reward_scale.clamp_(min=float(np.abs(rollout.rewards).max()))
         if settings.ent_coef is not None:
             self.entropy_bonus = current(settings.ent_coef, remaining)
-        targets = targets_of(policy, rollout, epsilon, settings, self.gamma, self._rng)
+        curiosity = settings.curiosity_coef * exploration.fading(settings, remaining)
+        targets = targets_of(policy, rollout, settings, self.gamma, curiosity, self._rng)
         metrics = self._improve_policy(rollout, targets, settings) | {"train/ent_coef": self.entropy_bonus}
         if settings.ent_coef is None:
             share = metrics["train/entropy"] / math.log(max(2, policy.actions.n))
@@ -239,26 +239,19 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
     ) -> dict[str, float]:
         """Add the losses that both algorithms have to `policy_loss`, and take a step."""
         remaining = self._current_progress_remaining
-        probabilities = log_policy.exp()
-        entropy = -(probabilities * log_policy).sum(-1).mean()
+        entropy = -(log_policy.exp() * log_policy).sum(-1).mean()
         value_loss = torch.nn.functional.mse_loss(self.policy.value_net(i_states)[:, 0], targets.returns)
         parts = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         loss = policy_loss + settings.vf_coef * value_loss - self.entropy_bonus * entropy
         if settings.barrier_coef:
+            parts["barrier_loss"] = -log_policy.mean()
             loss = (
-                loss
-                - settings.barrier_coef
-                * exploration.exploration_left(settings, remaining)
-                * log_policy.mean()
+                loss + settings.barrier_coef * exploration.fading(settings, remaining) * parts["barrier_loss"]
             )
         if self.targets and settings.planning_coef:
-            if settings.planning_mode == 0:
-                gain = probabilities * targets.planned
-            elif settings.planning_mode == 1:
-                gain = (targets.planned / self.entropy_bonus).softmax(-1) * log_policy
-            else:
-                gain = (targets.planned * settings.planning_mode).softmax(-1) * log_policy
-            parts["planning_loss"] = -(targets.planned_weight * gain.sum(-1)).mean()
+            floor = exploration.lasting(settings, remaining)
+            losses = planning_loss(log_policy, targets.planned, self.entropy_bonus, floor)
+            parts["planning_loss"] = (targets.planned_weight * losses).mean()
             loss = loss + settings.planning_coef * parts["planning_loss"]
         rate = current(settings.learning_rate, remaining, settings.anneal)
         self._optimizer.descend(loss, rate, settings.max_grad_norm)

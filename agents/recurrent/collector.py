@@ -23,20 +23,21 @@ def collect(
     policy: MlpLstmPolicy,
     env: VecEnv,
     position: Position,
-    n_steps: int,
-    epsilon: np.ndarray,
+    forced: np.ndarray,
     rng: np.random.Generator,
     on_step: Callable[[dict[str, Any]], bool],
 ) -> tuple[Rollout | None, Position]:
-    """Env i acts at random with probability `epsilon[i]`. There is no rollout if `on_step` says stop."""
+    """A step for each row of `forced`, whose actions override the policy's unless they are −1.
+
+    There is no rollout if `on_step` says stop.
+    """
     actor, encoder, n, n_actions = Actor(policy), policy.encoder, env.num_envs, policy.actions.n
-    # The largest of logits plus Gumbel noise is a sample. Scaled up, the noise drowns the logits.
-    noise = rng.gumbel(size=(n_steps, n, n_actions))
-    noise[rng.random((n_steps, n)) < epsilon] *= 1e12
+    noise = rng.gumbel(size=(*forced.shape, n_actions))  # the largest of logits plus this is a sample
+    noise[forced[..., None] == np.arange(n_actions)] = np.inf
     fresh, codes, previous, before = position
     before = np.where(fresh[:, None, None], actor.initial, before)
     rows = []
-    for t in range(n_steps):
+    for t in range(len(forced)):
         inputs = encoder.inputs(codes, previous, n_actions)
         i_states, memory = actor.advance(inputs, before)
         logits = actor.logits(i_states)
@@ -63,6 +64,6 @@ def collect(
         }
         if not on_step(step):
             return None, (fresh, codes, previous, before)
-    rollout = Rollout(*(np.array(column) for column in zip(*rows, strict=True)))
+    rollout = Rollout(forced < 0, *(np.array(column) for column in zip(*rows, strict=True)))
     encoder.check(rollout.next_codes)
     return rollout, (fresh, codes, previous, before)

@@ -1,4 +1,4 @@
-"""Exploration that tunes itself."""
+"""Exploration: an entropy bonus that tunes itself, and envs that explore for the predictor's sake."""
 
 import math
 
@@ -8,24 +8,39 @@ from agents.recurrent.settings import Settings
 
 FIRST_BONUS, LEAST_BONUS, MOST_BONUS = 0.3, 0.003, 5.0
 GAIN = 0.3
+# Under a policy that is always right the reward is predictable without the cue, and φ would forget it.
+LASTING = 0.12
 
 
-def exploration_left(settings: Settings, remaining: float) -> float:
+def fading(settings: Settings, remaining: float) -> float:
     """Falls from 1 to 0 over the exploring part of the run."""
     return max(0.0, 1 - (1 - remaining) / settings.exploration_fraction)
 
 
+def lasting(settings: Settings, remaining: float) -> float:
+    """The same, but a little stays to the end."""
+    return max(LASTING, fading(settings, remaining))
+
+
 def tuned_bonus(bonus: float, entropy_share: float, settings: Settings, remaining: float) -> float:
     """The next entropy bonus: larger while the policy's entropy is under its target, and smaller above."""
-    target = settings.entropy_start * exploration_left(settings, remaining)
+    target = settings.entropy_start * fading(settings, remaining)
     return min(max(bonus * math.exp(GAIN * (target - entropy_share)), LEAST_BONUS), MOST_BONUS)
 
 
-def random_action_rates(settings: Settings, n_envs: int, remaining: float) -> np.ndarray:
-    """How often each env acts at random."""
-    explorer = np.clip(settings.explorer_share * n_envs - np.arange(n_envs), 0, 1)
-    return (
-        explorer
-        * settings.explorer_epsilon
-        * (exploration_left(settings, remaining) if settings.decay else 1)
-    )
+def random_actions(
+    settings: Settings, shape: tuple[int, int], n_actions: int, remaining: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Actions [T, N] that override the policy's in the next rollout, and −1 where the policy acts.
+
+    The envs' rates of random actions are spread as widely as their mean allows. Every other env holds an
+    action for a heavy-tailed time (Dabney et al., 2021), which crosses corridors that a random walk would not.
+    """
+    n_steps, n_envs = shape
+    share = settings.random_share * lasting(settings, remaining)
+    rates = share + min(share, 1 - share) * (np.linspace(1, -1, n_envs) if n_envs > 1 else 0)
+    forced = np.where(rng.random(shape) < rates, rng.integers(n_actions, size=shape), -1)
+    for env in range(1, n_envs, 2):
+        held = np.minimum(rng.zipf(2, n_steps), settings.longest_repeat)
+        forced[:, env] = forced[:, env].repeat(held)[:n_steps]
+    return forced

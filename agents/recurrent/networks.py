@@ -28,7 +28,7 @@ class Dynamics(nn.Module):
             for layer in range(layers):
                 weight, bias = (getattr(self.rnn, f"{kind}_ih_l{layer}") for kind in ("weight", "bias"))
                 if strong_init:
-                    weight.mul_(3) if layer else weight.normal_(0, 0.7)
+                    weight.mul_(3) if layer else weight.normal_(0, 0.5)
                 if span > 1:
                     # Chrono initialization (Tallec and Ollivier, 2018). In both cells the second gate keeps.
                     bias[size : 2 * size] = torch.empty(size).uniform_(0, torch.tensor(span).log().item())

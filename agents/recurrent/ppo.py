@@ -18,7 +18,7 @@ class PredictivePPO(RecurrentAlgorithm, RecurrentPPO):
     `agents.recurrent.settings.Settings`.
     """
 
-    family = "PPO"
+    family = "ppo"
 
     def _improve_policy(self, rollout: Rollout, targets: Targets, settings: Settings) -> dict[str, float]:
         """The policy loss is −mean(min(ρ A, clip(ρ, 1 − ε, 1 + ε) A)), with ρ = π / π_old."""

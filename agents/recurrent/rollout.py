@@ -13,6 +13,7 @@ from agents.recurrent.policy import MlpLstmPolicy
 class Rollout:
     """T steps of N envs, as arrays [T, N, ...]. Rewards are the env's own: nothing is added at a time limit."""
 
+    on_policy: np.ndarray  # the policy chose the action
     fresh: np.ndarray  # the step is an episode's first
     codes: np.ndarray
     previous_actions: np.ndarray
@@ -54,14 +55,9 @@ def flatten(array: np.ndarray) -> np.ndarray:
     return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
 
 
-def advantages(errors: np.ndarray, decay: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A_t = δ_t + decay_t × w_{t+1} × A_{t+1}, all [T, N].
-
-    With decay γλ (0 at an episode's end) and weights 1 this is GAE. With weights min(1, π / μ) it is
-    V-trace (Espeholt et al., 2018), which corrects for actions that the policy π did not choose.
-    """
+def advantages(errors: np.ndarray, decay: np.ndarray) -> np.ndarray:
+    """GAE: A_t = δ_t + decay_t A_{t+1}, all [T, N]. The decay is γλ, or 0 where the sum is cut."""
     result = errors.copy()
-    carry = decay[:-1] * weights[1:]
-    for t in reversed(range(len(carry))):
-        result[t] += carry[t] * result[t + 1]
+    for t in reversed(range(len(errors) - 1)):
+        result[t] += decay[t] * result[t + 1]
     return result

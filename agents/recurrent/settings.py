@@ -29,8 +29,8 @@ class Settings:
     """Standardize the advantages of each rollout."""
     scale_rewards: bool = True
     """Divide rewards by the largest size seen so far."""
-    learning_rate: float = 3e-3
-    """Adam's step size for the policy and the critic."""
+    learning_rate: float = 0.015
+    """Adam's step size for the policy and the critic. 0.01 for PPO or without a predictor, 0.005 for both."""
     anneal: bool = True
     """Lower the step sizes linearly to 0 over the run."""
     vf_coef: float = 0.5
@@ -55,23 +55,23 @@ class Settings:
     """Recurrent layers."""
     strong_init: bool = True
     """Start with large input weights, so that one symbol moves the state, and with a near-uniform policy."""
-    memory_init: int = 0
+    memory_init: int = 10
     """Start the cells' memory spans spread from 1 to this many steps. 0: torch's own biases."""
 
     ent_coef: float | None = None
     """A fixed entropy bonus. None: the bonus tunes itself to follow a falling target."""
-    entropy_start: float = 0.9
+    entropy_start: float = 0.6
     """The first entropy target, as a share of the uniform policy's entropy."""
-    exploration_fraction: float = 0.85
-    """The share of the run over which the entropy target falls to 0."""
-    explorer_share: float = 0.0
-    """The share of the envs that mix random actions into the policy's."""
-    explorer_epsilon: float = 0.5
-    """How often those envs act at random."""
-    decay: bool = False
-    """Temp."""
+    exploration_fraction: float = 0.7
+    """The share of the run over which exploration fades."""
+    random_share: float = 0.9
+    """The share of random actions at the start, for the predictor to learn from. 0 without a predictor."""
+    longest_repeat: int = 10
+    """The most steps for which a random action is held. 1: each is drawn anew."""
+    curiosity_coef: float = 0.07
+    """Weight of a fading reward for observations that the o-model finds more uncertain than usual."""
     barrier_coef: float = 0.0
-    """Barrier."""
+    """Weight of a fading penalty on −mean log π, which keeps actions alive. 0.3 without a predictor."""
 
     joint: bool = False
     """Let the RL gradient reach the i-dynamics too. The paper has False."""
@@ -81,7 +81,7 @@ class Settings:
     """Weight of the r-model's loss."""
     ending_coef: float = 1.0
     """Weight of the loss for predicting that the episode ends, which planning needs."""
-    predictor_learning_rate: float = 5e-3
+    predictor_learning_rate: float = 0.015
     """Adam's step size for the i-dynamics, the o-model and the r-model."""
     predictor_max_grad_norm: float = 1.0
     """Gradient clip for the same."""
@@ -89,11 +89,11 @@ class Settings:
     """Draw histories by priority, or keep the paper's two queues of the highest losses."""
     replay_size: int = 4096
     """Histories kept in the replay, or in each queue."""
-    replay_batches: int = 2
+    replay_batches: int = 1
     """Predictor updates after each rollout."""
     replay_batch_size: int = 800
     """Steps in each, rounded to whole histories."""
-    priority_exponent: float = 0.5
+    priority_exponent: float = 1.0
     """A history is drawn in proportion to its loss to this power. 0: uniformly."""
     max_history: int = 200
     """Longer episodes are replayed in pieces of this many steps."""
@@ -104,10 +104,8 @@ class Settings:
     bayesian_reward: bool = False
     """Reference: score the r-model by a Normal-Gamma posterior, not by the running mean."""
 
-    planning_coef: float = 0.0
+    planning_coef: float = 0.3
     """Weight of the policy loss from one step of lookahead in the learned model. 0: no planning."""
-    planning_mode: int = 0
-    """Temp."""
     planning_states: int = 200
     """I-states of each rollout from which to look ahead."""
     lookahead_samples: int = 0
@@ -117,6 +115,13 @@ class Settings:
         for field in fields(self):
             _check(field.name, getattr(self, field.name), field.type)
 
+
+# Where an algorithm's defaults differ from replay-a2c's. Random actions would teach only a predictor.
+WITH_PREDICTOR: dict[str, dict[str, Any]] = {"a2c": {}, "ppo": {"learning_rate": 0.01}}
+WITHOUT_PREDICTOR: dict[str, dict[str, Any]] = {
+    "a2c": {"learning_rate": 0.01, "random_share": 0.0, "barrier_coef": 0.3},
+    "ppo": {"learning_rate": 0.005, "random_share": 0.0, "barrier_coef": 0.3},
+}
 
 # The poster's architecture, queues and losses, with every addition of ours off.
 PAPER: dict[str, Any] = {
@@ -133,36 +138,36 @@ PAPER: dict[str, Any] = {
     "anneal": False,
     "strong_init": False,
     "memory_init": 0,
-    "explorer_share": 0.0,
+    "random_share": 0.0,
+    "curiosity_coef": 0.0,
+    "barrier_coef": 0.0,
     "planning_coef": 0.0,
     # The paper gives no value for these.
     "ent_coef": 0.01,
     "learning_rate": 1e-3,
     "predictor_learning_rate": 5e-3,
+    "replay_batches": 2,
 }
 PRESETS = {"default": {}, "paper": PAPER}
 
 SCHEDULED = {"learning_rate", "predictor_learning_rate", "clip_range", "ent_coef"}
-_SHARES = {"gamma", "gae_lambda", "entropy_start", "explorer_share", "explorer_epsilon", "priority_exponent"}
-_MAY_BE_ZERO = _SHARES | {"memory_init", "lookahead_samples", "planning_mode"}
+_SHARES = {"gamma", "gae_lambda", "entropy_start", "random_share", "priority_exponent"}
+_MAY_BE_ZERO = _SHARES | {"memory_init", "lookahead_samples"}
 
 
-def with_preset(preset: str = "default", **given: Any) -> Settings:
-    """The preset's settings, with those given in their place."""
+def for_algorithm(algo: str, preset: str = "default", **given: Any) -> Settings:
+    """The full settings of one of `ALGORITHMS`: those given, else the preset's, else its own defaults."""
+    if algo not in ALGORITHMS:
+        raise ValueError(f"algo is {algo!r}; it should be one of {', '.join(ALGORITHMS)}")
     if preset not in PRESETS:
         raise ValueError(f"preset is {preset!r}; it should be one of {', '.join(PRESETS)}")
     known = [field.name for field in fields(Settings)]
     for name in sorted(given.keys() - known):
         nearest = ", ".join(get_close_matches(name, known, cutoff=0))
         raise ValueError(f"there is no setting {name!r}; the nearest are {nearest}")
-    return Settings(**PRESETS[preset] | given)
-
-
-def for_algorithm(algo: str, preset: str = "default", **given: Any) -> Settings:
-    """The full settings of one of `ALGORITHMS`."""
-    if algo not in ALGORITHMS:
-        raise ValueError(f"algo is {algo!r}; it should be one of {', '.join(ALGORITHMS)}")
-    return with_preset(preset, **given)
+    state, update = algo.split("-")
+    own = WITH_PREDICTOR if state in ("replay", "reference") else WITHOUT_PREDICTOR
+    return Settings(**own[update] | PRESETS[preset] | given)
 
 
 def _check(name: str, value: Any, kind: Any) -> None:

@@ -30,7 +30,7 @@ def as_vec_env(env: GymEnv | str, n_envs: int) -> GymEnv:
 class Storage(BaseAlgorithm):
     """`save` keeps weights, optimizers and settings. `state_dict` adds all else that training depends on."""
 
-    family: str  # "A2C" or "PPO"
+    family: str  # "a2c" or "ppo"
     learner: PredictiveLearner | None
     entropy_bonus: float
     _position: Position | None

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.predictive.lookahead import action_values
+from agents.predictive.lookahead import Curiosity, action_values
 from agents.recurrent.policy import MlpLstmPolicy
 from agents.recurrent.rollout import Rollout, advantages, flatten
 from agents.recurrent.settings import Settings
@@ -17,9 +17,9 @@ class Targets(NamedTuple):
 
     actions: Tensor
     log_probabilities: Tensor  # of those actions, under the policy that collected them
-    advantages: Tensor
+    advantages: Tensor  # 0 where the action was a random one
     returns: Tensor
-    planned: Tensor  # [A]: advantages by lookahead
+    planned: Tensor  # [A]: every action's advantage by lookahead
     planned_weight: Tensor  # 0 where there was no lookahead
 
     def at(self, steps: Tensor) -> "Targets":
@@ -30,37 +30,41 @@ class Targets(NamedTuple):
 def targets_of(
     policy: MlpLstmPolicy,
     rollout: Rollout,
-    epsilon: np.ndarray,
     settings: Settings,
     gamma: float,
+    curiosity_coef: float,
     rng: np.random.Generator,
 ) -> Targets:
-    tensor, shape = policy.tensor, rollout.actions.shape
+    """A random action says nothing of the policy: it cuts the λ-return, and lookahead stands in for it."""
+    tensor, own = policy.tensor, rollout.on_policy
     i_states, actions = tensor(flatten(rollout.i_states)), tensor(flatten(rollout.actions))
     log_policy = tensor(flatten(rollout.logits)).log_softmax(-1)
     taken = log_policy.gather(1, actions[:, None])[:, 0]
-    chance = taken.exp().cpu().numpy().reshape(shape)
-    ratio = (chance + 1e-30) / ((1 - epsilon) * chance + epsilon / policy.actions.n + 1e-30)
-    weights = np.minimum(ratio, 1)
 
+    rewards, curiosity = rollout.rewards / policy.reward_unit, None
+    if policy.predictor is not None and curiosity_coef:
+        met = policy.predictor(i_states, actions)
+        curiosity = Curiosity(curiosity_coef, usual_entropy=met.entropy().mean().item())
+        rewards = rewards + curiosity.reward(met).cpu().numpy().reshape(own.shape)
     values, next_values = _values(policy, rollout, i_states)
-    errors = rollout.rewards / policy.reward_unit + gamma * ~rollout.terminated * next_values - values
-    gains = advantages(errors, gamma * settings.gae_lambda * ~rollout.done, weights)
-    returns = values + weights * gains
-    unit = 1.0
-    if settings.normalize_advantage:
-        mean = np.average(gains, weights=ratio)
-        unit = np.sqrt(np.average((gains - mean) ** 2, weights=ratio)) + 1e-8
-        gains = (gains - mean) / unit
+    errors = own * (rewards + gamma * ~rollout.terminated * next_values - values)
 
     planned, planned_weight = torch.zeros_like(log_policy), torch.zeros_like(taken)
     if policy.predictor is not None and settings.planning_coef:
-        chosen = rng.permutation(len(actions))[: settings.planning_states]
-        steps = tensor(chosen)
-        q = action_values(policy, i_states[steps], tensor(flatten(rollout.memory)[chosen]), gamma, rng)
-        planned[steps] = (q - (log_policy[steps].exp() * q).sum(-1, keepdim=True)) / unit
-        planned_weight[steps] = len(actions) / len(chosen)
-    columns = (tensor(column.ravel().astype(np.float32)) for column in (ratio * gains, returns))
+        chosen = rng.permutation(own.size)[: settings.planning_states]
+        steps, memory = tensor(chosen), tensor(flatten(rollout.memory)[chosen])
+        q = action_values(policy, i_states[steps], memory, gamma, rng, curiosity=curiosity)
+        expected = (log_policy[steps].exp() * q).sum(-1)
+        errors.flat[chosen] += ~own.flat[chosen] * (expected.cpu().numpy() - values.flat[chosen])
+        q -= expected[:, None]
+        planned[steps] = q / (q.square().mean().sqrt() + 1e-8) if settings.normalize_advantage else q
+        planned_weight[steps] = own.size / len(chosen)
+
+    gains = advantages(errors, gamma * settings.gae_lambda * (own & ~rollout.done))
+    returns = values + gains
+    if settings.normalize_advantage and own.any():
+        gains = (gains - gains[own].mean()) / (gains[own].std() + 1e-8)
+    columns = (tensor(column.ravel().astype(np.float32)) for column in (own * gains, returns))
     return Targets(actions, taken, *columns, planned, planned_weight)
 
 

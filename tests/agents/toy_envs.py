@@ -50,9 +50,10 @@ class Counter(gym.Env):
 def rollouts(agent, n_steps, count=1, epsilon=0.0):
     """Consecutive rollouts of an agent that does not learn."""
     position = starting_position(agent.policy, agent.env.reset(), agent.n_envs)
-    rng, rates, found = np.random.default_rng(0), np.full(agent.n_envs, epsilon), []
+    rng, shape, found = np.random.default_rng(0), (n_steps, agent.n_envs), []
     for _ in range(count):
-        rollout, position = collect(agent.policy, agent.env, position, n_steps, rates, rng, lambda _: True)
+        forced = np.where(rng.random(shape) < epsilon, rng.integers(agent.policy.actions.n, size=shape), -1)
+        rollout, position = collect(agent.policy, agent.env, position, forced, rng, lambda _: True)
         found.append(rollout)
     return found
 

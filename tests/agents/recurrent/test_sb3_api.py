@@ -58,7 +58,7 @@ def test_load_refuses_other_algorithms_newer_formats_and_broken_files(tmp_path):
         with pytest.raises(ValueError, match="does not hold an agent that PredictiveA2C can load"):
             PredictiveA2C.load(tmp_path / name)
     with zipfile.ZipFile(tmp_path / "new.zip", "w") as archive:
-        archive.writestr("data", json.dumps({"family": "A2C", "format": 99}))
+        archive.writestr("data", json.dumps({"family": "a2c", "format": 99}))
     with pytest.raises(ValueError, match="upgrade"):
         PredictiveA2C.load(tmp_path / "new")
     (tmp_path / "cut.zip").write_bytes((tmp_path / "ppo.zip").read_bytes()[:999])

@@ -10,19 +10,16 @@ from tests.agents.toy_envs import Counter, rollouts
 
 
 def test_advantages_are_the_weighted_sums_of_later_errors():
-    errors, decay, weights = np.random.default_rng(0).random((3, 6, 2))
-    expected = [
-        sum(decay[t:k].prod(axis=0) * weights[t + 1 : k + 1].prod(axis=0) * errors[k] for k in range(t, 6))
-        for t in range(6)
-    ]
-    np.testing.assert_allclose(advantages(errors, decay, weights), expected)
+    errors, decay = np.random.default_rng(0).random((2, 6, 2))
+    expected = [sum(decay[t:k].prod(axis=0) * errors[k] for k in range(t, 6)) for t in range(6)]
+    np.testing.assert_allclose(advantages(errors, decay), expected)
 
 
 @pytest.mark.parametrize("terminates", [False, True])
 def test_a_time_limit_bootstraps_from_the_last_observation_and_an_ending_does_not(terminates):
     agent = PredictiveA2C("MlpLstmPolicy", Counter(3, terminates), seed=0, gae_lambda=1.0)
     (rollout,) = rollouts(agent, 5)
-    targets = targets_of(agent.policy, rollout, np.zeros(1), agent.settings, 0.5, np.random.default_rng(0))
+    targets = targets_of(agent.policy, rollout, agent.settings, 0.5, 0.0, np.random.default_rng(0))
     actions = rollout.actions[:, 0]
     cut_off = 0 if terminates else agent.trace([0, 1, 2, 3], actions[:3]).values[-1]
     unfinished = agent.trace([0, 1, 2], actions[3:]).values[-1]
@@ -54,19 +51,12 @@ def test_long_episodes_are_put_together_across_rollouts_and_cut_into_pieces():
     assert batch.terminated.tolist() == [False] * 10 + [True]
 
 
-def test_random_actions_do_not_bias_the_policy_gradient():
-    """With one-step episodes that pay 1 for action 1, E[A ∇log π(1)] is π(1) × (1 − V), whoever acts."""
-
-    class Bandit(Counter):
-        def step(self, action):
-            return 1, float(action), True, False, {}
-
-    agent = PredictiveA2C("MlpLstmPolicy", Bandit(), seed=0, normalize_advantage=False, hidden_size=4)
-    agent.policy.action_net[-1].bias.data = torch.tensor([0.9, 0.1]).log()
-    (rollout,) = rollouts(agent, 3000, epsilon=0.8)
-    targets = targets_of(
-        agent.policy, rollout, np.full(1, 0.8), agent.settings, 0.9, np.random.default_rng(0)
-    )
-    start = agent.trace([0], [])
-    expected = start.action_probabilities[0, 1] * (1 - start.values[0])
-    assert (targets.advantages * targets.actions).mean().item() == pytest.approx(expected, rel=0.07)
+def test_a_random_action_has_no_advantage_and_cuts_the_return():
+    settings = {"gae_lambda": 1.0, "planning_coef": 0.0, "normalize_advantage": False}
+    agent = PredictiveA2C("MlpLstmPolicy", Counter(3, terminates=True), seed=0, **settings)
+    (rollout,) = rollouts(agent, 3)
+    rollout.on_policy[1] = False
+    targets = targets_of(agent.policy, rollout, agent.settings, 0.5, 0.0, np.random.default_rng(0))
+    values = agent.trace([0, 1, 2], rollout.actions[:2, 0]).values
+    np.testing.assert_allclose(targets.returns, [1 + values[1] / 2, values[1], 3], atol=1e-5)
+    np.testing.assert_allclose(targets.advantages, targets.returns.numpy() - values, atol=1e-5)

@@ -1,0 +1,93 @@
+"""Training speed on Hallway, as a ratio to sb3-contrib's RecurrentPPO in the same run, on one thread.
+
+Both sides have 16 envs × 50 steps and one 2 × 60 LSTM that the policy and the critic share.
+The last table is our default agent against RecurrentPPO at four full-batch epochs.
+"""
+
+import time
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import torch
+from sb3_contrib import RecurrentPPO
+
+from agents import PredictiveA2C, PredictivePPO, RecurrentA2C
+from agents.vec_env import make_vec_env
+
+HALLWAY, ENVS, STEPS, REPEATS = "POMDP/Hallway-v0", 16, 50, 5
+ROLLOUT = ENVS * STEPS
+NETWORK = {"lstm_hidden_size": 60, "n_lstm_layers": 2}
+
+Trial = Callable[[], int]  # does some work, and returns the env steps that it stands for
+
+
+def training(agent: Any, steps: int) -> Trial:
+    def run() -> int:
+        before = agent.num_timesteps
+        return agent.learn(steps, reset_num_timesteps=False).num_timesteps - before
+
+    return run
+
+
+def stock(epochs: int, minibatches: int) -> Trial:
+    """It gets our batched simulator and heads like ours, so that only the agent differs."""
+    network = NETWORK | {"shared_lstm": True, "enable_critic_lstm": False, "net_arch": [60]}
+    agent = RecurrentPPO(
+        "MlpLstmPolicy",
+        make_vec_env(HALLWAY, ENVS),
+        n_steps=STEPS,
+        n_epochs=epochs,
+        batch_size=ROLLOUT // minibatches,
+        policy_kwargs=network,
+        device="cpu",
+        seed=0,
+    )
+    return training(agent, 2 * ROLLOUT)
+
+
+def ours(algorithm: Any, **settings: Any) -> Trial:
+    shape = {"n_envs": ENVS, "n_steps": STEPS, "policy_kwargs": NETWORK}
+    return training(
+        algorithm("MlpLstmPolicy", HALLWAY, device="cpu", seed=0, **shape, **settings), 10 * ROLLOUT
+    )
+
+
+def bare_lstm(epochs: int, minibatches: int) -> Trial:
+    lstm, inputs = torch.nn.LSTM(28, 60, 2), torch.randn(STEPS, ENVS // minibatches, 28)
+
+    def run() -> int:
+        for _ in range(5 * epochs * minibatches):
+            lstm(inputs)[0].sum().backward()
+        return 5 * ROLLOUT
+
+    return run
+
+
+def compare(title: str, trials: dict[str, Trial]) -> None:
+    """The trials take turns, so that a change in the machine's load falls on all of them."""
+    measured: dict[str, list[float]] = {name: [] for name in trials}
+    for _ in range(1 + REPEATS):
+        for name, run in trials.items():
+            began = time.perf_counter()
+            measured[name].append(run() / (time.perf_counter() - began))
+    rates = {name: median(each[1:]) for name, each in measured.items()}  # the first round compiles
+    print(title)
+    for name, rate in rates.items():
+        share = f"{rate / rates['bare LSTM']:6.0%} of bare LSTM" if "bare LSTM" in rates else ""
+        print(f"  {name:14}{rate:9,.0f} steps/s {rate / rates['RecurrentPPO']:6.1f}x {share}")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    compare(
+        "One full-batch epoch",
+        {"RecurrentPPO": stock(1, 1), "RecurrentA2C": ours(RecurrentA2C), "bare LSTM": bare_lstm(1, 1)},
+    )
+    plain_ppo = ours(PredictivePPO, targets=None, n_epochs=4, batch_size=ROLLOUT // 4)
+    compare(
+        "Four epochs of four minibatches",
+        {"RecurrentPPO": stock(4, 4), "PredictivePPO": plain_ppo, "bare LSTM": bare_lstm(4, 4)},
+    )
+    default = training(PredictiveA2C("MlpLstmPolicy", HALLWAY, device="cpu", seed=0), 16_000)
+    compare("Defaults against four full-batch epochs", {"RecurrentPPO": stock(4, 1), "replay-a2c": default})
