@@ -56,7 +56,7 @@ def batch_of(histories: list[History]) -> Batch:
 
 
 def finished_histories(rollout: Rollout, unfinished: dict[int, History], limit: int) -> list[History]:
-    """The histories that end, or reach `limit` steps, in this rollout. The rest wait in `unfinished`, by env."""
+    """The histories that end, or reach `limit` steps, in this rollout. Others wait in `unfinished`."""
     finished = []
     for env, t, length in rollout.sequences.tolist():
         end = t + length

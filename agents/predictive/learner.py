@@ -101,7 +101,7 @@ class PredictiveLearner:
     ) -> tuple[Tensor, Tensor]:
         count, mean, squares, counts = map(self.policy.tensor, reference.statistics(batch))
         unit, sizes = self.policy.reward_unit, self.policy.encoder.symbol_sizes
-        # Replay meets (h, a) in proportion to its count, so a loss that grows with the count is divided by it.
+        # Replay meets (h, a) in proportion to its count, so the count is divided out of the loss.
         if settings.count_weighted:
             observation = losses.dirichlet_loss(prediction.log_probabilities, counts, sizes)
         else:

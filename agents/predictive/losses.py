@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def cross_entropy(log_probabilities: Tensor, target: Tensor) -> Tensor:
-    """−Σ_o target_o log x_o, from two arrays [M, O]. With the counts α − 1 as target, its gradient is eq. 8."""
+    """−Σ_o target_o log x_o, from arrays [M, O]. With α − 1 as target, its gradient is eq. 8."""
     return -(target * log_probabilities).sum(-1)
 
 

@@ -10,7 +10,7 @@ from agents.recurrent.policy import MlpLstmPolicy
 
 
 class Trace(NamedTuple):
-    """A row for each of T observations. Predictions are for each next action, and None without a predictor."""
+    """A row for each of T observations. Predictions are by next action, and None without a predictor."""
 
     i_states: np.ndarray  # [T, H]
     action_probabilities: np.ndarray  # [T, A]

@@ -16,7 +16,10 @@ class Actor:
     def __init__(self, policy: MlpLstmPolicy) -> None:
         self._policy, dynamics = policy, policy.dynamics
         self.initial = _array(dynamics.initial)
-        self._head = [_array(parameter).T.copy() for parameter in policy.action_net.parameters()]
+        w_first, b_first, w_last, b_last = policy.action_net.parameters()
+        w_first = w_first * policy.standardizer.gain()
+        b_first = b_first - w_first @ policy.standardizer.mean
+        self._head = [_array(weights).T.copy() for weights in (w_first, b_first, w_last, b_last)]
         layers = (
             dynamics.rnn.all_weights if isinstance(dynamics, Dynamics) and fits_kernels(dynamics.rnn) else []
         )

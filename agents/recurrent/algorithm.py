@@ -7,7 +7,6 @@ from dataclasses import fields
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
-
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -200,7 +199,7 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
             policy.reward_scale.clamp_(min=float(np.abs(rollout.rewards).max()))
         if settings.ent_coef is not None:
             self.entropy_bonus = current(settings.ent_coef, remaining)
-        curiosity = settings.curiosity_coef * exploration.fading(settings, remaining)
+        curiosity = settings.curiosity_coef * exploration.lasting(settings, remaining)
         targets = targets_of(policy, rollout, settings, self.gamma, curiosity, self._rng)
         metrics = self._improve_policy(rollout, targets, settings) | {"train/ent_coef": self.entropy_bonus}
         if settings.ent_coef is None:
@@ -208,6 +207,8 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
             self.entropy_bonus = exploration.tuned_bonus(self.entropy_bonus, share, settings, remaining)
         policy.encoder.update_moments(flatten(rollout.codes))
         if self.learner:
+            if settings.standardize_i_states:
+                policy.standardizer.update(policy.tensor(flatten(rollout.i_states)))
             self.learner.remember(rollout, settings)
             metrics |= self.learner.train(settings, remaining, self._rng)
         self._n_updates += 1
@@ -260,7 +261,7 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
-        """As in SB3. With `lookahead_samples` the action is the best by lookahead in the learned model."""
+        """As in SB3. With `lookahead_samples` the action is the best by lookahead."""
         samples = vars(self)["lookahead_samples"]
         if not samples:
             return self.policy.predict(observation, state, episode_start, deterministic)
@@ -270,7 +271,7 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
         return self.policy.answer(observation, values.argmax(-1), memory)
 
     def diagnose(self) -> dict[str, float]:
-        """How near the predictor and the i-states are to the truth. Empty unless the env has a known model."""
+        """How near the predictor and the i-states are to the truth. Empty without a known model."""
         return diagnose(self.policy, self.env)
 
     def trace(self, observations: Sequence[Any], actions: Sequence[Any]) -> Trace:

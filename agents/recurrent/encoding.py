@@ -29,7 +29,7 @@ class Actions:
         self.n = int(np.prod(sizes))
         self._sizes, self._start = sizes, np.ravel(space.start)
         self.to_env = (np.indices(sizes).reshape(len(sizes), -1).T + self._start).reshape(
-            self.n, *space.shape
+            self.n, *np.shape(space.start)
         )
 
     def from_env(self, actions: Any) -> np.ndarray:

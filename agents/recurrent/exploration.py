@@ -8,7 +8,7 @@ from agents.recurrent.settings import Settings
 
 FIRST_BONUS, LEAST_BONUS, MOST_BONUS = 0.3, 0.003, 5.0
 GAIN = 0.3
-# Under a policy that is always right the reward is predictable without the cue, and φ would forget it.
+# Once a policy always reads a cue, nothing shows what skipping it costs. So a little exploration stays.
 LASTING = 0.12
 
 
@@ -34,7 +34,7 @@ def random_actions(
     """Actions [T, N] that override the policy's in the next rollout, and −1 where the policy acts.
 
     The envs' rates of random actions are spread as widely as their mean allows. Every other env holds an
-    action for a heavy-tailed time (Dabney et al., 2021), which crosses corridors that a random walk would not.
+    action for a heavy-tailed time (Dabney et al., 2021), and so gets to the far end of a corridor.
     """
     n_steps, n_envs = shape
     share = settings.random_share * lasting(settings, remaining)

@@ -15,7 +15,7 @@ TILE = 16  # rows whose gates fit the first-level cache together
 
 @inlined
 def _tanh(x: f32) -> f32:
-    """Lambert's continued fraction, cut off at its ninth term. Within 1e-5, and unlike libm's it vectorizes."""
+    """Lambert's continued fraction to nine terms. Within 1e-5, and unlike libm's it vectorizes."""
     x = min(max(x, f32(-6.29)), f32(6.29))
     s = x * x
     above = f32(34459425) + s * (f32(4729725) + s * (f32(135135) + s * (f32(990) + s)))

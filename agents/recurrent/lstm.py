@@ -16,7 +16,7 @@ def fits_kernels(rnn: nn.RNNBase) -> bool:
 
 
 def run_lstm(lstm: nn.RNNBase, inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The outputs [T, B, H], and the last of `rows`, [2 × layers, B, H]: each layer's h, then each one's c."""
+    """The outputs [T, B, H], and the last of `rows`, [2 × layers, B, H]: every h, then every c."""
     first, h, c = rows.unbind(), [], []
     for layer, weights in enumerate(lstm.all_weights):
         inputs, cell = _Layer.apply(inputs, first[layer], first[lstm.num_layers + layer], *weights)

@@ -12,6 +12,32 @@ def head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.LeakyReLU(LEAK), nn.Linear(hidden, outputs))
 
 
+class Standardizer(nn.Module):
+    """Rescales each unit of the i-state by its recent mean and spread.
+
+    Prediction may leave a cue that decides the return as a faint trace, which the critic would overlook.
+    """
+
+    RATE, LEAST_VARIANCE = 0.1, 0.01
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.full((size,), 1 - self.LEAST_VARIANCE))
+
+    def gain(self) -> Tensor:
+        return (self.variance + self.LEAST_VARIANCE).rsqrt()
+
+    def forward(self, i_states: Tensor) -> Tensor:
+        return (i_states - self.mean) * self.gain()
+
+    def update(self, i_states: Tensor) -> None:
+        self.mean.lerp_(i_states.mean(0), self.RATE)
+        self.variance.lerp_((i_states - self.mean).square().mean(0), self.RATE)
+
+
 class Dynamics(nn.Module):
     """φ as an LSTM or a GRU, with a learned initial memory.
 

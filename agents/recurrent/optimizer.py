@@ -19,7 +19,7 @@ class ClippedAdam(torch.optim.Adam):
         norm = torch.cat([gradient.ravel() for gradient in gradients]).norm().item()
         if not math.isfinite(norm + loss.item()):
             raise FloatingPointError(
-                "a loss or its gradient is NaN or infinite; check the env's rewards, or lower the learning rates"
+                "a loss or its gradient is NaN or infinite; check the rewards, or lower the learning rates"
             )
         if norm > max_norm:
             for gradient in gradients:

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
-from torch import Tensor
+from torch import Tensor, nn
 
 from agents.predictive.predictor import Predictor
 from agents.recurrent.encoding import Actions, Encoder
-from agents.recurrent.networks import Dynamics, NoDynamics, head
+from agents.recurrent.networks import Dynamics, NoDynamics, Standardizer, head
 
 
 class RecurrentState(NamedTuple):
@@ -47,8 +47,11 @@ class MlpLstmPolicy(BasePolicy):
         }
         self.encoder, self.actions = Encoder(observation_space), Actions(action_space)
         self.dynamics = self._build_dynamics()
-        self.action_net = head(self.dynamics.size, hidden_size, self.actions.n)
-        self.value_net = head(self.dynamics.size, hidden_size, 1)
+        self.standardizer = Standardizer(self.dynamics.size)
+        self.action_net, self.value_net = (
+            nn.Sequential(self.standardizer, *head(self.dynamics.size, hidden_size, outputs))
+            for outputs in (self.actions.n, 1)
+        )
         self.predictor = Predictor(self.dynamics.size, self.actions.n, self.encoder) if predictive else None
         # The critic and the r-model work in units of this many rewards. 0 until a reward is seen.
         self.register_buffer("reward_scale", torch.zeros((), dtype=torch.float64))

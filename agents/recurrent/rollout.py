@@ -11,7 +11,7 @@ from agents.recurrent.policy import MlpLstmPolicy
 
 @dataclass
 class Rollout:
-    """T steps of N envs, as arrays [T, N, ...]. Rewards are the env's own: nothing is added at a time limit."""
+    """T steps of N envs, as arrays [T, N, ...]. Nothing is added to a reward at a time limit."""
 
     on_policy: np.ndarray  # the policy chose the action
     fresh: np.ndarray  # the step is an episode's first

@@ -29,8 +29,8 @@ class Settings:
     """Standardize the advantages of each rollout."""
     scale_rewards: bool = True
     """Divide rewards by the largest size seen so far."""
-    learning_rate: float = 0.015
-    """Adam's step size for the policy and the critic. 0.01 for PPO or without a predictor, 0.005 for both."""
+    learning_rate: float = 0.01
+    """Adam's step size for the policy and the critic. 0.005 for PPO."""
     anneal: bool = True
     """Lower the step sizes linearly to 0 over the run."""
     vf_coef: float = 0.5
@@ -62,7 +62,7 @@ class Settings:
     """A fixed entropy bonus. None: the bonus tunes itself to follow a falling target."""
     entropy_start: float = 0.6
     """The first entropy target, as a share of the uniform policy's entropy."""
-    exploration_fraction: float = 0.7
+    exploration_fraction: float = 0.75
     """The share of the run over which exploration fades."""
     random_share: float = 0.9
     """The share of random actions at the start, for the predictor to learn from. 0 without a predictor."""
@@ -71,17 +71,19 @@ class Settings:
     curiosity_coef: float = 0.07
     """Weight of a fading reward for observations that the o-model finds more uncertain than usual."""
     barrier_coef: float = 0.0
-    """Weight of a fading penalty on −mean log π, which keeps actions alive. 0.3 without a predictor."""
+    """Weight of a fading penalty on −mean log π, which keeps actions alive. 0.5 without a predictor."""
 
     joint: bool = False
     """Let the RL gradient reach the i-dynamics too. The paper has False."""
+    standardize_i_states: bool = True
+    """Show the policy and the critic each unit of a predictive i-state at zero mean and unit spread."""
     observation_coef: float = 1.0
     """Weight of the o-model's loss."""
     reward_coef: float = 10.0
     """Weight of the r-model's loss."""
     ending_coef: float = 1.0
     """Weight of the loss for predicting that the episode ends, which planning needs."""
-    predictor_learning_rate: float = 0.015
+    predictor_learning_rate: float = 0.02
     """Adam's step size for the i-dynamics, the o-model and the r-model."""
     predictor_max_grad_norm: float = 1.0
     """Gradient clip for the same."""
@@ -116,12 +118,9 @@ class Settings:
             _check(field.name, getattr(self, field.name), field.type)
 
 
-# Where an algorithm's defaults differ from replay-a2c's. Random actions would teach only a predictor.
-WITH_PREDICTOR: dict[str, dict[str, Any]] = {"a2c": {}, "ppo": {"learning_rate": 0.01}}
-WITHOUT_PREDICTOR: dict[str, dict[str, Any]] = {
-    "a2c": {"learning_rate": 0.01, "random_share": 0.0, "barrier_coef": 0.3},
-    "ppo": {"learning_rate": 0.005, "random_share": 0.0, "barrier_coef": 0.3},
-}
+# Where an algorithm's defaults differ from replay-a2c's.
+PPO = {"learning_rate": 0.005}
+NO_PREDICTOR = {"random_share": 0.0, "barrier_coef": 0.5}  # random actions teach only a predictor
 
 # The poster's architecture, queues and losses, with every addition of ours off.
 PAPER: dict[str, Any] = {
@@ -136,6 +135,7 @@ PAPER: dict[str, Any] = {
     "normalize_advantage": False,
     "scale_rewards": False,
     "anneal": False,
+    "standardize_i_states": False,
     "strong_init": False,
     "memory_init": 0,
     "random_share": 0.0,
@@ -166,8 +166,8 @@ def for_algorithm(algo: str, preset: str = "default", **given: Any) -> Settings:
         nearest = ", ".join(get_close_matches(name, known, cutoff=0))
         raise ValueError(f"there is no setting {name!r}; the nearest are {nearest}")
     state, update = algo.split("-")
-    own = WITH_PREDICTOR if state in ("replay", "reference") else WITHOUT_PREDICTOR
-    return Settings(**own[update] | PRESETS[preset] | given)
+    own: dict[str, Any] = {} if state in ("replay", "reference") else NO_PREDICTOR
+    return Settings(**own | (PPO if update == "ppo" else {}) | PRESETS[preset] | given)
 
 
 def _check(name: str, value: Any, kind: Any) -> None:

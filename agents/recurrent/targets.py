@@ -64,8 +64,8 @@ def targets_of(
     returns = values + gains
     if settings.normalize_advantage and own.any():
         gains = (gains - gains[own].mean()) / (gains[own].std() + 1e-8)
-    columns = (tensor(column.ravel().astype(np.float32)) for column in (own * gains, returns))
-    return Targets(actions, taken, *columns, planned, planned_weight)
+    gained, returned = (tensor(column.ravel().astype(np.float32)) for column in (own * gains, returns))
+    return Targets(actions, taken, gained, returned, planned, planned_weight)
 
 
 def _values(policy: MlpLstmPolicy, rollout: Rollout, i_states: Tensor) -> tuple[np.ndarray, np.ndarray]:
