@@ -136,11 +136,16 @@ def lstm_step(
     """Advance one layer of a memory [B, 2 × layers, H] in place, and return its output."""
     n, rows, size = memory.shape
     h, c = np.empty((2, n, size), f32), np.empty((2, n, size), f32)
-    for row, j in np.ndindex(n, size):
-        h[0, row, j], c[0, row, j] = memory[row, layer, j], memory[row, rows // 2 + layer, j]
+    kept = ((h, layer), (c, rows // 2 + layer))
+    for state, index in kept:
+        for row in range(n):
+            for j in range(size):
+                state[0, row, j] = memory[row, index, j]
     lstm_forward(affine(x, w_input, bias).reshape(1, n, 4 * size), w, h, c)
-    for row, j in np.ndindex(n, size):
-        memory[row, layer, j], memory[row, rows // 2 + layer, j] = h[1, row, j], c[1, row, j]
+    for state, index in kept:
+        for row in range(n):
+            for j in range(size):
+                memory[row, index, j] = state[1, row, j]
     return h[1]
 
 

@@ -1,5 +1,6 @@
 """A torch LSTM run through the compiled loops."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,33 +18,34 @@ def fits_kernels(rnn: nn.RNNBase) -> bool:
 
 def run_lstm(lstm: nn.RNNBase, inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
     """The outputs [T, B, H], and the last of `rows`, [2 × layers, B, H]: every h, then every c."""
-    first, h, c = rows.unbind(), [], []
-    for layer, weights in enumerate(lstm.all_weights):
-        inputs, cell = _Layer.apply(inputs, first[layer], first[lstm.num_layers + layer], *weights)
-        h.append(inputs[-1])
-        c.append(cell)
-    return inputs, torch.stack(h + c)
+    return _LSTM.apply(inputs, rows, *chain.from_iterable(lstm.all_weights))
 
 
-class _Layer(torch.autograd.Function):
+class _LSTM(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *tensors: Tensor) -> tuple[Tensor, Tensor]:
-        x, h_first, c_first, w_input, w_hidden, b_input, b_hidden = (tensor.detach() for tensor in tensors)
-        h, c = np.empty((2, len(x) + 1, *h_first.shape), np.float32)
-        h[0], c[0] = h_first.numpy(), c_first.numpy()
-        gates = torch.addmm(b_input + b_hidden, x.flatten(0, 1), w_input.T).numpy().reshape(*x.shape[:2], -1)
-        w = w_hidden.numpy().T.copy()
-        kernels.lstm_forward(gates, w, h, c)
-        ctx.kept = x, w_input, gates, w, h, c
-        return torch.from_numpy(h[1:]), torch.from_numpy(c[-1])
+    def forward(ctx: Any, x: Tensor, rows: Tensor, *weights: Tensor) -> tuple[Tensor, Tensor]:
+        (length, n, _), depth = x.shape, len(rows) // 2
+        states = np.empty((len(rows), length + 1, *rows.shape[1:]), np.float32)
+        states[:, 0], x, ctx.layers = rows.numpy(), x.flatten(0, 1), []
+        for layer in range(depth):
+            w_input, w_hidden, b_input, b_hidden = weights[4 * layer : 4 * layer + 4]
+            gates = torch.addmm(b_input + b_hidden, x, w_input.T).numpy().reshape(length, n, -1)
+            w, h, c = w_hidden.numpy().T.copy(), states[layer], states[depth + layer]
+            kernels.lstm_forward(gates, w, h, c)
+            ctx.layers.append((x, w_input, gates, w, h.reshape(-1, len(w))[:-n], c))
+            x = torch.from_numpy(h[1:].reshape(-1, len(w)))
+        return torch.from_numpy(h[1:]), torch.from_numpy(states[:, -1].copy())
 
     @staticmethod
     def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
-        x, w_input, gates, w, h, c = ctx.kept
-        d_outputs, d_c = given[0].contiguous().numpy(), given[1].numpy().copy()
-        d_h = np.zeros_like(d_c)
-        d_gates = torch.from_numpy(kernels.lstm_backward(gates, w, c, d_outputs, d_h, d_c)).flatten(0, 1)
-        d_x = (d_gates @ w_input).view(x.shape) if ctx.needs_input_grad[0] else None
-        d_weights = (d_gates.T @ each.flatten(0, 1) for each in (x, torch.from_numpy(h[:-1])))
-        d_bias = d_gates.sum(0)
-        return d_x, torch.from_numpy(d_h), torch.from_numpy(d_c), *d_weights, d_bias, d_bias.clone()
+        d_above, d_rows, depth = given[0], given[1].numpy().copy(), len(ctx.layers)
+        d_weights: list[Tensor] = []
+        for layer, (x, w_input, gates, w, h_before, c) in reversed(list(enumerate(ctx.layers))):
+            d_outputs = d_above.contiguous().numpy()
+            d_flat = kernels.lstm_backward(gates, w, c, d_outputs, d_rows[layer], d_rows[depth + layer])
+            d_gates = torch.from_numpy(d_flat.reshape(len(x), -1))
+            d_bias = d_gates.sum(0)
+            d_weights[:0] = d_gates.T @ x, d_gates.T @ torch.from_numpy(h_before), d_bias, d_bias.clone()
+            if layer or ctx.needs_input_grad[0]:
+                d_above = (d_gates @ w_input).view(*gates.shape[:2], -1)
+        return d_above if ctx.needs_input_grad[0] else None, torch.from_numpy(d_rows), *d_weights

@@ -8,26 +8,31 @@ from torch import Tensor, nn
 
 
 class ClippedAdam(torch.optim.Adam):
+    """Works on all its parameters as one vector, since on small networks the cost is per tensor."""
+
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        super().__init__(parameters, eps=1e-5, fused=True)
+        self._trained = [parameter for parameter in parameters if parameter.numel()]
+        self._move = torch.zeros_like(nn.utils.parameters_to_vector(self._trained))
+        parts = self._move.split([parameter.numel() for parameter in self._trained])
+        self._moves = [part.view_as(parameter) for part, parameter in zip(parts, self._trained, strict=True)]
+        super().__init__([self._move], eps=1e-5, fused=True)
 
     def descend(self, loss: Tensor, learning_rate: float, max_norm: float) -> None:
         """One step. Gradient that another loss left on these parameters is part of it."""
-        (group,) = self.param_groups
         loss.backward()
-        gradients = [parameter.grad for parameter in group["params"] if parameter.grad is not None]
-        norm = torch.cat([gradient.ravel() for gradient in gradients]).norm().item()
+        gradients = (torch.zeros_like(each) if each.grad is None else each.grad for each in self._trained)
+        gradient = torch.cat([each.ravel() for each in gradients])
+        norm = gradient.norm().item()
         if not math.isfinite(norm + loss.item()):
             raise FloatingPointError(
                 "a loss or its gradient is NaN or infinite; check the rewards, or lower the learning rates"
             )
-        if norm > max_norm:
-            for gradient in gradients:
-                gradient *= max_norm / norm
-        group["lr"] = learning_rate
+        self._move.zero_().grad = gradient * (max_norm / norm) if norm > max_norm else gradient
+        self.param_groups[0]["lr"] = learning_rate
         self.step()
-        for parameter in group["params"]:
-            parameter.grad = None
+        with torch.no_grad():
+            for parameter, move in zip(self._trained, self._moves, strict=True):
+                parameter.add_(move).grad = None
 
 
 def current(setting: float | Callable[[float], float], remaining: float, anneal: bool = False) -> float:

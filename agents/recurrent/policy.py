@@ -49,7 +49,7 @@ class MlpLstmPolicy(BasePolicy):
         self.dynamics = self._build_dynamics()
         self.standardizer = Standardizer(self.dynamics.size)
         self.action_net, self.value_net = (
-            nn.Sequential(self.standardizer, *head(self.dynamics.size, hidden_size, outputs))
+            nn.Sequential(*[self.standardizer] * predictive, *head(self.dynamics.size, hidden_size, outputs))
             for outputs in (self.actions.n, 1)
         )
         self.predictor = Predictor(self.dynamics.size, self.actions.n, self.encoder) if predictive else None

@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+import numpy as np
 from sb3_contrib import RecurrentPPO
 
 from agents.recurrent.algorithm import RecurrentAlgorithm
@@ -32,14 +33,14 @@ class PredictivePPO(RecurrentAlgorithm, RecurrentPPO):
             batch, log_policy = targets.at(steps), self.policy.action_net(i_states).log_softmax(-1)
             log_ratio = log_policy.gather(1, batch.actions[:, None])[:, 0] - batch.log_probabilities
             ratio = log_ratio.exp()
-            moved = ratio.detach() - 1
-            kl = (moved - log_ratio.detach()).mean().item()
+            logged = log_ratio.detach().cpu().numpy()
+            moved = np.expm1(logged)
+            kl = float(np.mean(moved - logged))
             if logs and settings.target_kl is not None and kl > 1.5 * settings.target_kl:
                 break
             gain = (ratio * batch.advantages).minimum(ratio.clamp(1 - clip, 1 + clip) * batch.advantages)
             log = self._descend(-gain.mean(), log_policy, i_states, batch, settings)
             logs.append(
-                log
-                | {"train/approx_kl": kl, "train/clip_fraction": (moved.abs() > clip).float().mean().item()}
+                log | {"train/approx_kl": kl, "train/clip_fraction": float(np.mean(abs(moved) > clip))}
             )
         return {name: fmean(log[name] for log in logs) for name in logs[0]}
