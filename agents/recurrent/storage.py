@@ -4,6 +4,7 @@ import json
 import zipfile
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import fields
 from typing import Any, Self
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from agents.predictive.learner import PredictiveLearner
 from agents.recurrent.collector import Position
+from agents.recurrent.settings import Settings
 from agents.vec_env import batched, make_vec_env
 
 FORMAT = 1
@@ -61,6 +63,9 @@ class Storage(BaseAlgorithm):
                 raise ValueError(f"{path} does not hold an agent that {cls.__name__} can load")
             if saved["format"] > FORMAT:
                 raise ValueError(f"{path} has format {saved['format']}, past {FORMAT}; upgrade pomdp-gym")
+            # A setting that is newer than the file takes the value that stands for how things were.
+            newer = (each for each in fields(Settings) if each.metadata and each.name not in saved)
+            kwargs = {each.name: each.metadata["formerly"] for each in newer} | kwargs
             return super().load(
                 file, None if env is None else as_vec_env(env, saved["n_envs"]), *args, **kwargs
             )
