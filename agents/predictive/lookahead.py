@@ -14,16 +14,17 @@ LEAST_LOG_PROBABILITY = -7.0  # an action this rare is pushed no further down, s
 
 
 class Curiosity(NamedTuple):
-    """A reward for observations that are more uncertain than usual.
+    """A reward for observations that are more than twice as uncertain as usual.
 
-    A rare cue in a predictable world earns much. Sensors that are noisy everywhere earn next to nothing.
+    A rare cue in a predictable world earns much. Sensors that are noisy everywhere earn nothing.
     """
 
     coef: float
     usual_entropy: float
 
     def reward(self, prediction: Prediction) -> Tensor:
-        return self.coef * (prediction.entropy() - self.usual_entropy) / (self.usual_entropy + LEAST_ENTROPY)
+        excess = (prediction.entropy() - 2 * self.usual_entropy).relu()
+        return self.coef * excess / (self.usual_entropy + LEAST_ENTROPY)
 
 
 @torch.no_grad()

@@ -53,5 +53,5 @@ def test_curiosity_pays_for_a_rare_cue_and_not_for_noise_everywhere():
         return Curiosity(1.0, prediction.entropy().mean().item()).reward(prediction)
 
     cue = rewards([[0.5, 0.5]] + [[1.0, 1e-9]] * 9)
-    assert cue[0] == pytest.approx(0.9 * np.log(2) / (0.1 * np.log(2) + 0.02), 1e-4)
-    assert rewards([[0.5, 0.5]] * 10).abs().max() < 1e-6
+    assert cue[0] == pytest.approx(0.8 * np.log(2) / (0.1 * np.log(2) + 0.02), 1e-4)
+    assert rewards([[0.5, 0.5], [0.8, 0.2]] * 5).abs().max() == 0
