@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.preprocessing import check_for_nested_spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
@@ -127,8 +128,8 @@ def make_vec_env(
     n_envs, first = whole_number("n_envs", n_envs), make()
     envs: VecEnv | None = batched(first, n_envs)
     if envs is None:
-        others = [lambda: _for_sb3(make())] * (n_envs - 1)
-        envs = _IndependentVecEnv([lambda: _for_sb3(first), *others])
+        others = [lambda: _monitored(make())] * (n_envs - 1)
+        envs = _IndependentVecEnv([lambda: _monitored(first), *others])
     envs.seed(seed)
     return envs
 
@@ -139,11 +140,14 @@ def batched(env: gym.Env, n_envs: int) -> POMDPVecEnv | None:
     return None if arguments is None else POMDPVecEnv(num_envs=n_envs, **arguments)
 
 
-def _for_sb3(env: gym.Env) -> gym.Env:
-    space = env.observation_space
-    # SB3 takes neither tuples nor symbols that do not count from 0.
-    if isinstance(space, gym.spaces.Tuple) or np.any(getattr(space, "start", 0)):
-        env = gym.wrappers.FlattenObservation(env)
+def _monitored(env: gym.Env) -> gym.Env:
+    try:
+        check_for_nested_spaces(env.observation_space)
+    except NotImplementedError:
+        raise ValueError(
+            f"SB3 takes no Dict or Tuple inside another, as in {env.observation_space}; "
+            "wrap the env in gymnasium.wrappers.FlattenObservation"
+        ) from None
     return Monitor(env)
 
 

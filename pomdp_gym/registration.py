@@ -96,13 +96,15 @@ def resolve(text: str) -> tuple[str, dict[str, Any]]:
         try:
             importlib.import_module(module)
         except (ImportError, TypeError, ValueError) as error:
-            raise ValueError(f"env {text!r} needs the module {module!r}: {error}") from error
+            hint = "install its package, or put its folder in PYTHONPATH"
+            raise ValueError(f"env {text!r} needs the module {module!r}: {error}; {hint}") from error
     spellings = _spellings()
     if env_id := name if name in gym.registry else spellings.get(name.lower()):
         return module + colon + env_id, {}
     nearest = dict.fromkeys(spellings[s] for s in difflib.get_close_matches(name.lower(), spellings))
     if nearest:
-        raise ValueError(f"unknown env {text!r}; did you mean {' or '.join(map(short_name, nearest))}?")
+        names = (module + colon + short_name(env_id) for env_id in nearest)
+        raise ValueError(f"unknown env {text!r}; did you mean {' or '.join(names)}?")
     ours = ", ".join(short_name(env_id) for env_id in DOMAINS if env_id != FILE_ID)
     raise ValueError(f"unknown env {text!r}; give a Gymnasium id, a .pomdp path or one of {ours}")
 

@@ -30,3 +30,8 @@ class RecurrentA2C(PredictiveA2C):
 
     def __init__(self, policy: Any, env: Any, **settings: Any) -> None:
         super().__init__(policy, env, targets=None, **settings)
+
+    def _setup_model(self) -> None:
+        if self.targets:  # only `load` can have set it
+            raise ValueError("this file holds an agent with a predictor; use PredictiveA2C.load")
+        super()._setup_model()

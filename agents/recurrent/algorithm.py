@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,7 +31,6 @@ from agents.recurrent.targets import Targets, targets_of
 TARGETS = ("replay", "reference", None)
 # sb3-contrib's names for two of our settings
 POLICY_KWARGS = {"lstm_hidden_size": "hidden_size", "n_lstm_layers": "n_layers"}
-_checked_settings = lru_cache(typed=True)(Settings)  # they are read at every update
 
 
 class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
@@ -75,7 +73,7 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
             seed=seed,
         )
         vars(self).update(vars(settings) | ({} if self.env is None else self._fitted_to_env(settings)))
-        self.targets = targets
+        self.targets, self._settings = targets, settings
         self.entropy_bonus = exploration.FIRST_BONUS
         if _init_setup_model:
             self._setup_model()
@@ -96,7 +94,11 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
 
     @property
     def settings(self) -> Settings:
-        return _checked_settings(*(getattr(self, field.name) for field in fields(Settings)))
+        # Checked only after a change, since they are read at every update.
+        values = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        if vars(self._settings) != values:
+            self._settings = Settings(**values)
+        return self._settings
 
     def _setup_model(self) -> None:
         settings = self.settings
@@ -106,6 +108,12 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
             raise ValueError("MlpPolicy has no i-dynamics to train by prediction; pass targets=None")
         if settings.lookahead_samples and not self.targets:
             raise ValueError("lookahead_samples needs a predictor: use replay or reference targets")
+        if (
+            self.targets
+            and not settings.ending_coef
+            and (settings.planning_coef or settings.lookahead_samples)
+        ):
+            raise ValueError("planning and lookahead must know when an episode ends; set ending_coef above 0")
         self._setup_lr_schedule()
         weights_seed = self._seed_streams(self.seed)
         architecture = ("cell", "hidden_size", "n_layers", "strong_init", "memory_init")
@@ -201,6 +209,8 @@ class RecurrentAlgorithm(Storage, OnPolicyAlgorithm):
             self.entropy_bonus = current(settings.ent_coef, remaining)
         curiosity = settings.curiosity_coef * exploration.lasting(settings, remaining)
         targets = targets_of(policy, rollout, settings, self.gamma, curiosity, self._rng)
+        if settings.joint:
+            policy.dynamics.zero_grad()  # the predictor takes no step until a first episode has ended
         metrics = self._improve_policy(rollout, targets, settings) | {"train/ent_coef": self.entropy_bonus}
         if settings.ent_coef is None:
             share = metrics["train/entropy"] / math.log(max(2, policy.actions.n))

@@ -43,4 +43,7 @@ class PredictivePPO(RecurrentAlgorithm, RecurrentPPO):
             logs.append(
                 log | {"train/approx_kl": kl, "train/clip_fraction": float(np.mean(abs(moved) > clip))}
             )
+        for parameter in self.policy.dynamics.parameters():
+            if parameter.grad is not None:  # the joint form leaves it for the predictor's step
+                parameter.grad /= len(logs)
         return {name: fmean(log[name] for log in logs) for name in logs[0]}

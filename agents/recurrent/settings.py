@@ -1,6 +1,7 @@
 """Every setting of the deep agents. Each is a constructor argument and a flag of train.py."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -161,13 +162,17 @@ def for_algorithm(algo: str, preset: str = "default", **given: Any) -> Settings:
         raise ValueError(f"algo is {algo!r}; it should be one of {', '.join(ALGORITHMS)}")
     if preset not in PRESETS:
         raise ValueError(f"preset is {preset!r}; it should be one of {', '.join(PRESETS)}")
-    known = [field.name for field in fields(Settings)]
-    for name in sorted(given.keys() - known):
-        nearest = ", ".join(get_close_matches(name, known, cutoff=0))
-        raise ValueError(f"there is no setting {name!r}; the nearest are {nearest}")
+    check_names(given.keys())
     state, update = algo.split("-")
     own: dict[str, Any] = {} if state in ("replay", "reference") else NO_PREDICTOR
     return Settings(**own | (PPO if update == "ppo" else {}) | PRESETS[preset] | given)
+
+
+def check_names(names: Iterable[str]) -> None:
+    known = [field.name for field in fields(Settings)]
+    for name in sorted(set(names).difference(known)):
+        nearest = ", ".join(get_close_matches(name, known, cutoff=0))
+        raise ValueError(f"there is no setting {name!r}; the nearest are {nearest}")
 
 
 def _check(name: str, value: Any, kind: Any) -> None:

@@ -5,6 +5,7 @@ import zipfile
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import fields
+from inspect import signature
 from typing import Any, Self
 
 import gymnasium as gym
@@ -16,7 +17,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from agents.predictive.learner import PredictiveLearner
 from agents.recurrent.collector import Position
-from agents.recurrent.settings import Settings
+from agents.recurrent.settings import Settings, check_names
 from agents.vec_env import batched, make_vec_env
 
 FORMAT = 1
@@ -63,6 +64,7 @@ class Storage(BaseAlgorithm):
                 raise ValueError(f"{path} does not hold an agent that {cls.__name__} can load")
             if saved["format"] > FORMAT:
                 raise ValueError(f"{path} has format {saved['format']}, past {FORMAT}; upgrade pomdp-gym")
+            check_names(kwargs.keys() - saved.keys() - signature(BaseAlgorithm.load).parameters.keys())
             # A setting that is newer than the file takes the value that stands for how things were.
             newer = (each for each in fields(Settings) if each.metadata and each.name not in saved)
             kwargs = {each.name: each.metadata["formerly"] for each in newer} | kwargs
@@ -85,6 +87,7 @@ class Storage(BaseAlgorithm):
             "_optimizer",
             "_position",
             "_rng",
+            "_settings",
             "_last_obs",
             "_last_episode_starts",
         ]

@@ -3,6 +3,7 @@ import json
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.wrappers import TimeLimit, TransformReward
 from stable_baselines3 import A2C
@@ -13,6 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from agents.vec_env import POMDPVecEnv, batched, make_vec_env
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
+from tests.agents.toy_envs import Noise
 from tests.small_models import tangled_model
 
 WRAPPERS = [
@@ -110,13 +112,20 @@ def test_sb3_trains_and_evaluates_on_it(observe):
     assert evaluate_policy(agent, envs, 4, return_episode_rewards=True)[1] == [3] * 4
 
 
-def test_other_projects_envs_are_monitored_and_made_fit_for_sb3():
+def test_other_projects_envs_are_monitored_and_keep_their_spaces():
     envs = make_vec_env("Blackjack-v1", 2, seed=0)
-    assert envs.reset().shape == (2, 32 + 11 + 2)
+    assert [part.shape for part in envs.reset()] == [(2,)] * 3
     assert all(info["episode"]["l"] == 1 for info in envs.step(np.zeros(2, int))[3])
     assert make_vec_env("FrozenLake-v1", 2, observe="window", window_size=3).reset().shape == (2, 6)
     with pytest.raises(ValueError, match="needs an env with a model"):
         make_vec_env("FrozenLake-v1", 2, observe="belief")
+
+
+def test_nested_spaces_are_refused_with_the_remedy(monkeypatch):
+    nested = gym.spaces.Dict({"pair": gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2)})
+    monkeypatch.setitem(gym.registry, "Nested-v0", EnvSpec("Nested-v0", lambda: Noise(nested)))
+    with pytest.raises(ValueError, match="FlattenObservation"):
+        make_vec_env("Nested-v0", 2)
 
 
 def test_only_envs_that_the_batch_equals_are_batched():

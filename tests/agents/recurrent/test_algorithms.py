@@ -24,8 +24,8 @@ BOX = spaces.Box(-5, 5, (3,))
 @both
 @pytest.mark.parametrize("joint", [False, True])
 def test_the_rl_loss_reaches_the_dynamics_only_in_the_joint_form(algorithm, joint):
-    silent = {"observation_coef": 0, "reward_coef": 0, "ending_coef": 0}
-    agent = algorithm("MlpLstmPolicy", SHOPPING, seed=0, joint=joint, **silent, **TINY)
+    agent = algorithm("MlpLstmPolicy", SHOPPING, seed=0, joint=joint, **TINY)
+    agent.observation_coef = agent.reward_coef = agent.ending_coef = 0
     dynamics, head = weights(agent.policy.dynamics), weights(agent.policy.action_net)
     agent.learn(400)
     assert (weights(agent.policy.action_net) != head).any()
@@ -58,6 +58,21 @@ def test_one_epoch_of_ppo_on_a_whole_rollout_is_a2c():
     )
     assert isinstance(ppo, RecurrentPPO)
     np.testing.assert_allclose(weights(ppo.policy), weights(a2c.policy), atol=1e-4)
+
+
+def test_the_joint_gradient_is_that_of_the_last_rollout_whatever_ppos_epochs():
+    """No episode has ended yet, so the predictor has taken no step and the gradient is still there."""
+
+    def gradient(algorithm, left_over, **given):
+        agent = algorithm("MlpLstmPolicy", SHOPPING, seed=0, joint=True, learning_rate=1e-12, **given, **TINY)
+        weight = agent.policy.dynamics.rnn.weight_hh_l0
+        weight.grad = torch.full_like(weight, left_over)
+        agent.learn(40)
+        return weight.grad
+
+    expected = gradient(PredictiveA2C, left_over=0)
+    assert expected.abs().max() > 1e-4
+    np.testing.assert_allclose(gradient(PredictivePPO, 9, n_epochs=3, batch_size=40), expected, atol=1e-7)
 
 
 def test_ppo_stops_at_its_target_kl():
@@ -113,6 +128,12 @@ def test_other_peoples_spaces(algorithm, observations, actions):
     assert len(evaluate(agent, env, episodes=2).returns) == 2
 
 
+def test_an_id_shows_the_agent_the_envs_own_space():
+    agent = PredictiveA2C("MlpLstmPolicy", "Blackjack-v1", targets="reference", seed=0, **TINY).learn(80)
+    assert agent.observation_space == gym.make("Blackjack-v1").observation_space
+    assert set(evaluate(agent, "Blackjack-v1", 20).returns) <= {-1, 0, 1}
+
+
 def test_inputs_are_gymnasiums_flattening_with_standardized_reals():
     space = spaces.Tuple([spaces.MultiDiscrete([3, 4], start=[1, -1]), spaces.Box(0, 1, (2,)), BOX], seed=0)
     encoder, samples = Encoder(space), [space.sample() for _ in range(30)]
@@ -151,6 +172,7 @@ def test_defaults_come_from_the_model_and_our_envs_are_batched():
         (SHOPPING, {"gamma": 1.5}, "from 0 to 1"),
         (SHOPPING, {"n_steps": 2.5}, "whole number"),
         (SHOPPING, {"learning_rate": float("nan")}, "above 0"),
+        (SHOPPING, {"preset": "paper", "planning_coef": 0.3}, "set ending_coef above 0"),
         (SHOPPING, {"cell": "rnn"}, "lstm, gru"),
         (SHOPPING, {"targets": None, "lookahead_samples": 4}, "needs a predictor"),
     ],

@@ -66,6 +66,23 @@ def test_load_refuses_other_algorithms_newer_formats_and_broken_files(tmp_path):
         PredictivePPO.load(tmp_path / "cut")
 
 
+def test_load_checks_its_keywords_and_the_kind_of_agent(tmp_path):
+    PredictiveA2C("MlpLstmPolicy", SHOPPING, **TINY).save(path := tmp_path / "agent")
+    assert PredictiveA2C.load(path, device="cpu", verbose=0, planning_coef=0.5).settings.planning_coef == 0.5
+    with pytest.raises(ValueError, match="nearest are planning_coef"):
+        PredictiveA2C.load(path, planing_coef=0.5)
+    with pytest.raises(ValueError, match=r"use PredictiveA2C\.load"):
+        RecurrentA2C.load(path)
+
+
+def test_a_schedule_need_not_be_hashable():
+    schedule = np.polynomial.Polynomial([0.001, 0.002])
+    agent = PredictiveA2C("MlpLstmPolicy", SHOPPING, learning_rate=schedule, **TINY).learn(
+        40, log_interval=None
+    )
+    assert agent.logger.name_to_value["train/learning_rate"] == pytest.approx(0.003)
+
+
 def test_a_policy_of_any_size_saves_and_loads_alone(tmp_path):
     agent = PredictivePPO(
         "MlpLstmPolicy", SHOPPING, policy_kwargs={"lstm_hidden_size": 12, "n_lstm_layers": 3}
