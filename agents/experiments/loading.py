@@ -30,7 +30,7 @@ def load_run(
     if not (folder / SUMMARY).exists():
         raise ValueError(f"{folder} is not finished; its train command continues it")
     other = None if env is None else resolve(env)  # first, for it imports the module that the user named
-    check_module(config.env)
+    check_module(config.env, f"import it first or give --env {config.env}")
     learner = make_learner(replace(config, protocol=config.protocol | {"device": "cpu"}), folder / MODEL)
     learner.load(folder)
     own = learner.evaluation_env
@@ -86,7 +86,7 @@ def evaluate(
     print(json.dumps(describe_result(result), indent=2))
 
 
-def check_module(env_id: str) -> None:
+def check_module(env_id: str, remedy: str) -> None:
     """Making `module:id` imports the module, which could be a file that came with the run."""
     module = env_id.rpartition(":")[0]
     if not module or module in sys.modules:
@@ -94,5 +94,5 @@ def check_module(env_id: str) -> None:
     if module.partition(".")[0] not in packages_distributions() or "__main__" in module:
         raise ValueError(
             f"this run's env comes from the module {module!r}, which is not an installed package; "
-            f"if you trust it, import it first or give --env {env_id}"
+            f"if you trust it, {remedy}"
         )

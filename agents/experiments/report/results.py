@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -136,10 +136,13 @@ def _method_labels(configs: list[RunConfig]) -> list[str]:
     labels = {}
     for (algo, preset), variants in rivals.items():
         names = {name for settings in variants.values() for name in settings}
-        varied = [name for name in names if len({repr(s.get(name, ...)) for s in variants.values()}) > 1]
+        counts = {name: Counter(repr(s.get(name, ...)) for s in variants.values()) for name in names}
+        varied = [name for name in names if len(counts[name]) > 1]
         for settings_hash, settings in variants.items():
-            words = _words({name: settings[name] for name in varied if name in settings})
-            detail = words if len(varied) <= MAX_LABEL_SETTINGS else [f"#{settings_hash}"]
+            shown = {name: settings[name] for name in varied if name in settings}
+            if len(varied) > 2:  # in an ablation, what most runs share goes without saying
+                shown = {k: v for k, v in shown.items() if 2 * counts[k][repr(v)] <= len(variants)}
+            detail = _words(shown) if len(shown) <= MAX_LABEL_SETTINGS else [f"#{settings_hash}"]
             labels[settings_hash] = " ".join(
                 [algo, *([] if preset == "default" else [f"({preset})"]), *detail]
             )
@@ -163,7 +166,7 @@ def _references(env: str, runs: list[_Run], iterations: int) -> dict[str, float]
     if (run := next((run for run in runs if run.status == FINISHED), None)) is None:
         return found
     try:
-        check_module(run.config.env)
+        check_module(run.config.env, f"give --env {run.config.env}")
         if resolve(run.config.env)[0].rpartition(":")[2] in DOMAINS:
             model = make_model(run.config.env, **run.config.make_kwargs(run.folder / MODEL))
             found["random_return"] = random_return(model, run.summary["horizon"])

@@ -1,5 +1,6 @@
 import csv
 import shutil
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -152,3 +153,21 @@ def test_a_folder_without_a_finished_run_is_refused(tmp_path, capsys):
     assert main(["report", str(tmp_path)]) == 2
     assert "holds no finished run" in capsys.readouterr().err
     assert not (tmp_path / "report").exists()
+
+
+def test_an_ablations_labels_name_only_what_was_switched_off(tmp_path, quick):
+    for off in ({}, {"planning_coef": 0}, {"random_share": 0}, {"curiosity_coef": 0}):
+        write_runs(tmp_path, [1.0], **off)
+    assert main(["report", str(tmp_path)]) == 0
+    ends = ["", " planning_coef=0.0", " random_share=0.0", " curiosity_coef=0.0"]
+    assert {method for _, method in table(tmp_path / "report")} == {"replay-a2c" + end for end in ends}
+
+
+def test_a_module_that_is_not_installed_is_imported_only_when_named(tmp_path, quick, monkeypatch):
+    (tmp_path / "my_tigers.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    write_runs(tmp_path / "runs", [1.0], env=[env := "my_tigers:POMDP/Tiger-v0"])
+    monkeypatch.delitem(sys.modules, "my_tigers")
+    for flags, planner in (([], ""), (["--env", env], "40")):
+        assert main(["report", str(tmp_path / "runs"), *flags]) == 0
+        assert table(tmp_path / "runs/report")["Tiger", "replay-a2c"]["planner_return"] == planner
