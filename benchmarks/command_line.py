@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+from rows import header, row
+
 TRAIN = Path(__file__).parents[1] / "train.py"
 
 
@@ -21,7 +23,7 @@ def best_seconds(*words: str | Path, status: int = 0) -> float:
 
 if __name__ == "__main__":
     peer = best_seconds("-c", "import numpy")
-    print(f"python -c 'import numpy': {peer:.2f} s")
+    header()
     for flags, status in ((["--help"], 0), (["--env", "Shopping", "--stesp", "5"], 2)):
         seconds = best_seconds(TRAIN, *flags, status=status)
-        print(f"train.py {' '.join(flags)}: {seconds:.2f} s, {seconds / peer:.1f} times that")
+        row(f"train.py {' '.join(flags)}", seconds, "s", "import numpy", peer)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from rows import header, row
 
 from pomdp_gym import load_pomdp
 from pomdp_gym.wrappers import BeliefObservation
@@ -57,14 +58,14 @@ def measure(label: str, job: Callable, argument: Any) -> tuple[float, float]:
     # A spawned process would inherit this one's peak.
     with multiprocessing.get_context("forkserver").Pool(1) as pool:
         seconds, peak, added = pool.apply(timed, (job, argument))
-    line = f"{label:34} {seconds:6.2f} s CPU, peak {peak:4.0f} MB ({added:.0f} MB above the imports)"
-    if job is load_pomdp:
-        line += f", {seconds / timed(split, argument)[0]:.0f} times the time to split it"
-    print(line)
+    peer = ("splitting it into words", timed(split, argument)[0]) if job is load_pomdp else ()
+    row(f"{label}, time", seconds, "s", *peer)
+    row(f"{label}, memory", peak, "MB", "the imports alone", peak - added)
     return seconds, added
 
 
 def main() -> None:
+    header()
     if "POMDP_FILES" in os.environ:
         for name in ("shopping_6_v1", "tag_avoid"):
             measure(name, load_pomdp, Path(os.environ["POMDP_FILES"]) / f"{name}.pomdp")
@@ -74,7 +75,8 @@ def main() -> None:
             measure(f"ring of {n:,} states", load_pomdp, write_ring(Path(folder) / f"{n}.pomdp", n))
             for n in (5_000, 50_000)
         )
-    print(f"ten times the file: time × {large[0] / small[0]:.1f}, memory × {large[1] / small[1]:.1f}")
+    row("ten times the file, time", large[0], "s", "the smaller ring", small[0])
+    row("ten times the file, added memory", large[1], "MB", "the smaller ring", small[1])
 
 
 if __name__ == "__main__":

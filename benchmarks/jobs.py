@@ -1,6 +1,6 @@
 """The same sweep of two runs with --jobs 1 and --jobs 2. The optional argument is the steps of a run.
 
-Each command also pays once for loading its libraries, so longer runs give a higher ratio for the whole.
+Each command also pays once for loading its libraries, so longer runs give a higher ratio.
 """
 
 import json
@@ -9,6 +9,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from rows import header, row
 
 TRAIN = Path(__file__).parents[1] / "train.py"
 
@@ -23,10 +25,10 @@ def sweep(jobs: int, steps: str) -> tuple[float, list[dict]]:
 
 
 if __name__ == "__main__":
-    steps = sys.argv[1] if len(sys.argv) > 1 else "100000"
+    steps = sys.argv[1] if len(sys.argv) > 1 else "250000"
     (serial, in_turn), (parallel, at_once) = sweep(1, steps), sweep(2, steps)
     if [run["return_mean"] for run in in_turn] != [run["return_mean"] for run in at_once]:
         sys.exit("the two sweeps gave different returns")
-    print(f"whole command: {serial:.1f} s and {parallel:.1f} s: {serial / parallel:.2f} times as fast")
-    total, longest = sum(run["seconds"] for run in in_turn), max(run["seconds"] for run in at_once)
-    print(f"the runs alone: {total:.1f} s and {longest:.1f} s: {total / longest:.2f} times as fast")
+    header()
+    total = 2 * int(steps)
+    row("--jobs 2, the whole command", total / parallel, "steps/s", "--jobs 1", total / serial)

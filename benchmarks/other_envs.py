@@ -1,7 +1,6 @@
 """Return and training time on two POPGym tasks, beside sb3-contrib's RecurrentPPO, on one thread.
 
-Our agents run through train.py with default flags. RecurrentPPO gets a 64-unit LSTM like ours, 8 envs, and
-a step size, batch and λ for short runs, in place of its defaults. Prints a CSV row for each run.
+Our agents run through train.py with default flags, and RecurrentPPO on 8 envs. Prints a CSV row for each run.
 """
 
 import json
@@ -12,13 +11,13 @@ import time
 from pathlib import Path
 
 import torch
-from sb3_contrib import RecurrentPPO
+from stock_ppo import recurrent_ppo
 
 from agents import evaluate
 from agents.vec_env import make_vec_env
 
 TASKS = ("popgym:popgym-RepeatPreviousEasy-v0", "popgym:popgym-PositionOnlyCartPoleEasy-v0")
-STEPS, EPISODES, SEEDS = 100_000, 100, (100, 101)
+STEPS, EPISODES, SEEDS = 100_000, 100, (200, 201)
 
 
 def ours(task: str, algo: str, seed: int) -> tuple[float, float]:
@@ -33,18 +32,7 @@ def ours(task: str, algo: str, seed: int) -> tuple[float, float]:
 
 
 def stock(task: str, seed: int) -> tuple[float, float]:
-    agent = RecurrentPPO(
-        "MlpLstmPolicy",
-        make_vec_env(task, 8),
-        learning_rate=lambda remaining: 0.005 * remaining,
-        n_steps=50,
-        batch_size=400,
-        n_epochs=4,
-        gae_lambda=0.8,
-        policy_kwargs={"lstm_hidden_size": 64, "net_arch": [64]},
-        device="cpu",
-        seed=seed,
-    )
+    agent = recurrent_ppo(make_vec_env(task, 8), seed)
     began = time.perf_counter()
     result = evaluate(agent.learn(STEPS), make_vec_env(task, 25), EPISODES, seed)
     return result.mean, time.perf_counter() - began
@@ -52,7 +40,7 @@ def stock(task: str, seed: int) -> tuple[float, float]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print("task,agent,seed,return,seconds")
+    print("env,method,seed,return_mean,seconds")
     for task in TASKS:
         for algo in ("replay-a2c", "recurrent-ppo", "RecurrentPPO"):
             for seed in SEEDS:

@@ -3,6 +3,7 @@
 import time
 
 import gymnasium as gym
+from rows import header, row
 
 from agents import PASQL
 from agents.tabular import Window
@@ -16,6 +17,7 @@ def steps_per_second(agent: PASQL, steps: int) -> float:
 
 
 def main() -> None:
+    header()
     for name, agent_state in [
         ("PASQL", None),
         ("PASQLChain", None),
@@ -27,7 +29,7 @@ def main() -> None:
         # Any wrapper that is not ours sends the agent through the Gym API.
         plain = steps_per_second(PASQL(gym.Wrapper(env), 2, agent_state=agent_state, seed=100), 50_000)
         label = name if agent_state is None else f"{name}, window of {agent_state.size}"
-        print(f"{label:22}compiled {compiled:12,.0f}   Gym API {plain:8,.0f}   ratio {compiled / plain:4.0f}")
+        row(f"compiled loop, {label}", compiled, "steps/s", "Gym-API loop", plain)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Computes the tables and the figure of docs/pasql.md, and writes them to results/pasql/."""
+"""Computes the CSV files of results/pasql/."""
 
 import time
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def six_states() -> Iterator[dict]:
 
 
 def convergence() -> Iterator[dict]:
-    """One unbroken trajectory for each behavior. Draws the first one's iterates too."""
+    """One unbroken trajectory for each behavior."""
     env = gym.make(SIX_STATES, max_episode_steps=-1)
     for period in SIX_STATE_VALUES:
         for name in FIRST_ENTRY:
@@ -62,9 +62,16 @@ def convergence() -> Iterator[dict]:
             for power in (4, 5, 6, 7):
                 metrics = agent.learn(10**power - agent.num_timesteps).diagnose()
                 row[f"distance_1e{power}"] = metrics["pasql/limit_distance"]
-            if (period, name) == (2, "mu1"):
-                agent.plot_iterates(OUT / "iterates.png")
             yield row | {"learned_value": metrics["pasql/exact_return"]}
+
+
+def iterates() -> Iterator[dict]:
+    agent = PASQL(gym.make(SIX_STATES, max_episode_steps=-1), 2, behavior(2, "mu1"), seed=SEEDS[0])
+    limit = agent.limit()
+    for steps in np.logspace(1, 7, 61).round().astype(int).tolist():
+        for entry, q in np.ndenumerate(agent.learn(steps - agent.num_timesteps).q):
+            where = dict(zip(("phase", "agent_state", "action"), entry, strict=True))
+            yield {"steps": steps, **where, "q": q, "limit": limit[entry]}
 
 
 def search() -> Iterator[dict]:
@@ -83,11 +90,11 @@ def search() -> Iterator[dict]:
 
 def main() -> None:
     OUT.mkdir(parents=True, exist_ok=True)
-    for rows in (periods, six_states, convergence, search):
+    for rows in (periods, six_states, convergence, iterates, search):
         start = time.process_time()
         table = pd.DataFrame(rows()).round(4)
         table.to_csv(OUT / f"{rows.__name__}.csv", index=False)
-        print(f"{rows.__name__}, {time.process_time() - start:.1f} s\n{table.to_string(index=False)}\n")
+        print(f"{rows.__name__}, {time.process_time() - start:.1f} s")
 
 
 if __name__ == "__main__":

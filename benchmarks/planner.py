@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from rows import header, row
 
 from agents import evaluate
 from agents.planning import solve
@@ -35,10 +36,11 @@ def plain_lower_bound(model: POMDP, n_beliefs: int = 300) -> float:
 
 
 if __name__ == "__main__":
+    header()
     for name in ("Hallway", "Hallway2"):
         model = make_model(name)
         plan, plain = solve(model, seconds=SECONDS, seed=SEED), plain_lower_bound(model)
-        result = evaluate(plan, f"POMDP/{name}-v0", episodes=5000, seed=SEED)
-        print(f"{name}: bounds {plan.lower:.4f} to {plan.upper:.4f} after {plan.iterations} iterations")
-        print(f"  plain PBVI's lower bound {plain:.4f}, ratio {plan.lower / plain:.2f}x")
-        print(f"  return over {result.horizon} steps {result.mean:.3f} ± {result.stderr:.3f}")
+        result = evaluate(plan, f"POMDP/{name}-v0", episodes=10_000, seed=SEED)
+        row(f"{name}, lower bound after {SECONDS} s", plan.lower, "", "plain PBVI", plain)
+        row(f"{name}, upper bound", plan.upper, "")
+        row(f"{name}, the policy's return over {result.horizon} steps", result.mean, "")

@@ -1,7 +1,7 @@
 """Training speed on Hallway, as a ratio to sb3-contrib's RecurrentPPO in the same run, on one thread.
 
 Both sides have 16 envs × 50 steps and one 2 × 60 LSTM that the policy and the critic share.
-The last table is our default agent against RecurrentPPO at four full-batch epochs.
+The last row is our default agent against RecurrentPPO at four full-batch epochs.
 """
 
 import time
@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any
 
 import torch
+from rows import header, row
 from sb3_contrib import RecurrentPPO
 
 from agents import PredictiveA2C, PredictivePPO, RecurrentA2C
@@ -72,22 +73,22 @@ def compare(title: str, trials: dict[str, Trial]) -> None:
             began = time.perf_counter()
             measured[name].append(run() / (time.perf_counter() - began))
     rates = {name: median(each[1:]) for name, each in measured.items()}  # the first round compiles
-    print(title)
-    for name, rate in rates.items():
-        share = f"{rate / rates['bare LSTM']:6.0%} of bare LSTM" if "bare LSTM" in rates else ""
-        print(f"  {name:14}{rate:9,.0f} steps/s {rate / rates['RecurrentPPO']:6.1f}x {share}")
+    (own,) = rates.keys() - {"RecurrentPPO", "bare LSTM"}
+    for peer in (name for name in rates if name != own):
+        row(f"{own}, {title}", rates[own], "steps/s", peer, rates[peer])
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    header()
     compare(
-        "One full-batch epoch",
+        "one full-batch epoch",
         {"RecurrentPPO": stock(1, 1), "RecurrentA2C": ours(RecurrentA2C), "bare LSTM": bare_lstm(1, 1)},
     )
     plain_ppo = ours(PredictivePPO, targets=None, n_epochs=4, batch_size=ROLLOUT // 4)
     compare(
-        "Four epochs of four minibatches",
+        "no prediction, 4 epochs of 4 minibatches",
         {"RecurrentPPO": stock(4, 4), "PredictivePPO": plain_ppo, "bare LSTM": bare_lstm(4, 4)},
     )
     default = training(PredictiveA2C("MlpLstmPolicy", HALLWAY, device="cpu", seed=0), 16_000)
-    compare("Defaults against four full-batch epochs", {"RecurrentPPO": stock(4, 1), "replay-a2c": default})
+    compare("defaults, against 4 full-batch epochs", {"RecurrentPPO": stock(4, 1), "replay-a2c": default})

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from rows import header, row
 
 from agents.experiments.plan import plan
 from agents.experiments.storage import write_json
@@ -48,7 +49,6 @@ if __name__ == "__main__":
         start = time.perf_counter()
         count = len([pd.read_csv(path) for path in out.rglob("progress.csv")])
         peer = time.perf_counter() - start
-        print(f"pandas reads {count} logs: {peer:.1f} s")
-        for name, folder in (("report", out), ("redrawn from its CSV files", out / "report")):
-            seconds = report_seconds(folder)
-            print(f"{name}: {seconds:.1f} s, {seconds / peer:.1f} times that")
+        header()
+        for name, folder in (("report", out), ("report from its CSV files", out / "report")):
+            row(f"{name}, {count} runs", report_seconds(folder), "s", "pandas reading their logs", peer)

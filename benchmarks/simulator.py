@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from rows import header, row
 
 from agents.vec_env import make_vec_env
 
@@ -34,8 +35,8 @@ def batch(envs: Any, steps: int) -> Trial:
     actions = list(np.random.default_rng(0).integers(4, size=(steps, envs.num_envs)))
 
     def run() -> None:
-        for row in actions:
-            envs.step(row)
+        for each in actions:
+            envs.step(each)
 
     return run, steps * envs.num_envs
 
@@ -50,12 +51,12 @@ def compare(title: str, peer: Trial, ours: dict[str, Trial]) -> None:
             run()
             rates[name].append(steps / (time.process_time() - began))
     medians = {name: np.median(measured[1:]) for name, measured in rates.items()}  # the first compiles
-    print(title)
-    for name, rate in medians.items():
-        print(f"  {name:22}{rate:14,.0f} steps/s {rate / medians[LAKE]:8.1f}x")
+    for name in ours:
+        row(f"{title}: {name}", medians[name], "steps/s", LAKE, medians[LAKE])
 
 
 if __name__ == "__main__":
+    header()
     views = ("observation", "belief", "window")
     compare("gym.make", single(LAKE), {"Hallway": single(HALLWAY)})
     compare(
