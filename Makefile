@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+JOBS ?= 2
+SWEEPS := $(basename $(notdir $(wildcard results/sweeps/*.toml)))
+SPEED := simulator recurrent memory pasql planner files jobs report command_line
 
-.PHONY: setup train test lint
+.PHONY: setup train test lint results pasql-results page
 
 setup: $(INSTALLED)
 
@@ -21,3 +24,24 @@ lint: $(INSTALLED)
 
 test: lint
 	$(BIN)/pytest --numprocesses 2
+
+# The parts run in turn, because each needs the machine to itself.
+.NOTPARALLEL:
+results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) compare-stock_ppo compare-other_envs pasql-results page
+
+sweep-%: $(INSTALLED)
+	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
+	$(BIN)/pomdp-gym report runs/results/$* --out results/$* --planner-iterations 100
+
+# A script that fails leaves the committed file as it was.
+speed-%: $(INSTALLED)
+	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/speed/$*.csv
+
+compare-%: $(INSTALLED)
+	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/$*.csv
+
+pasql-results: $(INSTALLED)
+	$(BIN)/python benchmarks/pasql_results.py
+
+page: $(INSTALLED)
+	$(BIN)/python benchmarks/results_page.py

@@ -6,6 +6,7 @@ import math
 import tomllib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,9 @@ def plan(flags: Given) -> tuple[list[PlannedRun], Execution]:
     algos = sorted({run.config.algo for run in runs.values()})
     unused = _AGENT_KEYS.difference(*map(setting_names, algos))
     for name in sorted(unused & {name for point in points for name in point}):
-        raise ValueError(f"{name} is not a setting of {' or '.join(algos)}")
+        nearest = get_close_matches(name, _AGENT_KEYS - unused, n=1, cutoff=0.7)
+        hint = f"; did you mean {nearest[0]}?" if nearest else ""
+        raise ValueError(f"{name} is not a setting of {' or '.join(algos)}{hint}")
     return sorted(runs.values(), key=lambda run: run.config.seed), _build(Execution, points[0])
 
 

@@ -31,8 +31,9 @@ class ClippedAdam(torch.optim.Adam):
         self.param_groups[0]["lr"] = learning_rate
         self.step()
         with torch.no_grad():
-            for parameter, move in zip(self._trained, self._moves, strict=True):
-                parameter.add_(move).grad = None
+            torch._foreach_add_(self._trained, self._moves)
+        for parameter in self._trained:
+            parameter.grad = None
 
 
 def current(setting: float | Callable[[float], float], remaining: float, anneal: bool = False) -> float:

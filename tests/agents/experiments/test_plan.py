@@ -101,6 +101,7 @@ def test_env_kwargs_are_typed():
         ("--env Tiger --learning-rate nan", "a number"),
         ("--env Tiger --cell rnn", "one of lstm, gru"),
         ("--env Tiger --env Hallway", "given 2 times"),
+        ("--env Tiger --algo pasql --window-size 2", "not a setting of pasql; did you mean window?"),
         ("--env Tiger --period 2", "period is not a setting of replay-a2c"),
         ("--env Tiger --algo pasql --preset paper", "preset is not a setting of pasql"),
         ("--env Tiger --n-seeds 1e9", "the limit is 100,000"),
