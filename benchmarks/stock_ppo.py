@@ -15,7 +15,10 @@ STEPS, EPISODES, HORIZON = 1_000_000, 4000, 50
 
 
 def recurrent_ppo(env: VecEnv, seed: int, gamma: float = 0.99, ent_coef: float = 0.0) -> RecurrentPPO:
-    """Its defaults suit far longer runs, so it gets our PPO's network size, step size and λ."""
+    """Its defaults suit far longer runs, so it gets our PPO's network size, step size and λ.
+
+    On Hallway with seed 1, a step size of 0.015 and an entropy bonus of 0.1 each did worse.
+    """
     return RecurrentPPO(
         "MlpLstmPolicy",
         env,

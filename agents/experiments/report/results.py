@@ -93,6 +93,7 @@ def _read_csv(path: Path, columns: list[str]) -> pd.DataFrame:
             dtype=text,
             keep_default_na=False,
             na_values=[""],
+            float_precision="round_trip",
         )
     except ValueError as error:
         raise ValueError(f"{path} is not a report's file: {error}") from error

@@ -41,7 +41,8 @@ def test_a_run_leaves_its_folder_and_is_not_repeated(tmp_path, capsys):
     assert [path.name for path in tmp_path.iterdir()] == ["Tiger"]
     config, result = json.loads((folder / "config.json").read_text()), summary(folder)
     assert config["settings"].keys() == vars(Settings()).keys()
-    assert (config["format"], config["versions"]["torch"]) == (1, torch.__version__)
+    assert config["format"] == 1
+    assert torch.__version__.startswith(config["versions"]["torch"])  # a CUDA build adds a suffix
     expected = {"env": "Tiger", "seed": 7, "steps": 60, "discount": 0.95, "horizon": 7, "episodes": 20}
     assert result.items() >= expected.items()
     assert result["fitted_settings"]["gamma"] == 0.95
