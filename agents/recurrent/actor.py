@@ -6,7 +6,7 @@ from torch import Tensor
 
 from agents.recurrent import kernels
 from agents.recurrent.lstm import fits_kernels
-from agents.recurrent.networks import LEAK, Dynamics
+from agents.recurrent.networks import LEAK, Dynamics, NoDynamics
 from agents.recurrent.policy import MlpLstmPolicy
 
 
@@ -14,7 +14,8 @@ class Actor:
     """A snapshot of the policy's weights, good until its next update."""
 
     def __init__(self, policy: MlpLstmPolicy) -> None:
-        self._policy, dynamics = policy, policy.dynamics
+        dynamics = self._dynamics = policy.dynamics
+        self._tensor = policy.tensor
         self.initial = _array(dynamics.initial)
         w_first, b_first, w_last, b_last = policy.action_net.parameters()
         w_first = w_first * policy.standardizer.gain()
@@ -30,11 +31,12 @@ class Actor:
 
     def advance(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The i-states [N, H] and the new memory."""
+        dynamics, tensor = self._dynamics, self._tensor
+        if isinstance(dynamics, NoDynamics):
+            return dynamics.gain * inputs[:, : dynamics.size], memory
         if not self._layers:
             with torch.no_grad():
-                i_states, last = self._policy.dynamics(
-                    self._policy.tensor(inputs[None]), self._policy.tensor(memory)
-                )
+                i_states, last = dynamics(tensor(inputs[None]), tensor(memory))
             return _array(i_states)[0], _array(last)
         memory = memory.copy()
         for layer, weights in enumerate(self._layers):

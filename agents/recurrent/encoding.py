@@ -99,6 +99,8 @@ class Encoder(nn.Module):
         return inputs.reshape(*codes.shape[:-1], -1)
 
     def reals(self, codes: np.ndarray) -> np.ndarray:
+        if not len(self._standardized):  # beliefs, for one
+            return codes[..., self.n_symbols :].clip(-CLIP, CLIP)
         mean, deviation = self.moments()
         return np.clip((codes[..., self.n_symbols :] - mean) / deviation, -CLIP, CLIP)
 

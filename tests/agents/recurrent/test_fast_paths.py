@@ -82,3 +82,11 @@ def test_clipped_adam_equals_torchs_clip_and_adam():
         torch.nn.utils.clip_grad_norm_([plain], 2.0)
         adam.step()
     torch.testing.assert_close(ours, plain)
+
+
+def test_collection_without_memory_equals_the_torch_policy_on_the_beliefs():
+    env = make_vec_env("POMDP/Hallway-v0", 3, observe="belief")
+    agent = PredictiveA2C("MlpPolicy", env, targets=None, seed=0).learn(800)
+    (rollout,) = rollouts(agent, 10)
+    i_states, _ = agent.policy.dynamics(torch.tensor(rollout.codes), None)
+    np.testing.assert_allclose(rollout.logits, agent.policy.action_net(i_states).detach(), atol=1e-5)
