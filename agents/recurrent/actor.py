@@ -17,9 +17,9 @@ class Actor:
         dynamics = self._dynamics = policy.dynamics
         self._tensor = policy.tensor
         self.initial = _array(dynamics.initial)
-        w_first, b_first, w_last, b_last = policy.action_net.parameters()
-        w_first = w_first * policy.standardizer.gain()
-        b_first = b_first - w_first @ policy.standardizer.mean
+        w_raw, b_raw, w_last, b_last = policy.action_net.parameters()
+        w_first = w_raw * policy.standardizer.gain()
+        b_first = b_raw - w_first @ policy.standardizer.mean
         self._head = [_array(weights).T.copy() for weights in (w_first, b_first, w_last, b_last)]
         layers = (
             dynamics.rnn.all_weights if isinstance(dynamics, Dynamics) and fits_kernels(dynamics.rnn) else []

@@ -11,7 +11,7 @@ class ClippedAdam(torch.optim.Adam):
     """Works on all its parameters as one vector, since on small networks the cost is per tensor."""
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        self._trained = [parameter for parameter in parameters if parameter.numel()]
+        self._trained: list[Tensor] = [parameter for parameter in parameters if parameter.numel()]
         self._move = torch.zeros_like(nn.utils.parameters_to_vector(self._trained))
         parts = self._move.split([parameter.numel() for parameter in self._trained])
         self._moves = [part.view_as(parameter) for part, parameter in zip(parts, self._trained, strict=True)]

@@ -120,7 +120,7 @@ class Settings:
 
 
 # Where an algorithm's defaults differ from replay-a2c's.
-PPO = {"learning_rate": 0.005}
+PPO: dict[str, Any] = {"learning_rate": 0.005}
 NO_PREDICTOR = {"random_share": 0.0, "barrier_coef": 0.5}  # random actions teach only a predictor
 
 # The poster's architecture, queues and losses, with every addition of ours off.
