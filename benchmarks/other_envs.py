@@ -42,7 +42,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     print("env,method,seed,return_mean,seconds")
     for task in TASKS:
-        for algo in ("replay-a2c", "recurrent-ppo", "RecurrentPPO"):
+        for algo in ("replay-a2c", "replay-ppo", "recurrent-ppo", "RecurrentPPO"):
             for seed in SEEDS:
                 mean, seconds = stock(task, seed) if algo == "RecurrentPPO" else ours(task, algo, seed)
                 print(f"{task.partition('-')[2]},{algo},{seed},{mean:.3f},{seconds:.0f}", flush=True)
