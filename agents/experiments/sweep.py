@@ -43,7 +43,11 @@ def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Even
         progress = stack.enter_context(SweepProgress([run.config for run in todo.values()]))
         tasks = [Task(i, f.absolute(), lifeline, execution.checkpoint_seconds) for i, f in enumerate(todo)]
         results = _complete(tasks, pool, let_go, stop, progress)
-        return outcomes | {folder: results[index] for index, folder in enumerate(todo)}
+    # Another command may have finished a run that this one had left to it, or had not reached.
+    return outcomes | {
+        folder: Outcome("finished") if (folder / SUMMARY).exists() else results[index]
+        for index, folder in enumerate(todo)
+    }
 
 
 @contextmanager

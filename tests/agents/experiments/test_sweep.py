@@ -62,6 +62,17 @@ def test_a_run_is_left_to_its_holder_and_taken_over_when_the_holder_dies(tmp_pat
     assert answers == [("busy", True), ("finished", False)]
 
 
+def test_a_stopped_command_counts_what_another_has_finished(tmp_path, monkeypatch):
+    def execute(task):
+        run.execute(task)  # as the holder would
+        signal.raise_signal(signal.SIGTERM)
+        return run.Outcome("busy")
+
+    monkeypatch.setattr(sweep, "execute", execute)
+    monkeypatch.setattr(sweep, "RETRY_SECONDS", 60)
+    assert train(TINY, tmp_path) == 0
+
+
 def test_two_commands_share_a_folder_and_jobs_change_no_number(tmp_path, unbroken):
     with train_process(f"{SWEEP} --jobs 2 --checkpoint-seconds 0", tmp_path) as other:
         wait_for(lambda: list(tmp_path.glob("*/*/*/0/checkpoint.npz")))
