@@ -100,12 +100,15 @@ def hard() -> list[dict]:
 
 
 def ablation() -> list[dict]:
+    frame, full = runs("ablation"), runs("hard")
+    frame = pd.concat([frame, full[(full.env == "HeavenHell") & full.seed.isin(frame.seed)]])
+    switch = frame.method.str.replace(r"^\S+ ?| ?steps=\d+", "", regex=True)
     return [
         {
-            "Switched off": method.partition(" ")[2] or "nothing",
-            **{f"{env}, each seed": each_seed(seeds) for env, seeds in own.groupby("env")},
+            "Switched off": f"`{name}`" if name else "nothing",
+            **{f"{env}, {steps:,}": each_seed(seeds) for (env, steps), seeds in own.groupby(["env", "steps"])},
         }
-        for method, own in runs("ablation").groupby("method")
+        for name, own in frame.groupby(switch.to_numpy())
     ]
 
 

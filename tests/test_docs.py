@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import results_page
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -33,3 +35,9 @@ def test_the_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_results_page_shows_the_committed_numbers():
+    page = results_page.PAGE.read_text(encoding="utf-8")
+    assert set(re.findall(r"<!-- (\w+) -->", page)) == {*results_page.TABLES, "end"}
+    assert page == results_page.rebuilt(page), "run `make page`"
