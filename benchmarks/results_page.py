@@ -161,10 +161,10 @@ def speed() -> list[dict]:
             "Script": path.stem,
             "Measure": row.measure,
             "Value": f"{short(row.value)} {row.unit}".strip(),
-            "Ratio": f"{short(row.ratio)} × {row.peer}" if row.peer else "",
+            "Ratio": f"{short(float(row.ratio))} × {row.peer}" if row.peer else "",
         }
         for path in sorted(RESULTS.glob("speed/*.csv"))
-        for row in pd.read_csv(path).fillna({"unit": "", "peer": ""}).itertuples()
+        for row in pd.read_csv(path, keep_default_na=False).itertuples()
     ]
 
 
@@ -172,10 +172,8 @@ TABLES: dict[str, Callable[[], list[dict]]] = {
     table.__name__: table
     for table in (
         poster,
-        variants,
         reliability,
         hard,
-        ablation,
         other_envs,
         periods,
         six_states,
