@@ -99,14 +99,35 @@ def hard() -> list[dict]:
     ]
 
 
+def prediction() -> list[dict]:
+    long, short = runs("poster"), runs("reliability")
+    defaults = pd.concat([long[long.env != "Shopping"], short[short.seed.isin(long.seed)]])
+    ladder = {
+        "recurrent-a2c": defaults[defaults.method == "recurrent-a2c"],
+        "with prediction": runs("prediction"),
+        "and the additions that need it: replay-a2c": defaults[defaults.method == "replay-a2c"],
+    }
+    return [
+        {
+            "Agent": name,
+            **{env: mean_and_error(frame[frame.env == env]) for env in ("Hallway", "Hallway2")},
+            "Shopping solved": solved(frame[frame.env == "Shopping"]),
+        }
+        for name, frame in ladder.items()
+    ]
+
+
 def ablation() -> list[dict]:
     frame, full = runs("ablation"), runs("hard")
-    frame = pd.concat([frame, full[(full.env == "HeavenHell") & full.seed.isin(frame.seed)]])
+    full = full[(full.env == "HeavenHell size=3") & full.seed.isin(frame.seed)]  # the default size
+    frame = pd.concat([frame, full.assign(env="HeavenHell")])
     switch = frame.method.str.replace(r"^\S+ ?| ?steps=\d+", "", regex=True)
     return [
         {
             "Switched off": f"`{name}`" if name else "nothing",
-            **{f"{env}, {steps:,}": each_seed(seeds) for (env, steps), seeds in own.groupby(["env", "steps"])},
+            **{
+                f"{env}, {steps:,}": each_seed(seeds) for (env, steps), seeds in own.groupby(["env", "steps"])
+            },
         }
         for name, own in frame.groupby(switch.to_numpy())
     ]
