@@ -193,8 +193,11 @@ TABLES: dict[str, Callable[[], list[dict]]] = {
     table.__name__: table
     for table in (
         poster,
+        variants,
         reliability,
+        prediction,
         hard,
+        ablation,
         other_envs,
         periods,
         six_states,
