@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
@@ -17,6 +18,7 @@ from tests.agents.experiments.helpers import summary
 from tests.agents.experiments.make_fixtures import FIXTURES
 
 FINISHED, UNFINISHED = (sorted(FIXTURES.glob(f"*/{kind}/*/*/*/*")) for kind in ("finished", "unfinished"))
+GREEDY = json.loads((FIXTURES / "release-0.1" / "greedy.json").read_text())
 
 
 def name(folder):
@@ -41,6 +43,19 @@ def test_an_old_run_repeats_its_return_and_its_agent_loads(folder, capsys):
             folder / "agent.zip", device="cpu"
         )
         torch.testing.assert_close(saved.policy.state_dict(), agent.policy.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("path", GREEDY)
+def test_an_old_agent_acts_and_predicts_as_it_did(path):
+    (agent, _), then = load_run(FIXTURES / path), GREEDY[path]
+    observations, state = np.array(then["observations"]), None
+    for observation, actions in zip(observations, then["actions"], strict=True):
+        chosen, state = agent.predict(observation, state, deterministic=True)
+        assert chosen.tolist() == actions
+    if "trace" in then:
+        trace = agent.trace(list(observations[:, 0]), [actions[0] for actions in then["actions"][:-1]])
+        for field, values in then["trace"].items():
+            np.testing.assert_allclose(getattr(trace, field)[-1], values, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("folder", UNFINISHED, ids=name)
