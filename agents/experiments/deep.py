@@ -18,7 +18,7 @@ from agents.experiments.config import RunConfig, restore
 from agents.experiments.learner import Learner
 from agents.experiments.options import Window
 from agents.experiments.storage import replacing
-from agents.recurrent.build import build_agent
+from agents.predictive.build import build_agent
 from agents.vec_env import POMDPVecEnv, make_vec_env
 
 AGENT = "agent.zip"

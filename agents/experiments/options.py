@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from agents.recurrent import settings as deep
+from agents.predictive import settings as deep
 from agents.tabular.settings import PASQLSettings
 
 ALGORITHMS = (*deep.ALGORITHMS, "pasql")

@@ -23,7 +23,7 @@ from agents.experiments.options import (
     settings_class,
 )
 from agents.experiments.values import convert, kinds, unknown
-from agents.recurrent.settings import for_algorithm
+from agents.predictive.settings import for_algorithm
 
 Given = dict[str, Any]
 _AGENT_KEYS = {name for algo in ALGORITHMS for name in setting_names(algo)}

@@ -12,10 +12,10 @@ from agents.predictive.histories import Batch, History, batch_of, finished_histo
 from agents.predictive.predictor import Prediction, Predictor
 from agents.predictive.reference import Reference
 from agents.predictive.replay import LossQueues, PrioritizedReplay
+from agents.predictive.settings import Settings
 from agents.recurrent.optimizer import ClippedAdam, current
 from agents.recurrent.policy import MlpLstmPolicy
 from agents.recurrent.rollout import Rollout
-from agents.recurrent.settings import Settings
 
 
 class PredictiveLearner:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from agents.predictive.settings import Settings
 from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.rollout import Rollout
-from agents.recurrent.settings import Settings
 from agents.recurrent.targets import Targets
 
 
@@ -12,7 +12,7 @@ class PredictiveA2C(RecurrentAlgorithm):
     """A2C on an i-state that is learned by predicting observations and rewards.
 
     `targets` is "replay", "reference", or None for no prediction. Other keywords are fields of
-    `agents.recurrent.settings.Settings`.
+    `agents.predictive.settings.Settings`.
     """
 
     family = "a2c"

@@ -18,13 +18,13 @@ from agents.evaluation import find_model
 from agents.predictive.diagnostics import diagnose
 from agents.predictive.learner import PredictiveLearner
 from agents.predictive.lookahead import action_values, planning_loss
+from agents.predictive.settings import Settings, for_algorithm
 from agents.predictive.trace import Trace, trace
 from agents.recurrent import exploration
 from agents.recurrent.collector import Position, collect, starting_position
 from agents.recurrent.optimizer import ClippedAdam, current
 from agents.recurrent.policy import MlpLstmPolicy, MlpPolicy
 from agents.recurrent.rollout import Rollout, flatten
-from agents.recurrent.settings import Settings, for_algorithm
 from agents.recurrent.storage import Storage, as_vec_env
 from agents.recurrent.targets import Targets, targets_of
 

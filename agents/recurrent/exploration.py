@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from agents.recurrent.settings import Settings
+from agents.predictive.settings import Settings
 
 FIRST_BONUS, LEAST_BONUS, MOST_BONUS = 0.3, 0.003, 5.0
 GAIN = 0.3

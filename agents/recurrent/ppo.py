@@ -5,10 +5,10 @@ from statistics import fmean
 import numpy as np
 from sb3_contrib import RecurrentPPO
 
+from agents.predictive.settings import Settings
 from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.optimizer import current
 from agents.recurrent.rollout import Rollout
-from agents.recurrent.settings import Settings
 from agents.recurrent.targets import Targets
 
 
@@ -16,7 +16,7 @@ class PredictivePPO(RecurrentAlgorithm, RecurrentPPO):
     """PPO on an i-state that is learned by predicting observations and rewards.
 
     `targets` is "replay", "reference", or None for plain recurrent PPO. Other keywords are fields of
-    `agents.recurrent.settings.Settings`.
+    `agents.predictive.settings.Settings`.
     """
 
     family = "ppo"

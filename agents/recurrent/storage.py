@@ -16,8 +16,8 @@ from stable_baselines3.common.save_util import open_path
 from stable_baselines3.common.type_aliases import GymEnv
 
 from agents.predictive.learner import PredictiveLearner
+from agents.predictive.settings import Settings, check_names
 from agents.recurrent.collector import Position
-from agents.recurrent.settings import Settings, check_names
 from agents.vec_env import batched, make_vec_env
 
 FORMAT = 1

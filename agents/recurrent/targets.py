@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from agents.predictive.lookahead import Curiosity, action_values
+from agents.predictive.settings import Settings
 from agents.recurrent.policy import MlpLstmPolicy
 from agents.recurrent.rollout import Rollout, advantages, flatten
-from agents.recurrent.settings import Settings
 
 
 class Targets(NamedTuple):

@@ -11,7 +11,7 @@ from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG, parse_s
 from agents import PredictiveA2C
 from agents.experiments import deep, load_run
 from agents.experiments.options import ALGORITHMS
-from agents.recurrent.settings import Settings
+from agents.predictive.settings import Settings
 from agents.vec_env import make_vec_env
 from tests.agents.experiments.helpers import (
     DEEP,

@@ -191,5 +191,5 @@ def test_a_nan_reward_stops_learning_and_spares_the_weights():
 
 
 def test_settings_load_no_torch():
-    code = "import sys, agents.recurrent.settings; sys.exit('torch' in sys.modules)"
+    code = "import sys, agents.predictive.settings; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import entropy
 
+from agents.predictive.settings import ALGORITHMS, Settings, for_algorithm
 from agents.recurrent import exploration
-from agents.recurrent.settings import ALGORITHMS, Settings, for_algorithm
 
 
 @pytest.mark.parametrize("gap", [0.02, 1.0])

@@ -196,3 +196,17 @@ def _check(name: str, value: Any, kind: Any) -> None:
         wanted = f"a {'whole ' if int in options else ''}number {bounds}"
     if not valid:
         raise ValueError(f"{name} is {value!r}; it should be {wanted}")
+
+
+def settings_read_by(algo: str) -> set[str]:
+    """The names of the settings that can change the numbers of one of `ALGORITHMS`."""
+    state, update = algo.split("-")
+    names = [field.name for field in fields(Settings)]
+    unread = set() if update == "ppo" else {"n_epochs", "batch_size", "clip_range", "target_kl"}
+    if state != "reference":
+        unread |= {"reference_megabytes", "count_weighted", "bayesian_reward"}
+    if state not in ("replay", "reference"):
+        unread |= {"curiosity_coef", *names[names.index("joint") :]}
+    if state in ("belief", "window"):
+        unread |= {"cell", "n_layers", "memory_init"}
+    return set(names) - unread

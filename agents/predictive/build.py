@@ -2,10 +2,10 @@
 
 from stable_baselines3.common.vec_env import VecEnv
 
+from agents.predictive.settings import Settings
 from agents.recurrent.a2c import PredictiveA2C
 from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.ppo import PredictivePPO
-from agents.recurrent.settings import Settings
 
 
 def build_agent(
