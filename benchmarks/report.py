@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from rows import header, row
 
-from agents.experiments.plan import plan
 from agents.experiments.storage import write_json
+from agents.experiments.sweeps.plan import plan
 
 RANGES = {"Hallway": (0.04, 0.9), "Hallway2": (0.03, 0.42), "Shopping": (-24, 39)}
 ALGOS = ["belief-a2c", "recurrent-a2c", "replay-a2c", "reference-a2c"]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agents.experiments.loading import load_run
+    from agents.experiments.runs.loading import load_run
 
 __all__ = ["load_run"]
 
@@ -12,6 +12,6 @@ def __getattr__(name: str) -> Any:
     """Resolve `load_run` lazily: the command line must set its thread count before numpy loads."""
     if name != "load_run":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from agents.experiments.loading import load_run
+    from agents.experiments.runs.loading import load_run
 
     return load_run

@@ -8,14 +8,14 @@ from importlib import import_module
 from agents.experiments.errors import explain
 from agents.experiments.values import unknown
 
-# A command's module is loaded only when it is asked for.
+# Each command's function and summary. Its file, commands/NAME.py, is loaded only when it is asked for.
 COMMANDS = {
-    "train": ("train", "train", "Train agents: one run, or a sweep that can be stopped and continued"),
-    "evaluate": ("loading", "evaluate", "Evaluate a run's agent, on its own env or on another"),
-    "report": ("report", "report", "Write the learning curves and the table of a folder of runs"),
-    "solve": ("solve", "solve", "Plan in an env's model, and bound its value"),
-    "info": ("catalog", "info", "Describe an env"),
-    "list": ("catalog", "list_envs", "List the envs"),
+    "train": ("train", "Train agents: one run, or a sweep that can be stopped and continued"),
+    "evaluate": ("evaluate", "Evaluate a run's agent, on its own env or on another"),
+    "report": ("report", "Write the learning curves and the table of a folder of runs"),
+    "solve": ("solve", "Plan in an env's model, and bound its value"),
+    "info": ("info", "Describe an env"),
+    "list": ("list_envs", "List the envs"),
 }
 
 
@@ -24,7 +24,7 @@ def main(args: Sequence[str] | None = None, prog: str | None = None) -> int:
     command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
     if command in ("-h", "--help"):
         print("usage: pomdp-gym COMMAND [--help]\n")
-        print("\n".join(f"  {name:10}{about}" for name, (_, _, about) in COMMANDS.items()))
+        print("\n".join(f"  {name:10}{about}" for name, (_, about) in COMMANDS.items()))
         return 0
     # One thread a process, here and in the workers, which inherit this: the count changes the rounding.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
@@ -40,8 +40,8 @@ def main(args: Sequence[str] | None = None, prog: str | None = None) -> int:
 def _dispatch(command: str, args: list[str], prog: str) -> int:
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
-    module, name, _ = COMMANDS[command]
-    function = getattr(import_module(f"agents.experiments.{module}"), name)
+    name, _ = COMMANDS[command]
+    function = getattr(import_module(f"agents.experiments.commands.{command}"), name)
     if command == "train":
         return function(args, prog)
     import tyro

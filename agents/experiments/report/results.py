@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from agents.experiments.config import CONFIG, ERROR, MODEL, PROGRESS, SUMMARY, RunConfig, digest
 from agents.experiments.errors import explain
-from agents.experiments.loading import check_module
+from agents.experiments.runs.config import CONFIG, ERROR, MODEL, PROGRESS, SUMMARY, RunConfig, digest
+from agents.experiments.runs.loading import check_module
 from agents.experiments.storage import read_json, write_text
 
 RUNS, CURVES = "runs.csv", "curves.csv"

@@ -1,6 +1,7 @@
 import pytest
 
-from agents.experiments import run, tabular
+from agents.experiments.algorithms import tabular
+from agents.experiments.runs import run
 from tests.agents.experiments.helpers import SWEEP, numbers, train
 
 

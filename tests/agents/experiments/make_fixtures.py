@@ -11,8 +11,8 @@ from contextlib import redirect_stderr
 from pathlib import Path
 from unittest.mock import patch
 
-from agents.experiments import run
 from agents.experiments.options import ALGORITHMS
+from agents.experiments.runs import run
 from agents.experiments.storage import FORMAT
 from tests.agents.experiments.helpers import DEEP, MEASURED, TIGER, TINY, train
 

@@ -1,6 +1,7 @@
 import pytest
 
-from agents.experiments.catalog import info, list_envs
+from agents.experiments.commands.info import info
+from agents.experiments.commands.list import list_envs
 from pomdp_gym import make_model, save_pomdp
 
 

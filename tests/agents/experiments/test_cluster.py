@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from agents.experiments import pools
-from agents.experiments.lifeline import Lifeline
+from agents.experiments.sweeps import pools
+from agents.experiments.sweeps.lifeline import Lifeline
 from tests.agents.experiments.helpers import (
     SWEEP,
     TINY,

@@ -10,10 +10,10 @@ import torch
 from agents import PASQL, PredictiveA2C, PredictivePPO
 from agents.experiments import load_run
 from agents.experiments.cli import main
-from agents.experiments.config import RunConfig
-from agents.experiments.lifeline import hold_lifeline
 from agents.experiments.options import ALGORITHMS
-from agents.experiments.run import Outcome, Task, execute
+from agents.experiments.runs.config import RunConfig
+from agents.experiments.runs.run import Outcome, Task, execute
+from agents.experiments.sweeps.lifeline import hold_lifeline
 from tests.agents.experiments.helpers import summary
 from tests.agents.experiments.make_fixtures import FIXTURES
 

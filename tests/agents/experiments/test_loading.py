@@ -9,7 +9,7 @@ import torch
 
 from agents.experiments import load_run
 from agents.experiments.cli import main
-from agents.experiments.config import restore
+from agents.experiments.runs.config import restore
 from tests.agents.experiments.helpers import DEEP, MEASURED, run_folders, summary, train
 from tests.agents.experiments.make_fixtures import MODEL
 

@@ -8,7 +8,7 @@ from agents.experiments.cli import main
 from agents.experiments.env_spec import parse_env_kwargs
 from agents.experiments.flags import parse_flags
 from agents.experiments.options import Execution, Protocol, Selection, Window
-from agents.experiments.plan import plan
+from agents.experiments.sweeps.plan import plan
 from agents.predictive.settings import Settings, for_algorithm
 from agents.tabular.settings import PASQLSettings
 from tests.agents.experiments.helpers import ROOT, train

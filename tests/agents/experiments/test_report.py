@@ -9,10 +9,10 @@ from scipy import stats
 
 from agents import planning
 from agents.experiments.cli import main
-from agents.experiments.plan import plan
 from agents.experiments.report import figure, results
 from agents.experiments.report.intervals import bootstrap_interval, interquartile_mean
 from agents.experiments.storage import write_json
+from agents.experiments.sweeps.plan import plan
 from tests.agents.experiments.make_fixtures import FIXTURES
 
 

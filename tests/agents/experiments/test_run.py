@@ -9,7 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG, parse_session_start_info_plugin_data
 
 from agents import PredictiveA2C
-from agents.experiments import deep, load_run
+from agents.experiments import load_run
+from agents.experiments.algorithms import deep
 from agents.experiments.options import ALGORITHMS
 from agents.predictive.settings import Settings
 from agents.vec_env import make_vec_env

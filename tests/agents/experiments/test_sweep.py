@@ -8,8 +8,9 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from agents.experiments import run, sweep
-from agents.experiments.pools import ProcessPool
+from agents.experiments.runs import run
+from agents.experiments.sweeps import sweep
+from agents.experiments.sweeps.pools import ProcessPool
 from tests.agents.experiments.helpers import (
     SWEEP,
     TIGER,

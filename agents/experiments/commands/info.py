@@ -1,33 +1,14 @@
-"""The `list` and `info` commands."""
+"""The `info` command."""
 
 import inspect
 from collections.abc import Sequence
 
-from rich.console import Console
 from rich.table import Table
 
 from agents.experiments.env_spec import parse_env_kwargs
+from agents.experiments.text import console, first_line
 
 NAMES_SHOWN = 12
-
-
-def list_envs() -> None:
-    """List the environments, with their sizes at the default settings."""
-    import gymnasium as gym
-
-    from pomdp_gym.registration import DOMAINS, FILE_ID, make_model, short_name
-
-    table = Table("env", "states", "actions", "obs.", "discount", "steps", "task", box=None, pad_edge=False)
-    for column in table.columns[:-1]:
-        column.no_wrap = True
-    for env_id, domain in DOMAINS.items():
-        sizes: Sequence[object] = [""] * 4
-        if all(p.default is not p.empty for p in inspect.signature(domain).parameters.values()):
-            model = make_model(env_id)
-            sizes = (f"{model.n_states:,}", model.n_actions, model.n_observations, model.discount)
-        name = "PATH.pomdp" if env_id == FILE_ID else short_name(env_id)
-        table.add_row(name, *map(str, sizes), str(gym.spec(env_id).max_episode_steps), _summary(domain))
-    _console().print(table)
 
 
 def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
@@ -58,7 +39,7 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
 
     facts = {
         "id": env_id,
-        "task": None if env_id == FILE_ID else _summary(DOMAINS[env_id]),
+        "task": None if env_id == FILE_ID else first_line(DOMAINS[env_id]),
         "settings": " ".join(f"{key}={value}" for key, value in settings.items() if key != "map") or None,
         "states": _listed(model.state_names),
         "actions": _listed(model.action_names),
@@ -77,16 +58,7 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
     for name, fact in facts.items():
         if fact:
             table.add_row(name, fact)
-    _console().print(table)
-
-
-def _console() -> Console:
-    # Names and paths are the user's text, never markup.
-    return Console(markup=False, emoji=False, highlight=False)
-
-
-def _summary(domain: object) -> str:
-    return (inspect.getdoc(domain) or "").partition("\n")[0]
+    console().print(table)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -11,13 +11,13 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from agents.experiments import storage
-from agents.experiments.config import CHECKPOINT, ERROR, MODEL, SUMMARY, RunConfig
 from agents.experiments.errors import explain
-from agents.experiments.lifeline import Lifeline
+from agents.experiments.runs.config import CHECKPOINT, ERROR, MODEL, SUMMARY, RunConfig
+from agents.experiments.sweeps.lifeline import Lifeline
 
 if TYPE_CHECKING:
     from agents.evaluation import Evaluation
-    from agents.experiments.learner import Learner
+    from agents.experiments.algorithms.learner import Learner
 
 LOG_POINTS = 100
 POLL_SECONDS = 0.25
@@ -66,7 +66,7 @@ def execute(task: Task) -> Outcome:
 
 def check(config: RunConfig, model_path: Path | None) -> str | None:
     """Why this run cannot work, if building its agent shows a reason."""
-    from agents.experiments.learner import make_learner
+    from agents.experiments.algorithms.learner import make_learner
 
     try:
         with closing(make_learner(config, model_path)) as learner:
@@ -77,7 +77,7 @@ def check(config: RunConfig, model_path: Path | None) -> str | None:
 
 
 def _train(task: Task) -> None:
-    from agents.experiments.learner import make_learner
+    from agents.experiments.algorithms.learner import make_learner
 
     try:
         task.lifeline.post(task.index, 0)
@@ -91,7 +91,7 @@ class _Training:
     """Logs, evaluations and checkpoints fall in the learner's pauses, and change none of its numbers."""
 
     def __init__(self, task: Task, learner: "Learner") -> None:
-        from agents.experiments.journal import Journal
+        from agents.experiments.runs.journal import Journal
 
         self.task, self.folder, self.learner = task, task.folder, learner
         self.resumed_at: list[int] = []

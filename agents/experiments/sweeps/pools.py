@@ -10,7 +10,7 @@ from typing import Any
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from agents.experiments.lifeline import Lifeline
+from agents.experiments.sweeps.lifeline import Lifeline
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 30  # after which the worker of a command that was killed outright ends by itself

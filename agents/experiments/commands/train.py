@@ -11,9 +11,9 @@ def train(args: Sequence[str], prog: str) -> int:
     flags = parse_flags(args, prog)
 
     # Loaded only now, so that --help and a mistyped flag answer at once.
-    from agents.experiments.display import print_results
-    from agents.experiments.plan import plan
-    from agents.experiments.sweep import run_sweep, stop_on_signals
+    from agents.experiments.sweeps.display import print_results
+    from agents.experiments.sweeps.plan import plan
+    from agents.experiments.sweeps.sweep import run_sweep, stop_on_signals
 
     runs, execution = plan(flags)
     with stop_on_signals() as (stop, signals):

@@ -14,9 +14,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.experiments.config import RunConfig, restore
-from agents.experiments.learner import Learner
+from agents.experiments.algorithms.learner import Learner
 from agents.experiments.options import Window
+from agents.experiments.runs.config import RunConfig, restore
 from agents.experiments.storage import replacing
 from agents.predictive.build import build_agent
 from agents.vec_env import POMDPVecEnv, make_vec_env

@@ -10,7 +10,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from agents.experiments.config import RunConfig, digest
 from agents.experiments.env_spec import parse_env_kwargs
 from agents.experiments.options import (
     ALGORITHMS,
@@ -22,6 +21,7 @@ from agents.experiments.options import (
     setting_names,
     settings_class,
 )
+from agents.experiments.runs.config import RunConfig, digest
 from agents.experiments.values import convert, kinds, unknown
 from agents.predictive.settings import for_algorithm
 

@@ -9,8 +9,8 @@ from typing import Any, Self
 from rich import progress
 from rich.console import Console
 
-from agents.experiments.config import SUMMARY, RunConfig
-from agents.experiments.run import Outcome
+from agents.experiments.runs.config import SUMMARY, RunConfig
+from agents.experiments.runs.run import Outcome
 from agents.experiments.storage import read_json
 
 

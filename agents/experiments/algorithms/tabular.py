@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from agents.experiments.config import RunConfig
-from agents.experiments.learner import Learner
+from agents.experiments.algorithms.learner import Learner
+from agents.experiments.runs.config import RunConfig
 from agents.experiments.storage import replacing
 from agents.tabular import PASQL
 from agents.tabular.build import build_pasql

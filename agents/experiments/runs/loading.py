@@ -1,6 +1,5 @@
-"""Open a finished run: `load_run`, and the `evaluate` command."""
+"""Open a finished run."""
 
-import json
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,9 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from agents.experiments.config import MODEL, SUMMARY, RunConfig
-from agents.experiments.env_spec import parse_env_kwargs
-from agents.experiments.storage import read_json
+from agents.experiments.runs.config import MODEL, SUMMARY, RunConfig
 
 
 def load_run(
@@ -22,7 +19,7 @@ def load_run(
     Returns the agent, and an env for `evaluate` that shows it what it saw in training, such as beliefs.
     That is the run's own env with `env_kwargs` changed or, if given, `env` with `env_kwargs` alone.
     """
-    from agents.experiments.learner import check_env, make_learner
+    from agents.experiments.algorithms.learner import check_env, make_learner
     from pomdp_gym.registration import resolve
 
     folder = Path(folder)
@@ -47,43 +44,6 @@ def load_run(
             )
     own.close()
     return learner.agent, made
-
-
-def evaluate(
-    run: Path,
-    /,
-    env: str | None = None,
-    env_kwargs: tuple[str, ...] = (),
-    episodes: int | None = None,
-    seed: int | None = None,
-    deterministic: bool = False,
-    discount: float | None = None,
-    horizon: int | None = None,
-) -> None:
-    """Evaluate a finished run's agent, and print the result as JSON. With no flags it repeats the run's own.
-
-    Args:
-        run: The run's folder, OUT/env/algo/settings-hash/seed.
-        env: Another env, with the same observations and actions.
-        env_kwargs: The env's parameters to change, such as `max_episode_steps=200`.
-        episodes: How many episodes. None: as many as in the run's final evaluation.
-        seed: The seed of the episodes. None: that of the run's final evaluation.
-        deterministic: Take the likeliest action instead of sampling one.
-        discount: The discount of the return. None: the model's, or 1 without a model.
-        horizon: Steps after which an episode is cut. None: the run's, or this env's if the env is changed.
-    """
-    from agents import evaluation
-    from agents.experiments.learner import default_horizon
-    from agents.experiments.run import describe_result
-
-    agent, made = load_run(run, env, parse_env_kwargs(env_kwargs))
-    summary = read_json(run / SUMMARY)
-    if horizon is None:
-        horizon = default_horizon(made) if env or env_kwargs else summary["horizon"]
-    episodes = summary["episodes"] if episodes is None else episodes
-    seed = summary["evaluation_seed"] if seed is None else seed
-    result = evaluation.evaluate(agent, made, episodes, seed, deterministic, discount, horizon)
-    print(json.dumps(describe_result(result), indent=2))
 
 
 def check_module(env_id: str, remedy: str) -> None:

@@ -7,14 +7,14 @@ from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wa
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from agents.experiments.config import SUMMARY
-from agents.experiments.display import SweepProgress
 from agents.experiments.errors import explain
-from agents.experiments.lifeline import hold_lifeline
 from agents.experiments.options import Execution
-from agents.experiments.plan import PlannedRun
-from agents.experiments.pools import ProcessPool, alone, dask_pool
-from agents.experiments.run import POLL_SECONDS, Outcome, Task, check, execute
+from agents.experiments.runs.config import SUMMARY
+from agents.experiments.runs.run import POLL_SECONDS, Outcome, Task, check, execute
+from agents.experiments.sweeps.display import SweepProgress
+from agents.experiments.sweeps.lifeline import hold_lifeline
+from agents.experiments.sweeps.plan import PlannedRun
+from agents.experiments.sweeps.pools import ProcessPool, alone, dask_pool
 
 RETRY_SECONDS = 1.0
 

@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium as gym
 
 from agents.evaluation import Evaluation, evaluate, find_model
-from agents.experiments.config import RunConfig, restore
 from agents.experiments.options import Protocol, settings_class
+from agents.experiments.runs.config import RunConfig, restore
 
 NEGLIGIBLE_DISCOUNT = 1e-6
 
@@ -77,10 +77,10 @@ def make_learner(config: RunConfig, model_path: Path | None) -> Learner:
     env_kwargs = config.make_kwargs(model_path)
     check_env(config.env, env_kwargs)
     if config.algo == "pasql":
-        from agents.experiments.tabular import TabularLearner
+        from agents.experiments.algorithms.tabular import TabularLearner
 
         return TabularLearner(config, env_kwargs)
-    from agents.experiments.deep import DeepLearner  # loads torch
+    from agents.experiments.algorithms.deep import DeepLearner  # loads torch
 
     return DeepLearner(config, env_kwargs)
 

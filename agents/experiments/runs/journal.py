@@ -13,7 +13,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from agents.experiments.config import PROGRESS, RunConfig
+from agents.experiments.runs.config import PROGRESS, RunConfig
 from agents.experiments.storage import write_text
 
 Row = dict[str, float]

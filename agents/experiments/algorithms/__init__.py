@@ -1,0 +1,1 @@
+"""What `--algo` can name."""

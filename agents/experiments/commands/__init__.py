@@ -1,0 +1,1 @@
+"""One file a command. The arguments of its function are its flags."""

@@ -1,0 +1,1 @@
+"""One run: its config, folder, checkpoint and log."""

@@ -1,0 +1,1 @@
+"""Many runs: planning them, and the pools and locks that execute them."""
