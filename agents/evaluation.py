@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from pomdp_gym._checks import whole_number
-from pomdp_gym.batch import Batch, batch_arguments
+from pomdp_gym.batch import EnvBatch, batch_arguments
 from pomdp_gym.model import POMDP
 
 __all__ = ["Evaluation", "evaluate", "find_model"]
@@ -181,7 +181,7 @@ class _Envs(Protocol):
 
 def _as_batch(env: Any, episodes: int, seed: int) -> _Envs:
     own = vars(env).get("_batch")  # not getattr, which a VecEnvWrapper would pass down
-    arguments = own.arguments if isinstance(own, Batch) else batch_arguments(env)
+    arguments = own.arguments if isinstance(own, EnvBatch) else batch_arguments(env)
     if arguments is not None:
         return _Simulated(arguments, episodes, seed)
     return _Vectorized(env, seed) if _is_vec_env(env) else _Single(env, seed)
@@ -192,7 +192,7 @@ class _Simulated:
         most = max(1, min(MAX_BATCH, MAX_BELIEF_ENTRIES // arguments["model"].n_states))
         rounds = -(-episodes // most)
         self.size = -(-episodes // rounds)
-        self.batch = Batch(num_envs=self.size, **arguments)
+        self.batch = EnvBatch(num_envs=self.size, **arguments)
         self.batch.rng = np.random.default_rng(seed)
 
     def reset(self) -> np.ndarray:

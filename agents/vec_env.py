@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from pomdp_gym._checks import whole_number
-from pomdp_gym.batch import Batch, batch_arguments, observing
+from pomdp_gym.batch import EnvBatch, batch_arguments, observing
 from pomdp_gym.model import POMDP
 
 __all__ = ["POMDPVecEnv", "batched", "make_vec_env"]
@@ -36,7 +36,7 @@ class POMDPVecEnv(VecEnv):
         include_actions: bool = True,
         one_hot: bool = False,
     ) -> None:
-        batch = Batch(model, num_envs, max_episode_steps, observe, window_size, include_actions, one_hot)
+        batch = EnvBatch(model, num_envs, max_episode_steps, observe, window_size, include_actions, one_hot)
         self.model, self.max_episode_steps, self.observe = model, batch.max_episode_steps, observe
         self.render_mode = None
         self._batch = batch

@@ -16,7 +16,7 @@ from pomdp_gym.simulator import filter_batch, make_tables, start_batch, step_bat
 from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
 
 
-class Batch:
+class EnvBatch:
     """`num_envs` episodes. None restarts by itself: Gymnasium and SB3 disagree on when it should."""
 
     def __init__(
@@ -107,6 +107,9 @@ class Batch:
             raise gym.error.ResetNeeded("reset every env first")
 
 
+Batch = EnvBatch  # only for pickle: vector envs that the first release pickled look this name up
+
+
 class _Beliefs:
     def __init__(self, model: POMDP, num_envs: int) -> None:
         self.model = model
@@ -169,7 +172,7 @@ def observing(
 
 
 def batch_arguments(env: Any) -> dict[str, Any] | None:
-    """The arguments, but for `num_envs`, of the `Batch` that behaves like `env`. None if none does."""
+    """The arguments, but for `num_envs`, of the `EnvBatch` that behaves like `env`. None if none does."""
     limits: list[int] = []
     views: list[dict[str, Any]] = []
     # Exact types: a subclass may do anything in its step.

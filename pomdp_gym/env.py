@@ -15,7 +15,7 @@ import numpy as np
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 
-Lottery = tuple[array, list[tuple]]  # the thresholds between the prizes, and the prizes
+OutcomeTable = tuple[array, list[tuple]]  # the cumulative probabilities but for the last, and the outcomes
 
 
 class POMDPEnv(gym.Env):
@@ -40,10 +40,10 @@ class POMDPEnv(gym.Env):
         self.action_space = gym.spaces.Discrete(model.n_actions)
         self._state: int | None = None
         # Python's own types are several times faster than numpy's, one item at a time. Made on first use.
-        self._lotteries: defaultdict[int | None, dict[int, Lottery]] = defaultdict(dict)
-        self._prizes: dict[tuple, tuple] = {}  # equal prizes are one object, which keeps them in the cache
+        self._tables: defaultdict[int | None, dict[int, OutcomeTable]] = defaultdict(dict)
+        self._shared: dict[tuple, tuple] = {}  # equal outcomes are one object, which keeps them in the cache
         state, observation, probability = model.start_outcomes
-        self._start = self._lottery(probability, state, observation)
+        self._start = self._table(probability, state, observation)
         self._renderer = None
         if render_mode is not None:
             from pomdp_gym.rendering import Renderer
@@ -52,8 +52,8 @@ class POMDPEnv(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[int, dict]:
         super().reset(seed=None if seed is None else whole_number("seed", seed, least=0))
-        thresholds, prizes = self._start
-        state, observation = prizes[bisect_right(thresholds, self.np_random.random())]
+        thresholds, outcomes = self._start
+        state, observation = outcomes[bisect_right(thresholds, self.np_random.random())]
         self._state = state
         if self._renderer is not None:
             self._renderer.reset(state, observation)
@@ -61,11 +61,11 @@ class POMDPEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict]:
         try:
-            thresholds, prizes = self._lotteries[self._state][index(action)]
+            thresholds, outcomes = self._tables[self._state][index(action)]
         except (KeyError, TypeError):
-            thresholds, prizes = self._add_lottery(action)
+            thresholds, outcomes = self._add_table(action)
         uniform = self._np_random.random()  # type: ignore[union-attr]  # reset has made it
-        state, observation, reward, terminated = prizes[bisect_right(thresholds, uniform)]
+        state, observation, reward, terminated = outcomes[bisect_right(thresholds, uniform)]
         self._state = state
         if self._renderer is not None:
             self._renderer.step(index(action), state, observation, reward, terminated)
@@ -79,9 +79,12 @@ class POMDPEnv(gym.Env):
         return self._renderer.frame()
 
     def __getstate__(self) -> dict:
-        return {**self.__dict__, "_lotteries": defaultdict(dict), "_prizes": {}}
+        return {name: value for name, value in vars(self).items() if name not in ("_tables", "_shared")}
 
-    def _add_lottery(self, given: Any) -> Lottery:
+    def __setstate__(self, state: dict) -> None:
+        vars(self).update(state, _tables=defaultdict(dict), _shared={})
+
+    def _add_table(self, given: Any) -> OutcomeTable:
         """The first use of a (state, action). Checking here keeps the checks out of later steps."""
         if self._state is None:
             raise gym.error.ResetNeeded("call reset() before step()")
@@ -92,10 +95,10 @@ class POMDPEnv(gym.Env):
         row = action * model.n_states + self._state
         span = slice(model.offsets[row], model.offsets[row + 1])
         columns = (of.probability, of.next_state, of.observation, of.reward, of.terminal)
-        lottery = self._lotteries[self._state][action] = self._lottery(*(c[span] for c in columns))
-        return lottery
+        table = self._tables[self._state][action] = self._table(*(c[span] for c in columns))
+        return table
 
-    def _lottery(self, probability: np.ndarray, *columns: np.ndarray) -> Lottery:
-        prizes = zip(*(column.tolist() for column in columns), strict=True)
+    def _table(self, probability: np.ndarray, *columns: np.ndarray) -> OutcomeTable:
+        outcomes = zip(*(column.tolist() for column in columns), strict=True)
         thresholds = array("d", accumulate(probability[:-1].tolist()))
-        return thresholds, [self._prizes.setdefault(prize, prize) for prize in prizes]
+        return thresholds, [self._shared.setdefault(outcome, outcome) for outcome in outcomes]

@@ -8,7 +8,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from pomdp_gym._checks import whole_number
-from pomdp_gym.batch import Batch
+from pomdp_gym.batch import EnvBatch
 from pomdp_gym.model import POMDP
 
 
@@ -29,7 +29,7 @@ class POMDPVectorEnv(VectorEnv):
         include_actions: bool = True,
         one_hot: bool = False,
     ) -> None:
-        batch = Batch(model, num_envs, max_episode_steps, observe, window_size, include_actions, one_hot)
+        batch = EnvBatch(model, num_envs, max_episode_steps, observe, window_size, include_actions, one_hot)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
         self.model, self.num_envs, self.max_episode_steps = model, batch.num_envs, batch.max_episode_steps
         self.single_observation_space, self.single_action_space = batch.observation_space, batch.action_space

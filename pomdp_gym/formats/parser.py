@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pomdp_gym.formats.table import ANY, MAX_ENTRIES, Table
+from pomdp_gym.formats.table import ANY, MAX_ENTRIES, WildcardTable
 from pomdp_gym.formats.tokens import END, INDEX, NAME, NUMBER, RESERVED, Tokens, quote
 
 MAX_COUNT = 500_000  # of states, actions or observations; it also keeps a cell's key within 64 bits
@@ -41,9 +41,9 @@ class Parser:
         self.start_line = tokens.line
         self.start = self._start() if tokens.skip("start") else np.full(n_states, 1 / n_states)
         self._start_states = np.flatnonzero(self.start)
-        self.transition = Table(n_actions, n_states, n_states)
-        self.observation = Table(n_actions, n_states, n_states, n_observations)
-        self.reward = Table(n_actions, n_states, n_states, n_observations)
+        self.transition = WildcardTable(n_actions, n_states, n_states)
+        self.observation = WildcardTable(n_actions, n_states, n_states, n_observations)
+        self.reward = WildcardTable(n_actions, n_states, n_states, n_observations)
         self.uses_oo = False
         while tokens.word != END:
             self._statement()

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pomdp_gym.formats.parser import FIELDS, Parser
-from pomdp_gym.formats.table import MAX_ENTRIES, Table, TooLargeError
+from pomdp_gym.formats.table import MAX_ENTRIES, TooLargeError, WildcardTable
 from pomdp_gym.formats.tokens import FormatError, Tokens, fault
 from pomdp_gym.model import POMDP, Outcomes
 
@@ -74,7 +74,9 @@ def _model(parsed: Parser) -> POMDP:
     )
 
 
-def _distributions(parsed: Parser, letter: str, table: Table, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+def _distributions(
+    parsed: Parser, letter: str, table: WildcardTable, rows: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """`table.nonzero(rows)`, with each row checked and rescaled to sum to 1."""
     row, column, value, mark = table.nonzero(rows)
     totals, counts = (np.bincount(row, weights, rows.shape[1]) for weights in (value, None))

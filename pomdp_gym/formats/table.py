@@ -17,7 +17,7 @@ class TooLargeError(Exception):
         self.line = line
 
 
-class Table:
+class WildcardTable:
     """Keeps the writes as they were given, so a wildcard costs nothing until its cells are asked for.
 
     Cells are arrays [axes, N], and rows are cells without the last axis. Write everything before reading.
