@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import InitVar, dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
 from typing import NamedTuple
@@ -62,6 +63,8 @@ class POMDP:
     action_names: tuple[str, ...]
     observation_names: tuple[str, ...]
     initial_observation: np.ndarray | None = None
+    # False for numbers that a model gave: rescaling again can change their last bit.
+    rescale: InitVar[bool] = True
 
     @classmethod
     def from_rules(
@@ -126,7 +129,7 @@ class POMDP:
             None if initial_observation is None else np.asarray(initial_observation),
         )
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, rescale: bool) -> None:
         for field in ("state_names", "action_names", "observation_names"):
             names = tuple(getattr(self, field))
             if not names or len(set(names)) < len(names):
@@ -135,14 +138,14 @@ class POMDP:
         if not (isinstance(self.discount, Real) and 0 <= float(self.discount) <= 1):
             raise ValueError(f"discount is {self.discount!r}; it should lie in [0, 1]")
         object.__setattr__(self, "discount", float(self.discount))
-        object.__setattr__(self, "start", _distributions("start", self.start, (self.n_states,)))
+        object.__setattr__(self, "start", _distributions("start", self.start, (self.n_states,), rescale))
         if self.initial_observation is not None:
             shape = (self.n_states, self.n_observations)
-            table = _distributions("initial_observation", self.initial_observation, shape)
+            table = _distributions("initial_observation", self.initial_observation, shape, rescale)
             object.__setattr__(self, "initial_observation", table)
-        object.__setattr__(self, "outcomes", self._checked_outcomes())
+        object.__setattr__(self, "outcomes", self._checked_outcomes(rescale))
 
-    def _checked_outcomes(self) -> Outcomes:
+    def _checked_outcomes(self, rescale: bool) -> Outcomes:
         given = Outcomes(*(np.asarray(column) for column in self.outcomes))
         counts = (self.n_states, self.n_actions, self.n_states, self.n_observations)
         for name, column, count in zip(Outcomes._fields, given, counts, strict=False):
@@ -160,7 +163,8 @@ class POMDP:
             )
         order = np.argsort(row, kind="stable")
         order = order[given.probability[order] > 0]
-        given = given._replace(probability=given.probability / totals[row])
+        if rescale:
+            given = given._replace(probability=given.probability / totals[row])
         dtypes = (np.int32,) * 4 + (float, float, bool, bool)
         return Outcomes(
             *(_frozen(c[order].astype(t, copy=False)) for c, t in zip(given, dtypes, strict=True))
@@ -194,6 +198,24 @@ class POMDP:
     @property
     def n_observations(self) -> int:
         return len(self.observation_names)
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256, in hexadecimal, of all that can change a number. Names are left out.
+
+        The order of the outcomes counts, since it decides what a seed draws. Probabilities count to about
+        11 digits, since their last bits depend on the processor that computed them.
+        """
+        of, first = self.outcomes, self.initial_observation
+        content = hashlib.sha256()
+        for part in (
+            [self.n_states, self.n_actions, self.n_observations, len(of.state), self.discount],
+            *of._replace(probability=_rounded(of.probability)),
+            _rounded(self.start),
+            [] if first is None else _rounded(first),
+        ):
+            content.update((np.asarray(part, float) + 0.0).astype("<f8").tobytes())  # -0.0 + 0.0 is 0.0
+        return content.hexdigest()
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -302,6 +324,11 @@ def _frozen(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def _rounded(probabilities: np.ndarray) -> np.ndarray:
+    mantissa, exponent = np.frexp(probabilities)
+    return np.ldexp(np.rint(np.ldexp(mantissa, 36)), exponent - 36)
+
+
 def _index(name: str, given: int, count: int) -> int:
     value = np.asarray(given)
     if not (value.ndim == 0 and value.dtype.kind in "iub" and 0 <= int(value) < count):
@@ -326,7 +353,7 @@ def _start(start: ArrayLike | None, n_states: int) -> np.ndarray:
     return np.ones(n_states) / n_states if start is None else np.asarray(start)
 
 
-def _distributions(name: str, given: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+def _distributions(name: str, given: ArrayLike, shape: tuple[int, ...], rescale: bool = True) -> np.ndarray:
     """A read-only copy whose last axis sums to 1."""
     array = np.asarray(given, dtype=float)
     if array.shape != shape:
@@ -338,7 +365,7 @@ def _distributions(name: str, given: ArrayLike, shape: tuple[int, ...]) -> np.nd
         index = np.argwhere(wrong)[0]
         row = index[:-1].tolist() or ""
         raise ValueError(f"{name}{row} sums to {totals[tuple(index)]:.7g}; it should sum to 1")
-    return _frozen(array / totals)
+    return _frozen(array / totals if rescale else array.copy())
 
 
 def _posterior(joint: np.ndarray, observation: int) -> np.ndarray:

@@ -25,7 +25,7 @@ from pomdp_gym.domains.shopping import shopping
 from pomdp_gym.domains.tiger import tiger
 from pomdp_gym.domains.tmaze import tmaze
 from pomdp_gym.env import POMDPEnv
-from pomdp_gym.formats import load_pomdp
+from pomdp_gym.formats import is_model_path, load_pomdp
 from pomdp_gym.model import POMDP
 
 if TYPE_CHECKING:
@@ -86,8 +86,8 @@ def make_vector_env(
 
 
 def resolve(text: str) -> tuple[str, dict[str, Any]]:
-    """The id and keywords for a short name in any case, a Gymnasium id, `module:id` or a .pomdp path."""
-    if text.lower().endswith(".pomdp"):
+    """The id and keywords for a short name in any case, a Gymnasium id, `module:id` or a model file."""
+    if is_model_path(text):
         if not (path := Path(text).expanduser()).is_file():
             raise ValueError(f"there is no file {text!r}")
         return FILE_ID, {"path": str(path)}

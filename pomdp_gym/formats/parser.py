@@ -1,15 +1,15 @@
 """The grammar of a .pomdp file: from tokens to tables of assignments."""
 
-import difflib
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pomdp_gym.formats.table import ANY, MAX_ENTRIES, WildcardTable
+from pomdp_gym.formats.errors import suggestion
+from pomdp_gym.formats.limits import MAX_COUNT, MAX_ENTRIES
+from pomdp_gym.formats.table import ANY, WildcardTable
 from pomdp_gym.formats.tokens import END, INDEX, NAME, NUMBER, RESERVED, Tokens, quote
 
-MAX_COUNT = 500_000  # of states, actions or observations; it also keeps a cell's key within 64 bits
 KINDS = ("states", "actions", "observations")
 PREAMBLE = ("discount", "values", *KINDS)
 # What each statement's fields refer to.
@@ -213,9 +213,7 @@ class Parser:
         elif INDEX.fullmatch(word) and int(word) < len(indices):
             index = int(word)
         else:
-            same_letters = [name for name in indices if name.lower() == word.lower()]
-            nearest = same_letters or difflib.get_close_matches(word[:40], self.names[kind][:1000], n=1)
-            hint = f"; did you mean {quote(nearest[0])}?" if nearest and NAME.fullmatch(word) else ""
+            hint = suggestion(word, indices) if NAME.fullmatch(word) else ""
             wanted = f"one of the {kind} (a name, 0 to {len(indices) - 1} or '*')"
             raise tokens.fault(f"expected {wanted}, found {quote(word)}{hint}")
         tokens.take()

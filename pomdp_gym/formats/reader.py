@@ -1,39 +1,28 @@
 """Read a .pomdp file into a POMDP."""
 
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from pomdp_gym.formats.errors import fault
+from pomdp_gym.formats.limits import MAX_ENTRIES
 from pomdp_gym.formats.parser import FIELDS, Parser
-from pomdp_gym.formats.table import MAX_ENTRIES, TooLargeError, WildcardTable
-from pomdp_gym.formats.tokens import FormatError, Tokens, fault
+from pomdp_gym.formats.table import TooLargeError, WildcardTable
+from pomdp_gym.formats.tokens import Tokens
 from pomdp_gym.model import POMDP, Outcomes
 
-MAX_BYTES = 10**9
 # A row may miss 1 by as much as rounding each entry to three decimals explains, up to a cap.
 ROUNDING, MAX_MISS = 0.0005, 0.005
 
 
-def load_pomdp(path: str | PathLike[str]) -> POMDP:
-    """Read a model from a file in Cassandra's .pomdp format.
-
-    A fault raises FormatError, a ValueError that names the file and the line.
-    """
-    if not isinstance(path, str | PathLike):
-        raise ValueError(f"path is {path!r}; it should name a .pomdp file")
-    file = Path(path).expanduser()
+def read_text(file: Path) -> POMDP:
     try:
-        if (size := file.stat().st_size) > MAX_BYTES:
-            raise FormatError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}")
         # Comments come in any encoding. Elsewhere a replaced byte is part of no valid word, so it is refused.
         with file.open(encoding="utf-8-sig", errors="replace") as lines:
-            return _model(Parser(Tokens(lines, str(path))))
-    except OSError as error:
-        raise FormatError(f"cannot read {path}: {error.strerror}") from error
+            return _model(Parser(Tokens(lines, str(file))))
     except TooLargeError as error:
         message = f"with wildcards expanded, the model passes the limit of {MAX_ENTRIES:,} entries"
-        raise fault(str(path), error.line, message) from None
+        raise fault(str(file), error.line, message) from None
 
 
 def _model(parsed: Parser) -> POMDP:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from pomdp_gym.formats.limits import MAX_ENTRIES
+
 ANY = -1
-MAX_ENTRIES = 10_000_000
 
 
 class TooLargeError(Exception):

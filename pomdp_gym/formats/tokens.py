@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from pomdp_gym.formats.errors import FormatError, fault, shortened
+
 RESERVED = frozenset(
     {"discount", "values", "states", "actions", "observations", "start", "include", "exclude"}
     | {"T", "O", "OO", "R", "uniform", "identity", "reset", "reward", "cost"}
 )
-NAME = re.compile(r"[^\W\d_][\w-]*+")
+NAME_CHARACTER = r"[\w-]"
+NAME = re.compile(rf"[^\W\d_]{NAME_CHARACTER}*+")
 NUMBER = re.compile(r"(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?+")
 INDEX = re.compile(r"[0-9]{1,18}")
 # A name or number must end cleanly. Anything else, such as "0,5" or "1/3", stays whole for the error message.
@@ -15,18 +18,8 @@ _WORD = re.compile(rf"[:*+-]|(?:{NAME.pattern}|{NUMBER.pattern})(?![^\s:*+-])|[^
 END = ""
 
 
-class FormatError(ValueError):
-    """A fault in a .pomdp file. The message names the file and the line."""
-
-
-def fault(source: str, line: int, message: str) -> FormatError:
-    return FormatError(f"{source}, line {line}: {message}")
-
-
 def quote(word: str) -> str:
-    if word == END:
-        return "the end of the file"
-    return repr(word if len(word) <= 40 else word[:40] + "...")
+    return "the end of the file" if word == END else shortened(word)
 
 
 class Tokens:

@@ -3,8 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
@@ -14,17 +12,13 @@ from pomdp_gym.model import POMDP, Outcome
 Row = dict[int, float]  # the nonzero entries of a distribution
 
 
-def save_pomdp(model: POMDP, path: str | PathLike[str]) -> None:
-    """Write a model at full precision. What the format cannot hold raises ValueError before any writing."""
-    if not isinstance(model, POMDP):
-        raise ValueError(f"model is a {type(model).__name__}; give a POMDP, such as env.unwrapped.model")
+def pomdp_text(model: POMDP) -> str:
+    """A model at full precision. What the format cannot hold raises ValueError."""
     if model.initial_observation is not None:
-        raise ValueError(
-            "the .pomdp format has no observation before the first action, and this model has one"
-        )
+        raise _refusal("has no observation before the first action, and this model has one")
     if model.outcomes.terminal.any():
-        raise ValueError(
-            "the .pomdp format has no endings, and this model has some; "
+        raise _refusal(
+            "has no endings, and this model has some; "
             "if they are restarts, save the continuing model and load it with episodic=True"
         )
     lines = [
@@ -37,16 +31,39 @@ def save_pomdp(model: POMDP, path: str | PathLike[str]) -> None:
     ]
     for action in range(model.n_actions):
         lines += ["", *_statements(model, action)]
-    Path(path).expanduser().write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return "\n".join(lines) + "\n"
+
+
+def is_name(name: str) -> bool:
+    return name not in RESERVED and NAME.fullmatch(name) is not None
+
+
+def is_numbered(names: tuple[str, ...]) -> bool:
+    """Whether a count declares these names."""
+    return names == tuple(map(str, range(len(names))))
+
+
+def is_reset(model: POMDP, row: int) -> bool:
+    """Whether row `action * n_states + state` is a certain restart from the start distribution."""
+    of, span = model.outcomes, slice(model.offsets[row], model.offsets[row + 1])
+    arrivals = np.bincount(of.next_state[span], of.probability[span], model.n_states)
+    return bool(of.restart[span].all()) and np.allclose(arrivals, model.start, rtol=1e-12, atol=0)
+
+
+def _refusal(reason: str) -> ValueError:
+    return ValueError(
+        f"the .pomdp format {reason}. A .npz file holds any model, "
+        "and nearest_for_pomdp_format(model) gives one that .pomdp holds"
+    )
 
 
 def _declaration(kind: str, names: tuple[str, ...]) -> str:
-    if names == tuple(map(str, range(len(names)))):
+    if is_numbered(names):
         return f"{kind}: {len(names)}"
     for name in names:
-        if name in RESERVED or not NAME.fullmatch(name):
-            raise ValueError(
-                f"the .pomdp format cannot hold the name {name!r} in {kind}; "
+        if not is_name(name):
+            raise _refusal(
+                f"cannot hold the name {name!r} in {kind}; "
                 "a name is a letter, then letters, digits, '_' or '-', and no reserved word"
             )
     return f"{kind}: {' '.join(names)}"
@@ -54,7 +71,6 @@ def _declaration(kind: str, names: tuple[str, ...]) -> str:
 
 def _statements(model: POMDP, action: int) -> Iterator[str]:
     a, states, observations = model.action_names[action], model.state_names, model.observation_names
-    start = {state: model.start[state] for state in np.flatnonzero(model.start).tolist()}
     by_state = defaultdict(list)
     for state, _, *outcome in zip(*(column.tolist() for column in model.outcomes_of(action)), strict=True):
         by_state[state].append(Outcome(*outcome))
@@ -66,11 +82,11 @@ def _statements(model: POMDP, action: int) -> Iterator[str]:
         arrivals, seen = _factored(outcomes)
         if not any(outcome.restart for outcome in outcomes):
             yield from (f"T: {header} : {states[arrival]} {p!r}" for arrival, p in arrivals.items())
-        elif all(outcome.restart for outcome in outcomes) and _same(arrivals, start):
+        elif is_reset(model, action * model.n_states + state):
             yield f"T: {header} reset"
         else:
-            raise ValueError(
-                f"the .pomdp format cannot hold the restart of '{header}'; "
+            raise _refusal(
+                f"cannot hold the restart of '{header}'; "
                 "there a restart is certain, and draws from the start distribution"
             )
         yield from _rewards(model, header, outcomes)
@@ -107,9 +123,7 @@ def _rewards(model: POMDP, header: str, outcomes: list[Outcome]) -> list[str]:
         for outcome in outcomes:
             cell = f"{model.state_names[outcome.next_state]} : {model.observation_names[outcome.observation]}"
             if rewards.setdefault(cell, outcome.reward) != outcome.reward:
-                raise ValueError(
-                    f"the .pomdp format holds one reward for '{header} : {cell}', not a random one"
-                )
+                raise _refusal(f"holds one reward for '{header} : {cell}', not a random one")
     return [f"R: {header} : {cell} {reward!r}" for cell, reward in rewards.items() if reward]
 
 

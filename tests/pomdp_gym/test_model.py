@@ -162,3 +162,36 @@ def test_plain_tuples_are_read_as_outcomes():
 def test_bad_belief_updates_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         one_state(Outcome(0, 0, 1.0)).update_belief(*arguments)
+
+
+def test_the_digest_changes_with_all_that_can_change_a_number():
+    model = tangled_model(observed_start=True)
+    of = model.outcomes
+    others = [
+        replace(model, discount=0.9 + 1e-15),
+        replace(model, start=model.start[::-1]),
+        replace(model, initial_observation=None),
+        replace(model, initial_observation=model.initial_observation[::-1]),
+        replace(model, initial_observation=None, observation_names=tuple("abcd")),
+        replace(model, outcomes=type(of)(*(column[::-1] for column in of))),
+        *(
+            replace(model, outcomes=of._replace(**{field: column}))
+            for field, column in {
+                "next_state": 3 - of.next_state,
+                "observation": 2 - of.observation,
+                "probability": of.probability * (1 + 1e-9 * of.observation),
+                "reward": of.reward * (1 + 1e-15),
+                "restart": ~of.restart,
+                "terminal": ~of.terminal,
+            }.items()
+        ),
+    ]
+    assert len({m.digest for m in [model, *others]}) == 1 + len(others)
+
+
+def test_the_digest_ignores_names_and_last_bits_and_never_changes():
+    model = tangled_model(observed_start=True)
+    nudged = model.outcomes._replace(probability=np.nextafter(model.outcomes.probability, 0))
+    assert replace(model, outcomes=nudged, state_names=tuple("abcd")).digest == model.digest
+    # Run folders are named after it, so another value here would orphan them.
+    assert tiger_model().digest.startswith("e10c025fa06ab029")

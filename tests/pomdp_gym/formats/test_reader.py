@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pomdp_gym import POMDP, load_pomdp, make_model
-from pomdp_gym.formats import FormatError, reader, table
+from pomdp_gym.formats import FormatError, table
 from tests.fingerprints import assert_same_model, dense
 
 TIGER = """\
@@ -249,7 +249,7 @@ def test_a_file_past_the_limits_is_refused(read, monkeypatch):
     monkeypatch.setattr(table, "MAX_ENTRIES", 100)
     with pytest.raises(FormatError, match="passes the limit"):
         read(THREE + STILL * 30)
-    monkeypatch.setattr(reader, "MAX_BYTES", 100)
+    monkeypatch.setattr("pomdp_gym.formats.files.MAX_BYTES", 100)
     with pytest.raises(FormatError, match="bytes; the limit is 100"):
         read(TIGER)
 
