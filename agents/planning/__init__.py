@@ -1,7 +1,22 @@
-"""Bounds on the best return of a known model, a policy near them, and a scale for other agents' returns."""
+"""Bounds on the best return of a known model, policies near them, and a scale for other agents' returns."""
 
+from agents.planning.controller import Controller
+from agents.planning.graph import policy_graph
 from agents.planning.plan import Plan
-from agents.planning.reference import ReferenceReturns, random_return, reference_returns
+from agents.planning.policy_files import load_policy, save_policy
+from agents.planning.reference import ReferenceReturns, reference_returns
+from agents.planning.returns import blind_return, random_return
 from agents.planning.search import solve
 
-__all__ = ["Plan", "ReferenceReturns", "random_return", "reference_returns", "solve"]
+__all__ = [
+    "Controller",
+    "Plan",
+    "ReferenceReturns",
+    "blind_return",
+    "load_policy",
+    "policy_graph",
+    "random_return",
+    "reference_returns",
+    "save_policy",
+    "solve",
+]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from agents.planning.dynamics import Belief, Branches, Dynamics, Node
+from agents.planning.transitions import Belief, Branches, Node, Transitions
 
 MAX_ENTRIES = 2**25  # 256 MB of vectors
 MIN_WITNESSES, MAX_WITNESSES = 300, 10_000
@@ -18,19 +18,22 @@ class LowerBound:
     at the start or at a witness: a belief that was backed up lately.
     """
 
-    def __init__(self, dynamics: Dynamics, first: Branches) -> None:
-        self.dynamics = dynamics
-        n_actions, n_states = dynamics.reward.shape
-        floor = min(dynamics.reward.min(), 0) / (1 - dynamics.discount)
-        self.vectors = np.full((n_states, n_actions), floor)  # a column each, so that scoring is vectorized
+    def __init__(self, transitions: Transitions, first: Branches) -> None:
+        self.transitions = transitions
+        n_actions, n_states = transitions.reward.shape
+        floors = transitions.reward.min(axis=1, initial=0) / (1 - transitions.discount)
+        self.vectors = np.tile(floors, (n_states, 1))  # a column each, so that scoring is vectorized
         self.actions = np.arange(n_actions)
         self.count, self.backups = n_actions, 0
         self.first = first
         self.witnesses: dict[int, Belief] = {}  # oldest first
 
-    def sweep(self) -> float:
-        """One step of value iteration on the first vectors, before any backup. Returns the largest change."""
-        return _blind_sweep(self.dynamics, self.vectors)
+    def sweep(self, unit: float) -> float:
+        """One step of value iteration on the first vectors, before any backup.
+
+        Returns the largest change of an entry, relative to its own reward for a step, or to `unit` if larger.
+        """
+        return _sweep_blind_policies(self.transitions, self.vectors, unit)
 
     def values(self, branches: Branches) -> np.ndarray:
         return best_vectors(self.vectors, self.count, *branches[:3])[1]
@@ -50,14 +53,16 @@ class LowerBound:
             self._prune()
         current, value = self._best(node.belief)
         best, values = best_vectors(self.vectors, self.count, *node.branches[:3])
-        q = node.action_values(values, self.dynamics.discount)
+        q = node.action_values(values, self.transitions.discount)
         action = int(q.argmax())
         if q[action] > value + 1e-9 * abs(value):
             # Any vector is valid after an observation that cannot follow this belief.
-            following = np.full(self.dynamics.n_observations, current)
+            following = np.full(self.transitions.n_observations, current)
             taken = node.branches.action == action
             following[node.branches.observation[taken]] = best[taken]
-            self.count = _add_vector(self.dynamics, self.vectors, self.actions, self.count, action, following)
+            self.count = _append_vector(
+                self.transitions, self.vectors, self.actions, self.count, action, following
+            )
 
     def _best(self, belief: Belief) -> tuple[int, float]:
         best, values = best_vectors(self.vectors, self.count, np.array([0, len(belief.states)]), *belief)
@@ -122,8 +127,8 @@ def best_vectors(
 
 
 @njit(cache=True)
-def _add_vector(
-    d: Dynamics,
+def _append_vector(
+    t: Transitions,
     vectors: np.ndarray,
     actions: np.ndarray,
     count: int,
@@ -135,9 +140,9 @@ def _add_vector(
     new = np.empty(n_states)
     for state in range(n_states):
         row, future = action * n_states + state, 0.0
-        for k in range(d.offsets[row], d.offsets[row + 1]):
-            future += d.probability[k] * vectors[d.next_state[k], following[d.observation[k]]]
-        new[state] = d.reward[action, state] + d.discount * future
+        for k in range(t.offsets[row], t.offsets[row + 1]):
+            future += t.probability[k] * vectors[t.next_state[k], following[t.observation[k]]]
+        new[state] = t.reward[action, state] + t.discount * future
     for k in range(count - 1, -1, -1):
         for state in range(n_states):
             if vectors[state, k] > new[state]:
@@ -154,14 +159,14 @@ def _add_vector(
 
 
 @njit(cache=True)
-def _blind_sweep(d: Dynamics, vectors: np.ndarray) -> float:
-    (n_actions, n_states), change = d.reward.shape, 0.0
+def _sweep_blind_policies(t: Transitions, vectors: np.ndarray, unit: float) -> float:
+    (n_actions, n_states), change = t.reward.shape, 0.0
     for action in range(n_actions):
         for state in range(n_states):
             row, future = action * n_states + state, 0.0
-            for k in range(d.offsets[row], d.offsets[row + 1]):
-                future += d.probability[k] * vectors[d.next_state[k], action]
-            value = d.reward[action, state] + d.discount * future
-            change = max(change, value - vectors[state, action])
+            for k in range(t.offsets[row], t.offsets[row + 1]):
+                future += t.probability[k] * vectors[t.next_state[k], action]
+            value = t.reward[action, state] + t.discount * future
+            change = max(change, (value - vectors[state, action]) / max((1 - t.discount) * abs(value), unit))
             vectors[state, action] = value
     return change

@@ -9,14 +9,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
-from agents.planning.dynamics import Branches
 from agents.planning.lower_bound import best_vectors
+from agents.planning.transitions import Branches
 from pomdp_gym.model import POMDP, Outcomes
 
 Beliefs = tuple[np.ndarray, np.ndarray, np.ndarray]  # sparse and end to end: offsets, states, weights
 
 
-class Memory(NamedTuple):
+class PlanState(NamedTuple):
     """Each env's belief, and the action taken from it. After another action, `_replace(actions=...)`."""
 
     beliefs: Beliefs
@@ -41,10 +41,10 @@ class Plan:
     def predict(
         self,
         observation: ArrayLike,
-        state: Memory | None = None,
+        state: PlanState | None = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = True,
-    ) -> tuple[np.ndarray, Memory]:
+    ) -> tuple[np.ndarray, PlanState]:
         """SB3's `predict`, on one observation or a batch. Pass the state back: it holds the belief.
 
         Takes the env's own observations, or those of `BeliefObservation`. The policy is always deterministic.
@@ -63,13 +63,13 @@ class Plan:
                 "observations, the state that it returned, and episode_start after a reset"
             )
         actions = self.actions[best_vectors(self.vectors, len(self.actions), *beliefs)[0]]
-        return actions.reshape(shape).copy(), Memory(beliefs, actions)
+        return actions.reshape(shape).copy(), PlanState(beliefs, actions)
 
-    def _update(self, seen: np.ndarray, state: Memory | None, episode_start: ArrayLike | None) -> Beliefs:
+    def _update(self, seen: np.ndarray, state: PlanState | None, episode_start: ArrayLike | None) -> Beliefs:
         model, n = self.model, len(seen)
         starts = np.full(n, state is None) | np.asarray(episode_start, bool)
         if state is None:
-            state = Memory(_sparse(np.zeros((n, 1))), np.zeros(n, np.int64))
+            state = PlanState(_sparse(np.zeros((n, 1))), np.zeros(n, np.int64))
         (offsets, states, _), actions = state.beliefs, np.array(state.actions, np.int64).ravel()
         in_range = (states < model.n_states).all() and ((actions >= 0) & (actions < model.n_actions)).all()
         if not (in_range and len(offsets) - 1 == len(actions) == n):

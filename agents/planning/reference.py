@@ -1,57 +1,54 @@
-"""A scale for returns on a known model: 0 is the uniform random policy, and 1 the planner's."""
+"""A scale for returns on a known model, and the one definition of "solved"."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
-
 from agents.evaluation import evaluate
-from agents.planning.search import solve
-from pomdp_gym._checks import whole_number
+from agents.planning.limits import MAX_EPISODES, MAX_HORIZON, count
+from agents.planning.returns import blind_return, counted_steps, effective_horizon, random_return
+from agents.planning.search import checked_limits, solve
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
+
+SOLVED = 0.95  # of the way from the best blind policy to the planner
 
 
 @dataclass(frozen=True)
 class ReferenceReturns:
-    """The random policy's exact return, and the sampled return of the planner's policy."""
+    """The exact returns of the random and the best blind policy, and the sampled one of the planner's.
+
+    Without a `blind` return, the random policy's stands for it.
+    """
 
     random: float
     planner: float
     planner_stderr: float
+    blind: float = math.nan
+
+    def __post_init__(self) -> None:
+        if math.isnan(self.blind):
+            object.__setattr__(self, "blind", self.random)
 
     def score(self, value: float) -> float:
         """`value` on the scale from random (0) to planner (1). An agent can score above 1.
 
         NaN if the planner is not clearly better than random, for then there is no scale.
         """
-        span = self.planner - self.random
-        noise = 3 * self.planner_stderr + 1e-9 * abs(self.random)
-        return (value - self.random) / span if span > noise else float("nan")
+        return (value - self.random) / self._span(self.random)
 
+    def blind_score(self, value: float) -> float:
+        """`value` on the scale from the best blind policy (0) to the planner (1), or NaN without a scale."""
+        return (value - self.blind) / self._span(self.blind)
 
-def random_return(model: POMDP, horizon: int | None, discount: float | None = None) -> float:
-    """The exact return of the uniform random policy over `horizon` steps, or without a limit if None."""
-    discount = model.discount if discount is None else discount
-    if not 0 <= discount <= 1 or (discount == 1 and horizon is None):
-        raise ValueError(f"discount is {discount}; it should lie in [0, 1], and below 1 without a horizon")
-    step = discount / model.n_actions * sum(map(model.continuation_matrix, range(model.n_actions)))
-    reward = model.expected_reward.mean(axis=1)
-    if horizon is None:
-        return float(model.start @ spsolve(sparse.eye_array(model.n_states, format="csr") - step, reward))
-    values = np.zeros(model.n_states)
-    for _ in range(whole_number("horizon", horizon)):
-        values = reward + step @ values
-    return float(model.start @ values)
+    def solved_mark(self, share: float = SOLVED) -> float:
+        """The return from which an agent has solved the model, or NaN without a scale."""
+        return self.blind + share * self._span(self.blind)
 
-
-def effective_horizon(discount: float) -> int:
-    """The steps that carry all but a millionth of the discount's weight, for a discount below 1."""
-    return math.ceil(math.log(1e-6, discount)) if discount > 0 else 1
+    def _span(self, origin: float) -> float:
+        noise = 3 * self.planner_stderr + 1e-9 * abs(origin)
+        return self.planner - origin if self.planner - origin > noise else math.nan
 
 
 def reference_returns(
@@ -62,13 +59,23 @@ def reference_returns(
     episodes: int = 10_000,
     seed: int = 0,
 ) -> ReferenceReturns:
-    """Both ends of the scale, for episodes of at most `horizon` steps. The result is reproducible.
+    """The ends of the scales, for episodes of at most `horizon` steps. The result is reproducible.
 
     Returns are discounted by `discount`, the model's by default. The planner always uses the model's.
     """
-    episodes, random = whole_number("episodes", episodes, least=2), random_return(model, horizon, discount)
-    if horizon is None:
-        horizon = effective_horizon(model.discount if discount is None else discount)
+    checked_limits(model, None, iterations)
+    episodes = count("episodes", episodes, MAX_EPISODES, least=2)
+    discount = model.discount if discount is None else discount
+    steps = played_steps(horizon, discount)
+    random, blind = random_return(model, horizon, discount), blind_return(model, horizon, discount)
     plan = solve(model, iterations=iterations, seed=seed)
-    result = evaluate(plan, POMDPEnv(model), episodes, seed, discount=discount, horizon=horizon)
-    return ReferenceReturns(random, result.mean, result.stderr)
+    result = evaluate(plan, POMDPEnv(model), episodes, seed, discount=discount, horizon=steps)
+    return ReferenceReturns(random, result.mean, result.stderr, blind)
+
+
+def played_steps(horizon: int | None, discount: float) -> int:
+    """Where to cut a sampled episode. Without a time limit, that leaves out a millionth of the weight."""
+    steps = counted_steps(horizon, discount)
+    if horizon is not None:
+        return steps
+    return count(f"the horizon of discount {discount}", effective_horizon(discount), MAX_HORIZON)

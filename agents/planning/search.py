@@ -6,13 +6,13 @@ import math
 import time
 from collections.abc import Callable
 from functools import cache
-from numbers import Real
 
 import numpy as np
 
-from agents.planning.dynamics import Node, first_branches, make_dynamics
+from agents.planning.limits import MAX_ITERATIONS, MAX_SECONDS, count
 from agents.planning.lower_bound import LowerBound
 from agents.planning.plan import Plan
+from agents.planning.transitions import Node, first_branches, make_transitions
 from agents.planning.upper_bound import UpperBound
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
@@ -61,11 +61,13 @@ def checked_limits(model: POMDP, seconds: float | None, iterations: int | None) 
         raise ValueError(f"model is a {type(model).__name__}; it should be a POMDP: env.unwrapped.model")
     if model.discount == 1:
         raise ValueError("the discount is 1; planning needs a discount below 1, such as discount=0.99")
-    if seconds is not None and not (isinstance(seconds, Real) and 0 < float(seconds) < math.inf):
-        raise ValueError(f"seconds is {seconds!r}; it should be a positive number")
+    if seconds is not None and not (
+        isinstance(seconds, int | float | np.number) and 0 < seconds <= MAX_SECONDS
+    ):
+        raise ValueError(f"seconds is {seconds!r}; it should be a positive number, at most {MAX_SECONDS:,}")
     if seconds is None:
         seconds = DEFAULT_SECONDS if iterations is None else math.inf
-    return seconds, math.inf if iterations is None else whole_number("iterations", iterations)
+    return seconds, math.inf if iterations is None else count("iterations", iterations, MAX_ITERATIONS)
 
 
 class Search:
@@ -74,14 +76,16 @@ class Search:
     def __init__(self, model: POMDP, seconds: float, seed: int) -> None:
         began = time.perf_counter()
         self.deadline, self.rng = began + seconds, np.random.default_rng(seed)
-        self.dynamics, self.first = make_dynamics(model), first_branches(model)
-        self.lower, self.upper = LowerBound(self.dynamics, self.first), UpperBound(self.dynamics)
+        self.transitions, self.first = make_transitions(model), first_branches(model)
+        self.lower, self.upper = LowerBound(self.transitions, self.first), UpperBound(self.transitions)
+        # The smallest reward, since the largest may be a penalty that no good policy ever pays.
+        sizes = np.abs(self.transitions.reward)
+        self.unit = float(sizes[sizes > 0].min()) if sizes.any() else 1.0
         # Both bounds are valid after any number of sweeps, so these may stop early.
         unsettled: list[LowerBound | UpperBound] = [self.lower, self.upper]
-        small = PRECISION * np.abs(self.dynamics.reward).max()
-        work = len(self.dynamics.arrival) * model.n_actions + 10_000  # with the cost of the calls
+        work = len(self.transitions.arrival) * model.n_actions + 10_000  # with the cost of the calls
         for _ in range(max(MAX_SWEEP_WORK // work, 100)):
-            unsettled = [bound for bound in unsettled if bound.sweep() > small]
+            unsettled = [bound for bound in unsettled if bound.sweep(self.unit) > PRECISION]
             if not unsettled or time.perf_counter() > began + seconds / 3:
                 break
 
@@ -90,7 +94,7 @@ class Search:
         return lower, max(lower, upper)  # bounds that have met can cross by a rounding error
 
     def tolerance(self, lower: float, upper: float) -> float:
-        return PRECISION * max(abs(lower), abs(upper), PRECISION * np.abs(self.dynamics.reward).max())
+        return PRECISION * max(abs(lower), abs(upper), PRECISION * self.unit)
 
     def is_late(self) -> bool:
         return time.perf_counter() > self.deadline
@@ -103,10 +107,10 @@ class Search:
             excess = uppers - self.lower.values(branches) - target * branches.probability
             if excess.max() <= 0:
                 break
-            node = path.add(self.dynamics.expand(branches.belief(excess.argmax())))
+            node = path.add(self.transitions.expand(branches.belief(excess.argmax())))
             action, uppers = self.upper.backup(node)
             branches, uppers = node.branches.of(action), uppers[node.branches.action == action]
-            target /= max(self.dynamics.discount, 1e-9)
+            target /= max(self.transitions.discount, 1e-9)
         while path.nodes and not self.is_late():
             node = path.nodes.pop()
             self.lower.backup(node)
@@ -116,12 +120,12 @@ class Search:
         """Play the current policy, with a little exploration, and improve it on the beliefs that it meets."""
         branches, path, rng = self.first, _Path(), self.rng
         # With this length, beliefs are met in proportion to their weight in the discounted return.
-        for _ in range(rng.geometric(1 - self.dynamics.discount)):
+        for _ in range(rng.geometric(1 - self.transitions.discount)):
             if not len(branches.probability) or not path.has_room() or self.is_late():
                 break
             cumulative = branches.probability.cumsum()
             belief = branches.belief(cumulative.searchsorted(rng.random() * cumulative[-1]))
-            node = path.add(self.dynamics.expand(belief))
+            node = path.add(self.transitions.expand(belief))
             explore = rng.random() < EXPLORATION
             action = rng.integers(len(node.rewards)) if explore else self.lower.action(belief)
             branches = node.branches.of(int(action))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from agents.planning.dynamics import Branches, Dynamics, Node
+from agents.planning.transitions import Branches, Node, Transitions
 
 MAX_ENTRIES = 2**24  # 200 MB of stored beliefs
 
@@ -27,18 +27,18 @@ class Points(NamedTuple):
 
 
 class UpperBound:
-    def __init__(self, dynamics: Dynamics) -> None:
-        self.dynamics = dynamics
-        n_actions, n_states = dynamics.reward.shape
-        self.q = np.full((n_states, n_actions), max(dynamics.reward.max(), 0) / (1 - dynamics.discount))
+    def __init__(self, transitions: Transitions) -> None:
+        self.transitions = transitions
+        n_actions, n_states = transitions.reward.shape
+        self.q = np.full((n_states, n_actions), max(transitions.reward.max(), 0) / (1 - transitions.discount))
         self.corners = self.q.max(axis=1)
         empty = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64), np.zeros(1, np.uint32), np.zeros(1)
         self.points, self.count = Points(np.full(n_states, -1), *empty), 0
         self._dense = np.zeros(n_states)
 
-    def sweep(self) -> float:
-        """One step toward the fast informed bound, before any backup. Returns the largest change."""
-        change = _informed_sweep(self.dynamics, self.q)
+    def sweep(self, unit: float) -> float:
+        """One step toward the fast informed bound, before any backup. Returns as `LowerBound.sweep` does."""
+        change = _sweep_informed_bound(self.transitions, self.q, unit)
         self.corners = self.q.max(axis=1)
         return change
 
@@ -48,7 +48,7 @@ class UpperBound:
     def backup(self, node: Node) -> tuple[int, np.ndarray]:
         """Lower the bound at this belief. Returns the most promising action and each branch's bound."""
         values = self.values(node.branches)
-        q = node.action_values(values, self.dynamics.discount)
+        q = node.action_values(values, self.transitions.discount)
         action, (states, weights) = int(q.argmax()), node.belief
         offsets = np.array([0, len(states)])
         (current,) = _values(self.q, self.corners, self.points, self._dense, offsets, states, weights)
@@ -136,24 +136,24 @@ def _add_point(
 
 
 @njit(cache=True)
-def _informed_sweep(d: Dynamics, q: np.ndarray) -> float:
+def _sweep_informed_bound(t: Transitions, q: np.ndarray, unit: float) -> float:
     """Q(s, a) = r(s, a) + γ Σ_o max_a' Σ_s' Pr(s', o | s, a) Q(s', a'): the state is known one step late."""
-    (n_actions, n_states), change = d.reward.shape, 0.0
+    (n_actions, n_states), change = t.reward.shape, 0.0
     given_observation = np.zeros(n_actions)
     for state in range(n_states):
         for action in range(n_actions):
             row, future = action * n_states + state, 0.0
-            end = d.offsets[row + 1]
-            for k in range(d.offsets[row], end):
+            end = t.offsets[row + 1]
+            for k in range(t.offsets[row], end):
                 for next_action in range(n_actions):
-                    given_observation[next_action] += d.probability[k] * q[d.next_state[k], next_action]
-                if k + 1 == end or d.observation[k + 1] != d.observation[k]:
+                    given_observation[next_action] += t.probability[k] * q[t.next_state[k], next_action]
+                if k + 1 == end or t.observation[k + 1] != t.observation[k]:
                     best = -np.inf
                     for next_action in range(n_actions):
                         best = max(best, given_observation[next_action])
                         given_observation[next_action] = 0.0
                     future += best
-            value = d.reward[action, state] + d.discount * future
-            change = max(change, q[state, action] - value)
+            value = t.reward[action, state] + t.discount * future
+            change = max(change, (q[state, action] - value) / max((1 - t.discount) * abs(value), unit))
             q[state, action] = value
     return change

@@ -33,7 +33,7 @@ def solve(
 
     from agents import planning
     from agents.evaluation import evaluate
-    from agents.planning.reference import effective_horizon
+    from agents.planning.returns import effective_horizon
     from agents.planning.search import checked_limits
     from pomdp_gym._checks import time_limit, whole_number
     from pomdp_gym.env import POMDPEnv

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -153,9 +154,37 @@ def test_degenerate_models_are_solved_at_once(outcome, discount, value):
         ({"seconds": 0}, "seconds is 0"),
         ({"seconds": np.nan}, "seconds is nan"),
         ({"iterations": 0}, "iterations is 0"),
+        ({"seconds": 10**400}, "at most 10,000,000"),
+        ({"iterations": 10**9}, "at most 10,000,000"),
         ({"seed": -1}, "seed is -1"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         solve(**{"model": tiger_model()} | arguments)
+
+
+def with_a_ruinous_action(model, cost, states):
+    """`model` with one more action: a copy of action 0 that costs `cost` more in `states`."""
+    copy = model.outcomes_of(0)
+    copy = copy._replace(
+        action=copy.action + model.n_actions, reward=copy.reward - cost * np.isin(copy.state, states)
+    )
+    outcomes = type(copy)(*map(np.append, model.outcomes, copy))
+    return replace(model, outcomes=outcomes, action_names=(*model.action_names, "ruin"))
+
+
+def test_a_huge_penalty_does_not_end_the_search_on_tiger():
+    plan = solve(with_a_ruinous_action(tiger_model(), 1e15, [0, 1]), iterations=50)
+    assert plan.lower == pytest.approx(19.371, abs=0.002)
+    assert plan.upper - plan.lower < 0.01
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_action_that_is_never_worth_taking_leaves_the_value_unchanged(seed):
+    rng = np.random.default_rng(seed)
+    model = tangled_model(seed, observed_start=seed % 2, episodic=seed % 3 == 0, discount=0.4)
+    states = rng.choice(4, rng.integers(1, 5), replace=False)
+    plain = solve(model, iterations=60)
+    padded = solve(with_a_ruinous_action(model, 10.0 ** rng.integers(1, 30), states), iterations=60)
+    assert (padded.lower, padded.upper) == pytest.approx((plain.lower, plain.upper), abs=2e-3)

@@ -51,7 +51,7 @@ class Node(NamedTuple):
         return self.rewards + discount * np.bincount(self.branches.action, branch_values, len(self.rewards))
 
 
-class Dynamics(NamedTuple):
+class Transitions(NamedTuple):
     """The outcomes that do not end the episode, in rows `action * S + state`, sorted by observation.
 
     An arrival is a distinct (action, observation, next state), and its group is `action * O + observation`.
@@ -74,7 +74,7 @@ class Dynamics(NamedTuple):
         return Node(belief, rewards, Branches(*branches))
 
 
-def make_dynamics(model: POMDP) -> Dynamics:
+def make_transitions(model: POMDP) -> Transitions:
     of, n_states = model.outcomes, model.n_states
     kept = np.lexsort((of.observation, of.state, of.action))
     kept = kept[~of.terminal[kept]]
@@ -83,7 +83,7 @@ def make_dynamics(model: POMDP) -> Dynamics:
     arrivals, arrival = np.unique(group * n_states + of.next_state[kept], return_inverse=True)
     rows = action * n_states + of.state[kept]
     # Unsigned indices spare compiled code its test for negative ones.
-    return Dynamics(
+    return Transitions(
         model.discount,
         model.n_observations,
         model.expected_reward.T.copy(),
@@ -108,8 +108,8 @@ def first_branches(model: POMDP) -> Branches:
 
 
 @njit(cache=True)
-def _expand(dynamics: Dynamics, states: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, tuple]:
-    _, n_observations, reward, rows, _, _, chance, arrivals, arrival_group, arrival_state, mass = dynamics
+def _expand(transitions: Transitions, states: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, tuple]:
+    _, n_observations, reward, rows, _, _, chance, arrivals, arrival_group, arrival_state, mass = transitions
     n_actions, n_states = reward.shape
     rewards, reached, count = np.zeros(n_actions), np.empty(len(mass) + 1, np.uint32), np.uint64(0)
     for action in range(n_actions):

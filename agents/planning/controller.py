@@ -1,0 +1,156 @@
+"""Finite-state controllers: agents whose whole memory is the node that they are in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from agents.planning.returns import ROUNDING, counted_steps
+from pomdp_gym.model import POMDP
+
+MAX_PAIRS = 2**26  # nodes × states
+MAX_CHAIN_ENTRIES = 2**25  # about 1 GB while the chain is built
+
+
+class Visits(NamedTuple):
+    """Expected discounted counts in one episode."""
+
+    states: sparse.csr_array  # [N, S]: of each node in each true state
+    edges: np.ndarray  # [N, O]: of leaving each node by each observation, with the episode going on
+
+
+@dataclass(frozen=True, eq=False)
+class Controller:
+    """A policy graph. Each node takes one action, and the observation that follows picks the next node.
+
+    `start` is the first node, or one for each observation that a reset can show. It is stored as the latter,
+    [O + 1], whose last entry serves the symbol that means "nothing yet".
+    """
+
+    actions: np.ndarray  # [N]
+    successors: np.ndarray = field(repr=False)  # [N, O]
+    start: Any = field(default=0, repr=False)
+
+    def __post_init__(self) -> None:
+        actions, successors, start = (
+            np.array(given) for given in (self.actions, self.successors, self.start)
+        )
+        if not (actions.ndim == 1 and successors.ndim == 2 and 0 < len(actions) == len(successors)):
+            found = f"{actions.shape} and {successors.shape}"
+            raise ValueError(f"actions and successors have shapes {found}; they should be (N,) and (N, O)")
+        if start.shape not in ((), (successors.shape[1] + 1,)):
+            raise ValueError(f"start has shape {start.shape}; it should be one node, or O + 1 of them")
+        start = np.resize(start, successors.shape[1] + 1)
+        if actions.dtype.kind not in "iu" or actions.min() < 0:
+            raise ValueError("actions should be whole numbers from 0")
+        for name, nodes in (("successors", successors), ("start", start)):
+            if nodes.dtype.kind not in "iu" or nodes.min() < 0 or nodes.max() >= len(actions):
+                raise ValueError(f"{name} should hold nodes, from 0 to {len(actions) - 1}")
+        for name, array in (("actions", actions), ("successors", successors), ("start", start)):
+            object.__setattr__(self, name, array.astype(np.int64))
+
+    def predict(
+        self,
+        observation: ArrayLike,
+        state: np.ndarray | None = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """SB3's `predict`, on the env's own observation or a batch. Pass the state back: it is the node."""
+        seen, n_observations = np.asarray(observation), self.successors.shape[1]
+        if seen.dtype.kind not in "iu" or seen.ndim > 1 or seen.min() < 0 or seen.max() > n_observations:
+            raise ValueError(f"a controller takes the env's own symbols, 0 to {n_observations}; found {seen}")
+        nodes = self.start[seen]
+        if state is not None:
+            starts = False if episode_start is None else np.reshape(episode_start, seen.shape).astype(bool)
+            following = self.successors[state, np.minimum(seen, n_observations - 1)]
+            nodes = np.where(starts | (seen == n_observations), nodes, following)
+        return np.asarray(self.actions[nodes]), np.asarray(nodes)
+
+    def value(self, model: POMDP, horizon: int | None = None) -> float:
+        """The exact discounted return over `horizon` steps, or without a limit if None."""
+        chain, visits = self._occupancy(model, horizon)
+        return float(visits @ model.expected_reward[chain.states, self.actions[chain.nodes]])
+
+    def visits(self, model: POMDP, horizon: int | None = None) -> Visits:
+        """Where an episode spends its steps, exactly."""
+        chain, visits = self._occupancy(model, horizon)
+        states = sparse.csr_array((visits, (chain.nodes, chain.states)), (len(self.actions), model.n_states))
+        edges = np.zeros(self.successors.shape)
+        for action in np.unique(self.actions):
+            of, taking = model.outcomes_of(action), np.flatnonzero(self.actions == action)
+            shape = model.n_states, model.n_observations
+            seen = sparse.csr_array((of.probability * ~of.terminal, (of.state, of.observation)), shape)
+            edges[taking] = (states[taking] @ seen).toarray()
+        return Visits(states, edges)
+
+    def started_at_best(self, model: POMDP) -> Controller:
+        """The same graph, entered at the node with the highest exact value for the first belief."""
+        states, seen, probability = model.start_outcomes
+        every_node = np.arange(len(self.actions))[:, None]
+        chain = _Chain(self, model, every_node, states)
+        reward = model.expected_reward[chain.states, self.actions[chain.nodes]]
+        values = np.zeros_like(reward)
+        for _ in range(counted_steps(None, model.discount)):
+            values, previous = reward + model.discount * (chain.step @ values), values
+            if np.allclose(values, previous, rtol=1e-12, atol=0):
+                break
+        first = sparse.csr_array((probability, (seen, range(len(seen)))), (len(self.start), len(seen)))
+        best = (first @ values[chain.index(every_node, states)].T).argmax(axis=1)
+        return Controller(self.actions, self.successors, best)
+
+    def _occupancy(self, model: POMDP, horizon: int | None) -> tuple[_Chain, np.ndarray]:
+        states, seen, probability = model.start_outcomes
+        steps = counted_steps(horizon, model.discount)
+        self._check_fits(model)
+        chain = _Chain(self, model, self.start[seen], states)
+        now = np.bincount(chain.index(self.start[seen], states), probability, len(chain.nodes))
+        visits, forward = np.zeros_like(now), model.discount * chain.step.T
+        for _ in range(steps):
+            visits += now
+            if (now := forward @ now).sum() < ROUNDING:
+                break
+        return chain, visits
+
+    def _check_fits(self, model: POMDP) -> None:
+        if self.successors.shape[1] != model.n_observations or self.actions.max() >= model.n_actions:
+            found = f"{self.successors.shape[1]} observations and actions up to {self.actions.max()}"
+            raise ValueError(f"the controller has {found}, which does not fit {model}")
+
+
+class _Chain:
+    """The Markov chain on the pairs of a node and a state that can follow from the given ones."""
+
+    def __init__(self, controller: Controller, model: POMDP, nodes: np.ndarray, states: np.ndarray) -> None:
+        self._n_states, of = model.n_states, model.outcomes
+        too_large = ValueError(f"{len(controller.actions):,} nodes are too many to evaluate in {model}")
+        if len(controller.actions) * model.n_states > MAX_PAIRS:
+            raise too_large
+        reached = np.zeros(len(controller.actions) * model.n_states, bool)
+        frontier, entries, pieces = np.unique(nodes * model.n_states + states), 0, []
+        while len(frontier):
+            reached[frontier] = True
+            node, state = np.divmod(frontier, model.n_states)
+            rows = controller.actions[node] * model.n_states + state
+            first, sizes = model.offsets[rows], model.offsets[rows + 1] - model.offsets[rows]
+            if (entries := entries + sizes.sum()) > MAX_CHAIN_ENTRIES:
+                raise too_large
+            source = np.repeat(np.arange(len(rows)), sizes)
+            outcome = np.arange(len(source)) + (first - np.cumsum(sizes) + sizes)[source]
+            source, outcome = source[going_on := ~of.terminal[outcome]], outcome[going_on]
+            following = controller.successors[node[source], of.observation[outcome]]
+            target = following * model.n_states + of.next_state[outcome]
+            pieces.append((frontier[source], target, of.probability[outcome]))
+            frontier = np.unique(target[~reached[target]])
+        self._pairs = np.flatnonzero(reached)
+        self.nodes, self.states = np.divmod(self._pairs, model.n_states)
+        source, target, probability = map(np.concatenate, zip(*pieces, strict=True))
+        places = self._pairs.searchsorted(source), self._pairs.searchsorted(target)
+        self.step = sparse.csr_array((probability, places), (len(self._pairs),) * 2)
+
+    def index(self, nodes: np.ndarray, states: np.ndarray) -> np.ndarray:
+        return self._pairs.searchsorted(nodes * self._n_states + states)

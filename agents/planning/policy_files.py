@@ -1,0 +1,107 @@
+"""pomdp-solve's policy files: α-vectors in `.alpha`, and a policy graph in `.pg`."""
+
+from __future__ import annotations
+
+import math
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from agents.planning.controller import Controller
+from agents.planning.lower_bound import best_vectors
+from agents.planning.plan import Plan
+from agents.planning.transitions import first_branches
+from pomdp_gym.model import POMDP
+
+MAX_BYTES = 2**30  # the most vectors that a plan holds take about 700 MB as text
+IMPOSSIBLE = ("x", "-")  # in place of the node after an observation that cannot follow
+Line = tuple[int, list[str]]  # its number, and its words
+
+
+def save_policy(policy: Plan | Controller, path: str | PathLike[str]) -> None:
+    """Write a plan to an `.alpha` file, or a controller to a `.pg` file, which does not hold its start."""
+    suffix = Path(path).suffix.lower()
+    if isinstance(policy, Plan) and suffix == ".alpha":
+        pairs = zip(policy.actions, policy.vectors.T, strict=True)
+        lines = (f"{action}\n{' '.join(map(repr, vector.tolist()))}\n\n" for action, vector in pairs)
+    elif isinstance(policy, Controller) and suffix == ".pg":
+        nodes = enumerate(zip(policy.actions, policy.successors, strict=True))
+        lines = (f"{node} {action}  {' '.join(map(str, after))}\n" for node, (action, after) in nodes)
+    else:
+        raise ValueError(
+            f"cannot write {path}: a Plan goes in an .alpha file, and a Controller in a .pg file"
+        )
+    with Path(path).open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(lines)
+
+
+def load_policy(path: str | PathLike[str], model: POMDP) -> Plan | Controller:
+    """An agent for `model`: a `Plan` from an `.alpha` file, or a `Controller` from a `.pg` file.
+
+    A plan's `lower` is what its vectors claim for the start, and its `upper` is infinite. A controller starts
+    at the node whose exact value is best at the start.
+    """
+    path = Path(path).expanduser()
+    if not isinstance(model, POMDP):
+        raise ValueError(f"model is a {type(model).__name__}; it should be a POMDP: env.unwrapped.model")
+    if (suffix := path.suffix.lower()) not in (".alpha", ".pg"):
+        raise ValueError(f"{path} should be an .alpha or a .pg file")
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
+    try:
+        text = path.read_text("utf-8-sig")
+        lines = [(n, words) for n, line in enumerate(text.splitlines(), 1) if (words := line.split())]
+        if not lines:
+            raise ValueError("the file is empty")
+        return _read_graph(lines, model) if suffix == ".pg" else _read_vectors(lines, model)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read_vectors(lines: list[Line], model: POMDP) -> Plan:
+    actions, columns = [], []
+    for (n, head), (m, words) in zip(lines[::2], lines[1::2], strict=False):
+        if len(head) != 1:
+            raise ValueError(f"line {n} should hold an action's number alone")
+        if len(words) != model.n_states:
+            raise ValueError(f"line {m} has {len(words)} values, but the model has {model.n_states} states")
+        actions.append(_index(n, "an action", head[0], model.n_actions))
+        try:
+            columns.append(np.array(words, float))
+        except ValueError as error:
+            raise ValueError(f"line {m}: {error}") from None
+        if not np.isfinite(columns[-1]).all():
+            raise ValueError(f"line {m} has a value that is not finite")
+    if len(lines) % 2:
+        raise ValueError(f"no vector follows line {lines[-1][0]}")
+    vectors, first = np.stack(columns, axis=1), first_branches(model)
+    lower = float(best_vectors(vectors, len(actions), *first[:3])[1].sum())
+    return Plan(model, lower, math.inf, 0, vectors, np.array(actions), first)
+
+
+def _read_graph(lines: list[Line], model: POMDP) -> Controller:
+    actions, successors = np.full(len(lines), -1), np.zeros((len(lines), model.n_observations), np.int64)
+    for n, words in lines:
+        if len(words) != 2 + model.n_observations:
+            expected = f"a node, an action and a next node for each of {model.n_observations} observations"
+            raise ValueError(f"line {n} has {len(words)} words; it should have {expected}")
+        node = _index(n, "a node", words[0], len(lines))
+        if actions[node] >= 0:
+            raise ValueError(f"line {n} gives node {node} a second time")
+        actions[node] = _index(n, "an action", words[1], model.n_actions)
+        successors[node] = [
+            node if word.lower() in IMPOSSIBLE else _index(n, "a node", word, len(lines))
+            for word in words[2:]
+        ]
+    if model.discount == 1:
+        raise ValueError("the discount is 1; finding the best first node needs a discount below 1")
+    return Controller(actions, successors).started_at_best(model)
+
+
+def _index(line: int, kind: str, word: str, count: int) -> int:
+    if not (word.isdecimal() and int(word) < count):
+        raise ValueError(f"line {line} has {word!r} where {kind} from 0 to {count - 1} should be")
+    return int(word)
