@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import random
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,12 +14,15 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+from agents.envs import SideBySide, for_evaluation, make_env
+from agents.lookup import find_model, find_time_limit, is_vec_env, layers
 from pomdp_gym._checks import whole_number
 from pomdp_gym.batch import EnvBatch, batch_arguments
 from pomdp_gym.model import POMDP
 
 __all__ = ["Evaluation", "evaluate", "find_model"]
 
+MAX_EPISODES = 10_000_000
 MAX_BATCH = 1024
 MAX_BELIEF_ENTRIES = 2**22  # the env or the agent may hold a belief for each episode of a batch
 MAX_UNLIMITED_STEPS = 100_000
@@ -65,19 +69,25 @@ def evaluate(
     deterministic: bool = False,
     discount: float | None = None,
     horizon: int | None = None,
+    *,
+    on_step: Callable[[], object] = lambda: None,
 ) -> Evaluation:
     """Run `agent` for whole episodes of `env`: a Gymnasium env, its id, or an SB3 `VecEnv`.
 
     `discount` is the model's by default, and 1 for an env without a model. `horizon` cuts episodes short.
     Our envs are simulated in batches and left untouched; any other env is seeded, reset and stepped.
-    The global numpy and torch generators, from which agents sample, are seeded and then restored.
+    An id or a `VecEnv` gives many episodes side by side, and another project's single env one at a time.
+    The global generators, from which agents sample, are seeded and then restored.
+    `on_step` is called before each step of a batch, and may raise to stop the evaluation.
     """
     if isinstance(env, str):
-        with gym.make(env) as made:
-            return evaluate(agent, made, episodes, seed, deterministic, discount, horizon)
-    if not (isinstance(env, gym.Env) or _is_vec_env(env)):
+        with for_evaluation(lambda: make_env(env)) as made:
+            return evaluate(agent, made, episodes, seed, deterministic, discount, horizon, on_step=on_step)
+    if not (isinstance(env, gym.Env) or is_vec_env(env)):
         raise ValueError(f"env is a {type(env).__name__}; it should be a Gymnasium env, an id or a VecEnv")
     episodes, model = whole_number("episodes", episodes), find_model(env)
+    if episodes > MAX_EPISODES:
+        raise ValueError(f"episodes is {episodes:,}; the limit is {MAX_EPISODES:,}")
     if discount is None:
         discount = 1.0 if model is None else model.discount
     if not 0 <= discount <= 1:
@@ -85,28 +95,24 @@ def evaluate(
     horizon = _horizon(env, model, horizon)
     sequence = np.random.SeedSequence(whole_number("seed", seed, least=0), spawn_key=(_STREAM,))
     env_seed, numpy_seed, torch_seed = sequence.generate_state(3).tolist()
-    envs = _as_batch(env, episodes, env_seed)
-    with _seeded_globals(numpy_seed, torch_seed):
+
+    def act(observations: Any, state: Any, starts: np.ndarray) -> tuple[Any, Any]:
+        on_step()
+        if _explores_as_one(agent) and not deterministic:
+            return _epsilon_greedy(agent, observations, len(starts)), None
+        return agent.predict(observations, state=state, episode_start=starts, deterministic=deterministic)
+
+    with _seeded_generators(agent, numpy_seed, torch_seed), _frozen_normalization(env):
+        envs = _as_batch(env, episodes, env_seed)
         rounds = [
-            _play_round(agent, envs, min(envs.size, episodes - played), deterministic, discount, horizon)
+            _play_round(act, envs, min(envs.size, episodes - played), discount, horizon)
             for played in range(0, episodes, envs.size)
         ]
     returns, undiscounted_returns = np.concatenate(rounds, axis=1)
     return Evaluation(returns, undiscounted_returns, float(discount), horizon)
 
 
-def find_model(env: Any) -> POMDP | None:
-    """The model behind an env, a vector env or a `VecEnv`, wrapped or not. None if it has none."""
-    inner = env.unwrapped
-    if isinstance(inner, gym.vector.SyncVectorEnv):
-        return find_model(inner.envs[0])
-    model = _attribute(inner, "model")
-    return model if isinstance(model, POMDP) else None
-
-
-def _play_round(
-    agent: Agent, envs: _Envs, count: int, deterministic: bool, discount: float, horizon: int | None
-) -> np.ndarray:
+def _play_round(act: Callable, envs: _Envs, count: int, discount: float, horizon: int | None) -> np.ndarray:
     """The discounted and plain returns, [2, count], of the first episode in each of `count` envs.
 
     Taking episodes as they finish would favor the short ones.
@@ -114,9 +120,7 @@ def _play_round(
     observations, state, starts = envs.reset(), None, np.ones(envs.size, bool)
     returns, running = np.zeros((2, envs.size)), np.arange(envs.size) < count
     for time in range(horizon or MAX_UNLIMITED_STEPS):
-        actions, state = agent.predict(
-            observations, state=state, episode_start=starts, deterministic=deterministic
-        )
+        actions, state = act(observations, state, starts)
         observations, rewards, starts = envs.step(actions)
         rewards = np.where(running, np.asarray(rewards, float), 0.0)
         returns[0] += discount**time * rewards
@@ -130,9 +134,7 @@ def _play_round(
 
 
 def _horizon(env: Any, model: POMDP | None, given: int | None) -> int | None:
-    limit = _attribute(env, "_max_episode_steps")  # where TimeLimit keeps it
-    if limit is None and model is not None:
-        limit = _attribute(env, "max_episode_steps")
+    limit = find_time_limit(env)
     if given is None:
         if limit is None and model is not None and not model.outcomes.terminal.any():
             raise ValueError("this model never ends an episode and the env has no time limit; give a horizon")
@@ -144,28 +146,46 @@ def _horizon(env: Any, model: POMDP | None, given: int | None) -> int | None:
     return min(given, limit or given)
 
 
-def _is_vec_env(env: Any) -> bool:
-    return hasattr(env, "step_wait") and hasattr(env, "has_attr")  # importing VecEnv would load torch
+def _explores_as_one(agent: Any) -> bool:
+    """SB3's DQN and QRDQN toss one coin for a whole batch, which would tie its episodes to each other."""
+    library = getattr(agent.predict, "__module__", "").partition(".")[0]
+    return library in ("stable_baselines3", "sb3_contrib") and hasattr(agent, "exploration_rate")
 
 
-def _attribute(env: Any, name: str) -> Any:
-    if _is_vec_env(env):
-        return env.get_attr(name, [0])[0] if env.has_attr(name) else None
-    if isinstance(env, gym.Env) and env.has_wrapper_attr(name):
-        return env.get_wrapper_attr(name)
-    return getattr(env, name, None)
+def _epsilon_greedy(agent: Any, observations: Any, size: int) -> np.ndarray:
+    actions, _ = agent.predict(observations, deterministic=True)
+    for row in np.flatnonzero(np.random.random(size) < agent.exploration_rate):  # noqa: NPY002
+        actions[row] = agent.action_space.sample()
+    return actions
 
 
 @contextmanager
-def _seeded_globals(numpy_seed: int, torch_seed: int) -> Iterator[None]:
+def _seeded_generators(agent: Agent, numpy_seed: int, torch_seed: int) -> Iterator[None]:
     with ExitStack() as restore:
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         np.random.seed(numpy_seed)  # noqa: NPY002
+        restore.callback(random.setstate, random.getstate())
+        random.seed(numpy_seed)
+        if isinstance(space := getattr(agent, "action_space", None), gym.Space):
+            restore.callback(setattr, space, "_np_random", space._np_random)
+            space._np_random = np.random.default_rng(numpy_seed)
         if (torch := sys.modules.get("torch")) is not None:
             gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
             for generator in (torch.default_generator, *gpus):
                 restore.callback(generator.set_state, generator.get_state())
                 generator.manual_seed(torch_seed)
+        yield
+
+
+@contextmanager
+def _frozen_normalization(env: Any) -> Iterator[None]:
+    """A `VecNormalize` passes rewards on as they are, and keeps its statistics."""
+    with ExitStack() as restore:
+        for layer in layers(env):
+            if hasattr(type(layer), "get_original_reward"):
+                for switch in ("norm_reward", "training"):
+                    restore.callback(setattr, layer, switch, getattr(layer, switch))
+                    setattr(layer, switch, False)
         yield
 
 
@@ -180,11 +200,14 @@ class _Envs(Protocol):
 
 
 def _as_batch(env: Any, episodes: int, seed: int) -> _Envs:
-    own = vars(env).get("_batch")  # not getattr, which a VecEnvWrapper would pass down
-    arguments = own.arguments if isinstance(own, EnvBatch) else batch_arguments(env)
+    # Only the exact class: a subclass or a wrapper may do anything in its step.
+    own = vars(type(env)).get("_batch_arguments")
+    arguments = own(env) if own else batch_arguments(env)
     if arguments is not None:
         return _Simulated(arguments, episodes, seed)
-    return _Vectorized(env, seed) if _is_vec_env(env) else _Single(env, seed)
+    if is_vec_env(env):
+        return _Vectorized(env, seed)
+    return _Stepped(env.copies(episodes) if type(env) is SideBySide else [env], seed)
 
 
 class _Simulated:
@@ -209,7 +232,6 @@ class _Simulated:
 class _Vectorized:
     def __init__(self, envs: Any, seed: int) -> None:
         self.envs, self.size = envs, envs.num_envs
-        self.normalized = hasattr(envs, "get_original_reward")
         envs.seed(seed)
 
     def reset(self) -> Any:
@@ -217,26 +239,29 @@ class _Vectorized:
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         observations, rewards, ended, _ = self.envs.step(actions)
-        return observations, self.envs.get_original_reward() if self.normalized else rewards, ended
+        return observations, rewards, ended
 
 
-class _Single:
-    size = 1
+class _Stepped:
+    """Gymnasium envs. One whose episode has ended waits for the others."""
 
-    def __init__(self, env: gym.Env, seed: int) -> None:
-        self.env = env
-        self.seed: int | None = seed
+    def __init__(self, envs: list[gym.Env], seed: int) -> None:
+        self.envs, self.size = envs, len(envs)
+        self.seeds: list[Any] = [seed, *np.random.SeedSequence(seed).generate_state(self.size - 1).tolist()]
 
     def reset(self) -> Any:
-        observation, _ = self.env.reset(seed=self.seed)
-        self.seed = None
-        return self._batch_of(observation)
+        self.observations = [env.reset(seed=seed)[0] for env, seed in zip(self.envs, self.seeds, strict=True)]
+        self.seeds, self.ended = [None] * self.size, np.zeros(self.size, bool)
+        return self._batch()
 
-    def step(self, actions: Any) -> tuple[Any, list, np.ndarray]:
-        observation, reward, terminated, truncated, _ = self.env.step(actions[0])
-        return self._batch_of(observation), [reward], np.array([terminated or truncated], bool)
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+        rewards = np.zeros(self.size)
+        for i in np.flatnonzero(~self.ended):
+            self.observations[i], rewards[i], terminated, truncated, _ = self.envs[i].step(actions[i])
+            self.ended[i] = terminated or truncated
+        return self._batch(), rewards, self.ended.copy()
 
-    def _batch_of(self, observation: Any) -> Any:
-        space = self.env.observation_space
-        batch: Any = create_empty_array(space, 1)
-        return concatenate(space, [observation], batch)
+    def _batch(self) -> Any:
+        space = self.envs[0].observation_space
+        batch: Any = create_empty_array(space, self.size)
+        return concatenate(space, self.observations, batch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Any
 
@@ -12,11 +13,14 @@ from stable_baselines3.common.preprocessing import check_for_nested_spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
+from agents.envs import EnvSource, Wrappers, make_env
 from pomdp_gym._checks import whole_number
-from pomdp_gym.batch import EnvBatch, batch_arguments, observing
+from pomdp_gym.batch import EnvBatch, batch_arguments
 from pomdp_gym.model import POMDP
 
 __all__ = ["POMDPVecEnv", "batched", "make_vec_env"]
+
+MAX_SEPARATE_ENVS = 4096  # of another project, each of which is an object of its own
 
 
 class POMDPVecEnv(VecEnv):
@@ -46,7 +50,7 @@ class POMDPVecEnv(VecEnv):
 
     def seed(self, seed: int | None = None) -> list[int]:
         """Restart the one random stream that all the envs share."""
-        (stream,) = _stream_seeds(seed, 1)
+        (stream,) = _stream_seeds(seed, 1, np.uint64)
         self._batch.rng = np.random.default_rng(stream)
         return [stream] * self.num_envs
 
@@ -87,6 +91,11 @@ class POMDPVecEnv(VecEnv):
         self._batch.load_state_dict(state)
         self._returns[:] = np.asarray(state["returns"])
 
+    def _batch_arguments(self) -> dict[str, Any] | None:
+        """How `evaluate` can simulate this env in a batch of its own size, unless a method was replaced."""
+        replaced = vars(self).keys() & {"reset", "step", "step_async", "step_wait"}
+        return None if replaced else self._batch.arguments
+
     def close(self) -> None:
         """There is nothing to release."""
 
@@ -103,33 +112,43 @@ class POMDPVecEnv(VecEnv):
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
 
-class _IndependentVecEnv(DummyVecEnv):
+class IndependentVecEnv(DummyVecEnv):
     """SB3 seeds env i with `seed + i`, so runs 0 and 1 share all their streams but one. This does not."""
 
+    seed_type: Any = np.uint32  # all that `np.random.seed` takes, which many envs call
+
     def seed(self, seed: int | None = None) -> list[int | None]:
-        self._seeds = [*_stream_seeds(seed, self.num_envs)]
+        self._seeds = [*_stream_seeds(seed, self.num_envs, self.seed_type)]
         return self._seeds
 
 
 def make_vec_env(
-    env_id: str,
+    env_id: EnvSource,
     n_envs: int,
     seed: int | None = None,
     observe: str = "observation",
     window_size: int = 4,
     include_actions: bool = True,
     env_kwargs: dict[str, Any] | None = None,
+    wrappers: Wrappers = (),
+    one_hot: bool = False,
 ) -> VecEnv:
-    """A `POMDPVecEnv` for one of our ids, and a monitored `DummyVecEnv` for any other Gymnasium id."""
+    """A `POMDPVecEnv` for one of our ids, and a monitored `DummyVecEnv` for any other env.
+
+    The other arguments are those of `agents.envs.make_env`, which makes each copy.
+    """
+    wrappers = list(wrappers)
 
     def make() -> gym.Env:
-        return observing(gym.make(env_id, **(env_kwargs or {})), observe, window_size, include_actions)
+        return make_env(env_id, env_kwargs, wrappers, observe, window_size, include_actions, one_hot)
 
     n_envs, first = whole_number("n_envs", n_envs), make()
     envs: VecEnv | None = batched(first, n_envs)
     if envs is None:
+        if n_envs > MAX_SEPARATE_ENVS:
+            raise ValueError(f"n_envs is {n_envs:,}; the limit for this kind of env is {MAX_SEPARATE_ENVS:,}")
         others = [lambda: _monitored(make())] * (n_envs - 1)
-        envs = _IndependentVecEnv([lambda: _monitored(first), *others])
+        envs = IndependentVecEnv([lambda: _monitored(first), *others])
     envs.seed(seed)
     return envs
 
@@ -140,6 +159,16 @@ def batched(env: gym.Env, n_envs: int) -> POMDPVecEnv | None:
     return None if arguments is None else POMDPVecEnv(num_envs=n_envs, **arguments)
 
 
+class _FiniteMonitor(Monitor):
+    """An algorithm may swallow a reward that is not finite, and go on with ruined weights."""
+
+    def step(self, action: Any) -> Any:
+        step = super().step(action)
+        if not math.isfinite(step[1]):
+            raise FloatingPointError(f"the env gave the reward {step[1]}")
+        return step
+
+
 def _monitored(env: gym.Env) -> gym.Env:
     try:
         check_for_nested_spaces(env.observation_space)
@@ -148,9 +177,9 @@ def _monitored(env: gym.Env) -> gym.Env:
             f"SB3 takes no Dict or Tuple inside another, as in {env.observation_space}; "
             "wrap the env in gymnasium.wrappers.FlattenObservation"
         ) from None
-    return Monitor(env)
+    return _FiniteMonitor(env)
 
 
-def _stream_seeds(seed: int | None, count: int) -> list[int]:
+def _stream_seeds(seed: int | None, count: int, dtype: Any) -> list[int]:
     entropy = None if seed is None else whole_number("seed", seed, least=0)
-    return np.random.SeedSequence(entropy).generate_state(count, np.uint64).tolist()
+    return np.random.SeedSequence(entropy).generate_state(count, dtype).tolist()

@@ -7,9 +7,8 @@ if TYPE_CHECKING:
     from agents.tabular.agent_state import Controller, Window
     from agents.tabular.best_policy import best_periodic_policy
     from agents.tabular.limit import UnvisitedWarning, induced_mdp, pasql_limit
-    from agents.tabular.pasql import PASQL
+    from agents.tabular.pasql import PASQL, BehaviorSearch
     from agents.tabular.policies import greedy, policy_value
-    from agents.tabular.search import BehaviorSearch
 
 __all__ = [
     "PASQL",
@@ -26,7 +25,7 @@ __all__ = [
 
 _HOMES = {
     "PASQL": "pasql",
-    "BehaviorSearch": "search",
+    "BehaviorSearch": "pasql",
     "Controller": "agent_state",
     "UnvisitedWarning": "limit",
     "Window": "agent_state",

@@ -37,7 +37,7 @@ class Controller:
 AgentState = Window | Controller | None  # None is the last observation
 
 
-class Memory(NamedTuple):
+class StateUpdate(NamedTuple):
     """Any agent state, in one form: z' = (z · shift) mod size + table[z mod len(table), y, a].
 
     A controller has no shift. A window shifts its digits and has a table of one row, where a table with
@@ -54,12 +54,14 @@ class Memory(NamedTuple):
         return z * self.shift % self.size + self.table[z % len(self.table), observation, action]
 
 
-def make_memory(agent_state: AgentState, n_symbols: int, n_actions: int) -> Memory:
+def make_state_update(agent_state: AgentState, n_symbols: int, n_actions: int) -> StateUpdate:
     """The memory of an agent that can see `n_symbols` different observations."""
     check_table_size(1, n_symbols, n_actions)
     if agent_state is None:
         symbols = np.arange(n_symbols)
-        return Memory(n_symbols, 0, np.broadcast_to(symbols[:, None], (1, n_symbols, n_actions)), symbols)
+        return StateUpdate(
+            n_symbols, 0, np.broadcast_to(symbols[:, None], (1, n_symbols, n_actions)), symbols
+        )
     if isinstance(agent_state, Window):
         return _window_memory(agent_state, n_symbols, n_actions)
     if isinstance(agent_state, Controller):
@@ -72,7 +74,7 @@ def count_symbols(model: POMDP) -> int:
     return model.n_observations + (model.initial_observation is None)
 
 
-def _window_memory(window: Window, n_symbols: int, n_actions: int) -> Memory:
+def _window_memory(window: Window, n_symbols: int, n_actions: int) -> StateUpdate:
     # One digit a step. The last action and the last observation of a digit are padding.
     actions = np.arange(n_actions + 1) * window.include_actions
     digits = actions * (n_symbols + 1) + np.arange(n_symbols + 1)[:, None]
@@ -83,10 +85,10 @@ def _window_memory(window: Window, n_symbols: int, n_actions: int) -> Memory:
             f"a table's limit is {MAX_ENTRIES:,} entries; use a shorter window"
         )
     size = base ** int(window.size)
-    return Memory(size, base, digits[None, :-1, :-1], size - base + digits[:-1, -1])
+    return StateUpdate(size, base, digits[None, :-1, :-1], size - base + digits[:-1, -1])
 
 
-def _controller_memory(controller: Controller, n_symbols: int, n_actions: int) -> Memory:
+def _controller_memory(controller: Controller, n_symbols: int, n_actions: int) -> StateUpdate:
     shape = numbers("the controller's update", controller.update).shape
     if shape[1:] != (n_symbols, n_actions) or not shape[0]:
         raise ValueError(
@@ -97,4 +99,4 @@ def _controller_memory(controller: Controller, n_symbols: int, n_actions: int) -
     initial = indices("the controller's initial", controller.initial, shape[0])
     if initial.shape not in ((), (n_symbols,)):
         raise ValueError(f"the controller's initial has shape {initial.shape}; it should be ({n_symbols},)")
-    return Memory(shape[0], 0, update, np.full(n_symbols, initial))
+    return StateUpdate(shape[0], 0, update, np.full(n_symbols, initial))

@@ -12,7 +12,7 @@ from numba import njit
 
 from agents.tabular.agent_state import AgentState
 from agents.tabular.checks import check_table_size
-from agents.tabular.joint import Joint, OutOfReachError, check_discount, make_joint, model_memory
+from agents.tabular.joint import Joint, OutOfReachError, check_discount, make_joint, model_state_update
 from agents.tabular.policies import joint_value
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
@@ -38,7 +38,7 @@ def best_periodic_policy(
     check_discount(model)
     if not seconds > 0:
         raise ValueError(f"seconds is {seconds}; it should be above 0")
-    memory = model_memory(model, agent_state)
+    memory = model_state_update(model, agent_state)
     check_table_size(period, memory.size, model.n_actions)
     joint = make_joint(model, memory, period)
     used, cell = np.unique(joint.agent_state, return_inverse=True)

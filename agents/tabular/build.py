@@ -6,8 +6,7 @@ from dataclasses import asdict
 import gymnasium as gym
 
 from agents.tabular.agent_state import Window
-from agents.tabular.pasql import PASQL
-from agents.tabular.search import BehaviorSearch
+from agents.tabular.pasql import PASQL, BehaviorSearch
 from agents.tabular.settings import PASQLSettings
 
 

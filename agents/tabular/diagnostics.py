@@ -1,4 +1,4 @@
-"""A learner beside the exact analysis of its task."""
+"""A learner beside the exact analysis of its env's model."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,24 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from agents.tabular.joint import Joint, OutOfReachError, check_discount, make_joint, model_memory
+from agents.tabular.joint import Joint, OutOfReachError, check_discount, make_joint, model_state_update
 from agents.tabular.limit import induced_mdp
+from agents.tabular.modeled_env import ModeledEnv
 from agents.tabular.policies import joint_value, learned_policy
+from agents.tabular.q_table import QTable
 from agents.tabular.rule import Rule
-from agents.tabular.table import Table
-from agents.tabular.task import Task
 
 
 class Diagnostics:
     """Remembers each costly answer, and each refusal, since a run asks again at every evaluation."""
 
-    def __init__(self, task: Task, period: int, rule: Rule) -> None:
-        self.task, self.period, self.rule = task, period, rule
+    def __init__(self, modeled: ModeledEnv, period: int, rule: Rule) -> None:
+        self.modeled, self.period, self.rule = modeled, period, rule
         self._behavior: np.ndarray | None = None
         self._limit: np.ndarray | None = None
 
-    def metrics(self, table: Table) -> dict[str, float]:
-        metrics, model, time_limit = {}, self.task.model, self.task.time_limit
+    def metrics(self, table: QTable) -> dict[str, float]:
+        metrics, model, time_limit = {}, self.modeled.model, self.modeled.time_limit
         if self._joint is not None:
             with suppress(OutOfReachError):
                 if time_limit is None:
@@ -48,7 +48,7 @@ class Diagnostics:
 
     def arguments(self, behavior: np.ndarray) -> tuple:
         """Those of `pasql_limit`."""
-        model, agent_state, time_limit = self.task
+        model, agent_state, time_limit = self.modeled
         return (
             replace(model, discount=self.rule.gamma),
             behavior,
@@ -61,7 +61,9 @@ class Diagnostics:
     def _joint(self) -> Joint | None:
         try:
             return make_joint(
-                self.task.model, model_memory(self.task.model, self.task.agent_state), self.period
+                self.modeled.model,
+                model_state_update(self.modeled.model, self.modeled.agent_state),
+                self.period,
             )
         except OutOfReachError:
             return None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import gmres, spsolve
 
-from agents.tabular.agent_state import AgentState, Memory, count_symbols, make_memory
+from agents.tabular.agent_state import AgentState, StateUpdate, count_symbols, make_state_update
 from pomdp_gym.model import POMDP
 
 MAX_TRANSITIONS = 10_000_000  # over all phases
@@ -46,11 +46,11 @@ class Joint(NamedTuple):
         return (policy[:, self.agent_state] * quantity).sum(axis=-1).ravel()
 
 
-def model_memory(model: POMDP, agent_state: AgentState) -> Memory:
-    return make_memory(agent_state, count_symbols(model), model.n_actions)
+def model_state_update(model: POMDP, agent_state: AgentState) -> StateUpdate:
+    return make_state_update(agent_state, count_symbols(model), model.n_actions)
 
 
-def make_joint(model: POMDP, memory: Memory, period: int) -> Joint:
+def make_joint(model: POMDP, memory: StateUpdate, period: int) -> Joint:
     """Pair the model with the memory. A pair's key is z × S + s."""
     n_states, n_actions, outcomes = model.n_states, model.n_actions, model.outcomes
     sizes = np.diff(model.offsets).reshape(n_actions, n_states).T

@@ -10,7 +10,14 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from agents.tabular.agent_state import AgentState
 from agents.tabular.checks import check_temperature, periodic_policy
-from agents.tabular.joint import Joint, OutOfReachError, check_discount, fixed_point, make_joint, model_memory
+from agents.tabular.joint import (
+    Joint,
+    OutOfReachError,
+    check_discount,
+    fixed_point,
+    make_joint,
+    model_state_update,
+)
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 
@@ -65,7 +72,7 @@ def induced_mdp(
     temperature: float = 0.0,
 ) -> InducedMDP:
     """The theorem's ζ, r, P and Q. The arguments are those of `pasql_limit`."""
-    memory = model_memory(model, agent_state)
+    memory = model_state_update(model, agent_state)
     behavior = periodic_policy("the behavior", mu, (None, memory.size, model.n_actions))
     check_temperature(temperature)
     check_discount(model)

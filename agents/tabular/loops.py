@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from numba import njit
 
-from agents.tabular.agent_state import Memory
-from agents.tabular.joint import model_memory
+from agents.compiling import njit_across_files
+from agents.tabular.agent_state import StateUpdate
+from agents.tabular.joint import model_state_update
+from agents.tabular.modeled_env import ModeledEnv
 from agents.tabular.rule import Rule, choose, update
 from agents.tabular.spaces import Symbols
-from agents.tabular.task import Task
 from pomdp_gym.simulator import Tables, draw_start, draw_step, make_tables
 
 NEGLIGIBLE = 1e-100  # a discount weight is dropped here, before it becomes a slow subnormal number
 
 
-class Position(NamedTuple):
+class EpisodeProgress(NamedTuple):
     """Where an episode stands. At time 0 the next step begins with a reset."""
 
     time: int = 0
@@ -66,12 +66,12 @@ class Loop(ABC):
 
 
 class GymLoop(Loop):
-    def __init__(self, env: gym.Env, symbols: Symbols, memory: Memory, first_action: int) -> None:
+    def __init__(self, env: gym.Env, symbols: Symbols, memory: StateUpdate, first_action: int) -> None:
         self.env, self.symbols, self.memory, self.first_action = env, symbols, memory, first_action
 
     def _begin(self, env_seed: int) -> None:
         self.env_seed: int | None = env_seed
-        self.position, self.left_at = Position(), None
+        self.position, self.left_at = EpisodeProgress(), None
 
     def run(
         self,
@@ -90,8 +90,7 @@ class GymLoop(Loop):
         total, episodes = 0.0, 0
         for _ in range(steps):
             if time == 0:
-                z = self.memory.initial[number(env.reset(seed=self.env_seed)[0])]
-                self.env_seed, episode_return, weight = None, 0.0, 1.0
+                z, episode_return, weight = self.memory.initial[number(self._reset())], 0.0, 1.0
             phase = time % len(q)
             action = choose(q, behavior, rule.epsilon, phase, z, self.rng.random())
             observation, paid, terminated, truncated, _ = env.step(action + self.first_action)
@@ -108,23 +107,31 @@ class GymLoop(Loop):
             )
             if terminated or truncated or time == self.horizon:
                 time, total, episodes = 0, total + episode_return, episodes + 1
-        self.position, self.left_at = Position(time, z, 0, episode_return, weight), self._fingerprint()
+        self.position, self.left_at = EpisodeProgress(time, z, 0, episode_return, weight), self._fingerprint()
         return total, episodes
+
+    def _reset(self) -> Any:
+        if self.env_seed is not None:
+            # An env may pass its seed to `np.random.seed`, which takes 32 bits. Its own generator gets
+            # all 64, as the compiled loop's does.
+            self.env.reset(seed=self.env_seed % 2**32)
+            self.env.unwrapped.np_random, self.env_seed = np.random.default_rng(self.env_seed), None
+        return self.env.reset()[0]
 
     def _fingerprint(self) -> Any:
         return self.env.unwrapped.np_random.bit_generator.state
 
 
 class CompiledLoop(Loop):
-    """Simulates the task's model, and leaves the env untouched."""
+    """Simulates the env's model, and leaves the env untouched."""
 
-    def __init__(self, task: Task) -> None:
-        memory = model_memory(task.model, task.agent_state)
+    def __init__(self, modeled: ModeledEnv) -> None:
+        memory = model_state_update(modeled.model, modeled.agent_state)
         self.memory = memory._replace(table=memory.table.copy())
-        self.tables, self.time_limit = make_tables(task.model), task.time_limit
+        self.tables, self.time_limit = make_tables(modeled.model), modeled.time_limit
 
     def _begin(self, env_seed: int) -> None:
-        self.env_rng, self.position = np.random.default_rng(env_seed), Position()
+        self.env_rng, self.position = np.random.default_rng(env_seed), EpisodeProgress()
 
     def run(
         self,
@@ -138,7 +145,7 @@ class CompiledLoop(Loop):
         limit = min(filter(None, (self.time_limit, self.horizon)), default=0)
         world = (self.tables, self.memory, limit, self.env_rng, self.rng, self.position)
         position, total, episodes = _run(*world, q, visits, behavior, rule, steps, learn)
-        self.position = Position(*position)
+        self.position = EpisodeProgress(*position)
         return total, episodes
 
     def state_dict(self) -> dict[str, Any]:
@@ -146,19 +153,22 @@ class CompiledLoop(Loop):
         return {**super().state_dict(), "env_rng": env_rng, "position": list(self.position)}
 
     def _resume(self, state: dict[str, Any]) -> bool:
-        self.env_rng.bit_generator.state, self.position = state["env_rng"], Position(*state["position"])
+        self.env_rng.bit_generator.state, self.position = (
+            state["env_rng"],
+            EpisodeProgress(*state["position"]),
+        )
         return 0 <= self.position.state < self.tables.n_states and 0 <= self.position.z < self.memory.size
 
 
 # The loop allocates nothing, and counting references to its arrays would take over half of its time.
-@njit(cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+@njit_across_files(error_model="numpy", _nrt=False)
 def _run(
     tables: Tables,
-    memory: Memory,
+    memory: StateUpdate,
     time_limit: int,
     env_rng: np.random.Generator,
     rng: np.random.Generator,
-    position: Position,
+    position: EpisodeProgress,
     q: np.ndarray,
     visits: np.ndarray,
     behavior: np.ndarray,
@@ -174,7 +184,7 @@ def _run(
             phase, z, episode_return, weight = 0, memory.initial[observation], 0.0, 1.0
         action = choose(q, behavior, rule.epsilon, phase, z, rng.random())
         state, observation, reward, terminated = draw_step(tables, state, action, env_rng.random())
-        # Memory.after, without the divisions that it does not need.
+        # StateUpdate.after, without the divisions that it does not need.
         next_z = memory.table[z if len(memory.table) > 1 else 0, observation, action]
         if memory.shift:
             next_z += z * memory.shift % memory.size

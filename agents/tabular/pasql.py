@@ -1,4 +1,4 @@
-"""Periodic agent-state based Q-learning (Sinha, Geist and Mahajan, 2024)."""
+"""Periodic agent-state based Q-learning (Sinha, Geist and Mahajan, 2024), and a search over its behaviors."""
 
 from __future__ import annotations
 
@@ -13,19 +13,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from agents.evaluation import find_model
-from agents.tabular.agent_state import AgentState, make_memory
+from agents.envs import make_env
+from agents.lookup import find_model, find_time_limit
+from agents.tabular.agent_state import AgentState, make_state_update
 from agents.tabular.checks import check_table_size, periodic_policy
 from agents.tabular.diagnostics import Diagnostics
 from agents.tabular.limit import pasql_limit
 from agents.tabular.loops import CompiledLoop, GymLoop, Loop
+from agents.tabular.modeled_env import find_modeled_env
 from agents.tabular.policies import greedy, learned_policy
+from agents.tabular.q_table import QTable
 from agents.tabular.rule import Rule
-from agents.tabular.saving import load_agent, save_agent
+from agents.tabular.saving import read_agent, write_agent
+from agents.tabular.search import propose_behavior
 from agents.tabular.settings import PASQLSettings
 from agents.tabular.spaces import Symbols
-from agents.tabular.table import Table
-from agents.tabular.task import find_task
 from pomdp_gym._checks import whole_number
 
 if TYPE_CHECKING:
@@ -60,7 +62,7 @@ class PASQL:
         temperature: float = 0.0,
         tensorboard_log: str | Path | None = None,
     ) -> None:
-        self.env = env = gym.make(env) if isinstance(env, str) else env
+        self.env = env = make_env(env) if isinstance(env, str) else env
         if not isinstance(env, gym.Env):
             raise ValueError(f"env is a {type(env).__name__}; it should be one Gymnasium env, or its id")
         if not isinstance(env.action_space, gym.spaces.Discrete):
@@ -79,20 +81,20 @@ class PASQL:
 
         self._symbols, self._first_action = Symbols(env.observation_space), int(env.action_space.start)
         n_actions = int(env.action_space.n)
-        self._memory = make_memory(agent_state, self._symbols.count, n_actions)
+        self._memory = make_state_update(agent_state, self._symbols.count, n_actions)
         check_table_size(*(shape := (self.period, self._memory.size, n_actions)))
-        self._table = Table(
+        self._table = QTable(
             np.full(shape, 1 / n_actions)
             if behavior is None
             else periodic_policy("behavior", behavior, shape)
         )
-        task = find_task(env, agent_state)
-        self.compiled = task is not None
-        self._diagnostics = None if task is None else Diagnostics(task, self.period, self._rule)
+        modeled = find_modeled_env(env, agent_state)
+        self.compiled = modeled is not None
+        self._diagnostics = None if modeled is None else Diagnostics(modeled, self.period, self._rule)
         self._loop: Loop = (
             GymLoop(env, self._symbols, self._memory, self._first_action)
-            if task is None
-            else CompiledLoop(task)
+            if modeled is None
+            else CompiledLoop(modeled)
         )
         self._loop.restart(self._stream("learn"))
         self.num_timesteps = 0
@@ -120,8 +122,7 @@ class PASQL:
     @property
     def horizon(self) -> int:
         """The steps of an episode that matter to its discounted return."""
-        env, name = self.env, "_max_episode_steps"  # where TimeLimit keeps it
-        time_limit = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+        time_limit = find_time_limit(self.env)
         if self.gamma == 1:
             return time_limit or UNDISCOUNTED_HORIZON
         steps = math.ceil(math.log(TAIL) / math.log(max(self.gamma, TAIL)))
@@ -210,17 +211,20 @@ class PASQL:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from `state`: exactly in the compiled loop, and otherwise with a new episode."""
-        self._table, self.num_timesteps = Table.restore(state["table"], self.q.shape), int(state["steps"])
+        self._table, self.num_timesteps = QTable.restore(state["table"], self.q.shape), int(state["steps"])
         self._loop.load_state_dict(state["loop"])
 
     def save(self, path: str | Path) -> None:
         """Write the agent, but not its env, to exactly `path`."""
-        save_agent(self, self._arguments(), path)
+        write_agent(path, self.env, self.agent_state, self._arguments(), self.state_dict())
 
     @staticmethod
     def load(path: str | Path, env: gym.Env | str | None = None) -> PASQL:
         """Open a saved `PASQL` or `BehaviorSearch`. Without `env` it can predict, but not learn."""
-        return load_agent(path, env)
+        env, arguments, state = read_agent(path, make_env(env) if isinstance(env, str) else env)
+        agent = (BehaviorSearch if "trial_steps" in arguments else PASQL)(env, **arguments)
+        agent.load_state_dict(state)
+        return agent
 
     def _arguments(self) -> dict[str, Any]:
         return {"period": self.period, "seed": self.seed, **self._numbers}
@@ -228,7 +232,7 @@ class PASQL:
     def _advance(self, steps: int) -> tuple[float, int]:
         return self._table.learn(self._loop, self._rule, steps)
 
-    def _rollouts(self, loop: Loop, table: Table, steps: int) -> float:
+    def _rollouts(self, loop: Loop, table: QTable, steps: int) -> float:
         """The mean return of the table's policy in `steps` steps. Every call has the same random numbers."""
         loop.restart(self._stream("rollouts"), min(self.horizon, steps))
         policy, rule = learned_policy(table.q, self._rule.temperature), self._rule._replace(epsilon=1.0)
@@ -237,3 +241,56 @@ class PASQL:
 
     def _stream(self, purpose: str, index: int = 0) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=(index, *purpose.encode()))
+
+
+class BehaviorSearch(PASQL):
+    """Runs PASQL afresh under one behavior after another, and keeps the policy that does best in rollouts.
+
+    Each behavior after the first is a mutated, softened copy of the best greedy policy so far. `q`,
+    `behavior` and `predict` are those of the best trial. The arguments are PASQL's, and `trial_steps`.
+    """
+
+    def __init__(self, *args: Any, trial_steps: int = PASQLSettings.trial_steps, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.trial_steps = whole_number("trial_steps", trial_steps, least=5)
+        self.scores: list[float] = []  # each finished trial's mean return in rollouts
+        self.best_score = -np.inf
+        self._trial = self._table
+
+    def diagnose(self) -> dict[str, float]:
+        metrics = super().diagnose()
+        if self.scores:
+            metrics |= {"search/best_return": self.best_score, "search/trials": len(self.scores)}
+        return metrics
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "scores": np.array(self.scores), "trial": self._trial.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.scores = np.asarray(state["scores"]).tolist()
+        self.best_score = max(self.scores, default=-np.inf)
+        self._trial = QTable.restore(state["trial"], self.q.shape) if self.scores else self._table
+
+    def _arguments(self) -> dict[str, Any]:
+        return {**super()._arguments(), "trial_steps": self.trial_steps}
+
+    def _advance(self, steps: int) -> tuple[float, int]:
+        """A trial's rollouts are taken all at once, when the count of steps reaches the trial's end."""
+        total, episodes, end = 0.0, 0, self.num_timesteps + steps
+        rollout_steps = self.trial_steps // 5
+        while True:
+            spent = end - len(self.scores) * self.trial_steps
+            due = min(spent, self.trial_steps - rollout_steps) - self._trial.steps
+            returns, ended = self._trial.learn(self._loop, self._rule, due)
+            total, episodes = total + returns, episodes + ended
+            if spent < self.trial_steps:
+                return total, episodes
+            score = self._rollouts(self._loop, self._trial, rollout_steps)
+            # A tie moves too, so that the search can drift across a plateau.
+            if score >= self.best_score:
+                self._table, self.best_score = self._trial, score
+            self.scores.append(score)
+            rng = np.random.default_rng(self._stream("propose", len(self.scores)))
+            self._trial = QTable(propose_behavior(self.q, self.visits, rng))
+            self._loop.restart(self._stream("learn", len(self.scores)))

@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from agents.tabular.table import MARKS, Table
+from agents.tabular.q_table import MARKS, QTable
 
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
 Cell = tuple[int, int]  # phase, agent state
 
 
-def iterates_figure(table: Table, limit: np.ndarray | None) -> Figure:
+def iterates_figure(table: QTable, limit: np.ndarray | None) -> Figure:
     cells = table.watched if table.iterates else table.most_visited()
     if not len(cells):
         raise ValueError("there are no iterates yet; call learn first")

@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from agents.tabular.agent_state import AgentState
 from agents.tabular.checks import indices, numbers, periodic_policy
-from agents.tabular.joint import Joint, check_discount, fixed_point, make_joint, model_memory
+from agents.tabular.joint import Joint, check_discount, fixed_point, make_joint, model_state_update
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 
@@ -32,7 +32,7 @@ def policy_value(
     model: POMDP, actions: ArrayLike, agent_state: AgentState = None, horizon: int | None = None
 ) -> float:
     """The exact discounted return of `actions` [L, Z], or of probabilities [L, Z, A], from the start."""
-    memory = model_memory(model, agent_state)
+    memory = model_state_update(model, agent_state)
     given = numbers("actions", actions)
     if given.ndim == 2:
         if given.shape[1] != memory.size or not len(given):

@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+LIMITS = {"period": 10_000, "window": 64, "trial_steps": 10**13}
+
 
 @dataclass(frozen=True)
 class PASQLSettings:
@@ -41,6 +43,9 @@ class PASQLSettings:
         check_temperature(self.temperature)
         if self.window is not None:
             whole_number("window", self.window)
+        for name, most in LIMITS.items():
+            if (value := getattr(self, name)) is not None and value > most:
+                raise ValueError(f"{name} is too large; the limit is {most:,}")
         for name in ("epsilon", "gamma"):
             if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
                 raise ValueError(f"{name} is {value}; it should lie in [0, 1]")

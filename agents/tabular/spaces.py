@@ -55,7 +55,9 @@ class Symbols:
 def space_to_json(space: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return [space_to_json(part) for part in space]
-    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        raise ValueError(f"PASQL needs discrete observations and actions; found {space}")
+    sizes: Any = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return {"sizes": sizes.tolist(), "starts": space.start.tolist()}
 
 

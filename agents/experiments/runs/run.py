@@ -14,6 +14,7 @@ from agents.experiments import storage
 from agents.experiments.errors import explain
 from agents.experiments.runs.config import CHECKPOINT, ERROR, MODEL, SUMMARY, RunConfig
 from agents.experiments.sweeps.lifeline import Lifeline
+from agents.storage import PARTIAL, read_arrays, write_arrays
 
 if TYPE_CHECKING:
     from agents.evaluation import Evaluation
@@ -97,12 +98,12 @@ class _Training:
         self.resumed_at: list[int] = []
         rows, seconds = [], 0.0
         if (self.folder / CHECKPOINT).exists():
-            state = storage.read_checkpoint(self.folder / CHECKPOINT)
+            state = read_arrays(self.folder / CHECKPOINT, 1)
             learner.load_state_dict(state["learner"])
             rows, seconds = state["rows"], state["seconds"]
             self.resumed_at = [*state["resumed_at"], self.steps]
         (self.folder / ERROR).unlink(missing_ok=True)
-        for partial in self.folder.glob(f"{storage.PARTIAL}*-{CHECKPOINT}"):  # left by a kill in mid-write
+        for partial in self.folder.glob(f"{PARTIAL}*-{CHECKPOINT}"):  # left by a kill in mid-write
             partial.unlink()
         self.journal = Journal(self.folder, learner.config, rows)
         self.last_poll = self.last_checkpoint = time.monotonic()
@@ -165,7 +166,7 @@ class _Training:
 
     def checkpoint(self) -> None:
         state = {"rows": self.journal.rows, "seconds": self.seconds, "resumed_at": self.resumed_at}
-        storage.write_checkpoint(self.folder / CHECKPOINT, {**state, "learner": self.learner.state_dict()})
+        write_arrays(self.folder / CHECKPOINT, {**state, "learner": self.learner.state_dict()}, 1)
         self.journal.flush()
         self.last_checkpoint = time.monotonic()
 

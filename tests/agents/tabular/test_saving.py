@@ -57,7 +57,7 @@ def test_bad_files_are_named(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"saved with Discrete\(2\) observations"):
         PASQL.load(path, "FrozenLake-v1")
     monkeypatch.setattr(saving, "FORMAT", 0)
-    with pytest.raises(ValueError, match="has format 1"):
+    with pytest.raises(ValueError, match="has format 2"):
         PASQL.load(path)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="damaged"):

@@ -13,7 +13,7 @@ from pomdp_gym.model import POMDP
 MAX_OBSERVED_STATES = 2048  # showing the state at reset takes a dense [S, S] table
 
 
-class Task(NamedTuple):
+class ModeledEnv(NamedTuple):
     """What the compiled loop and the analysis use in place of an env."""
 
     model: POMDP
@@ -21,16 +21,16 @@ class Task(NamedTuple):
     time_limit: int | None
 
 
-def find_task(env: gym.Env, agent_state: AgentState) -> Task | None:
+def find_modeled_env(env: gym.Env, agent_state: AgentState) -> ModeledEnv | None:
     """None if the env has no model, or a wrapper that might change its dynamics, rewards or observations."""
     found = batch_arguments(env)
     if found is None:
         return None
     model, time_limit, observe = found["model"], found["max_episode_steps"], found.get("observe")
     if observe is None:
-        return Task(model, agent_state, time_limit)
+        return ModeledEnv(model, agent_state, time_limit)
     if observe == "window" and agent_state is None:
-        return Task(model, Window(found["window_size"], found["include_actions"]), time_limit)
+        return ModeledEnv(model, Window(found["window_size"], found["include_actions"]), time_limit)
     if observe == "state" and model.n_states <= MAX_OBSERVED_STATES:
         fully_observed = replace(
             model,
@@ -38,5 +38,5 @@ def find_task(env: gym.Env, agent_state: AgentState) -> Task | None:
             observation_names=model.state_names,
             initial_observation=np.eye(model.n_states),
         )
-        return Task(fully_observed, agent_state, time_limit)
+        return ModeledEnv(fully_observed, agent_state, time_limit)
     return None

@@ -12,7 +12,7 @@ MARKS = np.geomspace(1e3, 1e15, 12 * 12 + 1).round().astype(np.int64)
 WATCHED = 8  # (phase, agent state) cells: those most visited by the first mark
 
 
-class Table:
+class QTable:
     def __init__(self, behavior: np.ndarray) -> None:
         self.behavior, self.steps = behavior, 0
         self.q, self.visits = np.zeros(behavior.shape), np.zeros(behavior.shape, np.int64)
@@ -47,7 +47,7 @@ class Table:
         return {"steps": self.steps, **{name: np.array(getattr(self, name)) for name in arrays}}
 
     @classmethod
-    def restore(cls, state: dict[str, Any], shape: tuple[int, ...]) -> "Table":
+    def restore(cls, state: dict[str, Any], shape: tuple[int, ...]) -> "QTable":
         for name in ("behavior", "q", "visits"):
             if (found := np.shape(state[name])) != shape:
                 raise ValueError(f"the saved {name} has shape {found}, but this agent's has {shape}")
