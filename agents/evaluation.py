@@ -30,7 +30,10 @@ _STREAM = int.from_bytes(b"eval")  # keeps these episodes apart from those of a 
 
 
 class Agent(Protocol):
-    """Anything with SB3's `predict`. It is given a batch of observations."""
+    """Anything with SB3's `predict`. It is given a batch of observations.
+
+    An agent that reads rewards also has `with_reward(state, rewards)`, which returns the state to go on from.
+    """
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -96,8 +99,10 @@ def evaluate(
     sequence = np.random.SeedSequence(whole_number("seed", seed, least=0), spawn_key=(_STREAM,))
     env_seed, numpy_seed, torch_seed = sequence.generate_state(3).tolist()
 
-    def act(observations: Any, state: Any, starts: np.ndarray) -> tuple[Any, Any]:
+    def act(observations: Any, state: Any, starts: np.ndarray, rewards: Any) -> tuple[Any, Any]:
         on_step()
+        if rewards is not None and hasattr(agent, "with_reward"):
+            state = agent.with_reward(state, rewards)
         if _explores_as_one(agent) and not deterministic:
             return _epsilon_greedy(agent, observations, len(starts)), None
         return agent.predict(observations, state=state, episode_start=starts, deterministic=deterministic)
@@ -119,10 +124,11 @@ def _play_round(act: Callable, envs: _Envs, count: int, discount: float, horizon
     """
     observations, state, starts = envs.reset(), None, np.ones(envs.size, bool)
     returns, running = np.zeros((2, envs.size)), np.arange(envs.size) < count
+    paid = None
     for time in range(horizon or MAX_UNLIMITED_STEPS):
-        actions, state = act(observations, state, starts)
-        observations, rewards, starts = envs.step(actions)
-        rewards = np.where(running, np.asarray(rewards, float), 0.0)
+        actions, state = act(observations, state, starts, paid)
+        observations, paid, starts = envs.step(actions)
+        rewards = np.where(running, np.asarray(paid, float), 0.0)
         returns[0] += discount**time * rewards
         returns[1] += rewards
         running &= ~starts

@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from agents.envs import make_env
 from agents.lookup import find_model, find_time_limit
+from agents.spaces import Symbols
 from agents.tabular.agent_state import AgentState, make_state_update
 from agents.tabular.checks import check_table_size, periodic_policy
 from agents.tabular.diagnostics import Diagnostics
@@ -27,7 +28,6 @@ from agents.tabular.rule import Rule
 from agents.tabular.saving import read_agent, write_agent
 from agents.tabular.search import propose_behavior
 from agents.tabular.settings import PASQLSettings
-from agents.tabular.spaces import Symbols
 from pomdp_gym._checks import whole_number
 
 if TYPE_CHECKING:

@@ -6,21 +6,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from agents.spaces import NoEnv, space_to_json
 from agents.storage import read_arrays, write_arrays
 from agents.tabular.agent_state import AgentState, Controller, Window
-from agents.tabular.spaces import space_from_json, space_to_json
 
 FORMAT = 2  # 1 had the same content, under other names inside the .npz
-
-
-class _NoEnv(gym.Env):
-    """The spaces of an agent that was loaded without its env."""
-
-    def __init__(self, spaces: list) -> None:
-        self.observation_space, self.action_space = map(space_from_json, spaces)
-
-    def reset(self, **_: Any) -> Any:
-        raise ValueError("this agent was loaded without an env; to learn, use PASQL.load(path, env)")
 
 
 def write_agent(
@@ -39,7 +29,7 @@ def read_agent(path: str | Path, env: gym.Env | None) -> tuple[gym.Env, dict[str
     content = read_arrays(path, FORMAT)
     if not content.keys() >= {"arguments", "spaces", "state"}:
         raise ValueError(f"{path} is not a saved PASQL agent")
-    arguments, saved = content["arguments"], _NoEnv(content["spaces"])
+    arguments, saved = content["arguments"], NoEnv(content["spaces"])
     env = saved if env is None else env
     if "window" in content:
         arguments["agent_state"] = Window(**content["window"])

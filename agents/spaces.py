@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -19,7 +20,7 @@ class Symbols:
             sizes, starts = [part.n for part in space], [part.start for part in space]
         else:
             raise ValueError(
-                f"PASQL needs Discrete, MultiDiscrete or tuple-of-Discrete observations; found {space}"
+                f"this agent needs Discrete, MultiDiscrete or tuple-of-Discrete observations; found {space}"
             )
         self.space, self._shape = space, np.shape(sizes)
         self._parts = list(zip(np.ravel(sizes).tolist(), np.ravel(starts).tolist(), strict=True))
@@ -56,7 +57,7 @@ def space_to_json(space: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return [space_to_json(part) for part in space]
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        raise ValueError(f"PASQL needs discrete observations and actions; found {space}")
+        raise ValueError(f"this agent needs discrete observations and actions; found {space}")
     sizes: Any = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return {"sizes": sizes.tolist(), "starts": space.start.tolist()}
 
@@ -66,3 +67,13 @@ def space_from_json(stored: Any) -> spaces.Space:
         return spaces.Tuple(map(space_from_json, stored))
     kind = spaces.MultiDiscrete if isinstance(stored["sizes"], list) else spaces.Discrete
     return kind(stored["sizes"], start=stored["starts"])
+
+
+class NoEnv(gym.Env):
+    """The spaces, from `space_to_json`, of an agent that was loaded without its env."""
+
+    def __init__(self, stored: list) -> None:
+        self.observation_space, self.action_space = map(space_from_json, stored)
+
+    def reset(self, **_: Any) -> Any:
+        raise ValueError("this agent was loaded without an env; to learn, use load(path, env)")
