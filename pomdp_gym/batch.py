@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy.typing import ArrayLike
 
-from pomdp_gym._checks import time_limit, whole_number
+from pomdp_gym._checks import MAX_ENVS, MAX_SHOWN, MAX_WINDOW, time_limit, whole_number
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
 from pomdp_gym.simulator import filter_batch, make_tables, start_batch, step_batch
@@ -31,7 +32,13 @@ class EnvBatch:
     ) -> None:
         single = observing(POMDPEnv(model), observe, window_size, include_actions, one_hot)
         self.observation_space, self.action_space = single.observation_space, single.action_space
-        self.model, self.observe, self.num_envs = model, observe, whole_number("num_envs", num_envs)
+        self.model, self.observe, self.num_envs = (
+            model,
+            observe,
+            whole_number("num_envs", num_envs, most=MAX_ENVS),
+        )
+        shown = self.num_envs * math.prod(single.observation_space.shape or ())
+        whole_number(f"num_envs × the size of a {observe}", shown, most=MAX_SHOWN)
         self.max_episode_steps = time_limit(max_episode_steps)
         self.arguments = batch_arguments(single) or {}
         self.arguments["max_episode_steps"] = self.max_episode_steps
@@ -41,7 +48,7 @@ class EnvBatch:
         self._started = False
         self._memory: _Beliefs | _Windows | None = None
         if observe == "belief":
-            self._memory = _Beliefs(model, self.num_envs)
+            self._memory = (_Beliefs if type(model) is POMDP else _SubclassBeliefs)(model, self.num_envs)
         elif observe == "window":
             self._memory = _Windows(model, self.num_envs, window_size, include_actions, one_hot)
 
@@ -130,6 +137,20 @@ class _Beliefs:
         return self.values.astype(np.float32)
 
 
+class _SubclassBeliefs(_Beliefs):
+    """A subclass of POMDP may filter in its own way, so it is asked, as `BeliefObservation` asks it."""
+
+    def restart(self, which: np.ndarray, observations: np.ndarray) -> None:
+        for i, observation in zip(which, observations.tolist(), strict=True):
+            self.values[i] = self.model.initial_belief(observation)
+
+    def update(self, actions: np.ndarray, observations: np.ndarray, terminated: np.ndarray) -> None:
+        for i, step in enumerate(
+            zip(actions.tolist(), observations.tolist(), terminated.tolist(), strict=True)
+        ):
+            self.values[i] = self.model.update_belief(self.values[i].copy(), *step)
+
+
 class _Windows:
     def __init__(self, model: POMDP, num_envs: int, size: int, include_actions: bool, one_hot: bool) -> None:
         no_observation = model.n_observations + (model.initial_observation is None)
@@ -161,7 +182,9 @@ def observing(
 ) -> gym.Env:
     """`env` inside the wrapper that `observe` names."""
     if observe == "window":
-        return WindowObservation(env, whole_number("window_size", window_size), include_actions, one_hot)
+        return WindowObservation(
+            env, whole_number("window_size", window_size, most=MAX_WINDOW), include_actions, one_hot
+        )
     if observe not in ("observation", "belief", "state"):
         raise ValueError(f"observe is {observe!r}; it should be 'observation', 'belief', 'window' or 'state'")
     if one_hot:
@@ -175,18 +198,24 @@ def batch_arguments(env: Any) -> dict[str, Any] | None:
     """The arguments, but for `num_envs`, of the `EnvBatch` that behaves like `env`. None if none does."""
     limits: list[int] = []
     views: list[dict[str, Any]] = []
-    # Exact types: a subclass may do anything in its step.
-    while type(env) is not POMDPEnv:
-        if type(env) is TimeLimit:
-            limits.append(env._max_episode_steps)
-        elif type(env) is WindowObservation:
-            window = {"window_size": env.size, "include_actions": env.include_actions, "one_hot": env.one_hot}
-            views.append({"observe": "window", **window})
-        elif type(env) in (BeliefObservation, StateObservation):
-            views.append({"observe": "belief" if type(env) is BeliefObservation else "state"})
-        elif type(env) not in (OrderEnforcing, PassiveEnvChecker):
+    layers = [env]
+    while isinstance(layers[-1], gym.Wrapper):
+        layers.append(layers[-1].env)
+    *wrappers, inner = layers
+    # Exact types, with their own methods: a subclass, or a function set on an instance, may do anything.
+    if type(inner) is not POMDPEnv or any({"step", "reset"} & vars(layer).keys() for layer in layers):
+        return None
+    for wrapper in wrappers:
+        if type(wrapper) is TimeLimit:
+            limits.append(wrapper._max_episode_steps)
+        elif type(wrapper) is WindowObservation:
+            window = {"include_actions": wrapper.include_actions, "one_hot": wrapper.one_hot}
+            views.append({"observe": "window", "window_size": wrapper.size, **window})
+        elif type(wrapper) in (BeliefObservation, StateObservation):
+            views.append({"observe": "belief" if type(wrapper) is BeliefObservation else "state"})
+        elif type(wrapper) not in (OrderEnforcing, PassiveEnvChecker):
             return None
-        env = env.env
     if len(views) > 1:
         return None
-    return {"model": env.model, "max_episode_steps": min(limits, default=None), **(views[0] if views else {})}
+    view = views[0] if views else {}
+    return {"model": inner.model, "max_episode_steps": min(limits, default=None), **view}

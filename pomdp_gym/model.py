@@ -13,7 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from pomdp_gym._checks import whole_number
+
 TOLERANCE = 1e-6  # how far from 1 a distribution may sum; it is then rescaled
+MAX_PAIRS = 50_000_000  # of an action with a state or an observation; a model keeps an index of each
 
 
 class Outcome(NamedTuple):
@@ -79,7 +82,9 @@ class POMDP:
         initial_observation: ArrayLike | None = None,
     ) -> POMDP:
         """Build a model from `rules(state, action)`, which lists the outcomes. Give counts or names."""
-        state_names, action_names = _names(states), _names(actions)
+        declared = [_declared(given) for given in (states, actions, observations)]
+        _check_sizes(*(given if isinstance(given, int) else len(given) for given in declared))
+        state_names, action_names, observation_names = map(_names, declared)
         rows = [
             (state, action, *_outcome(outcome))
             for action in range(len(action_names))
@@ -92,7 +97,7 @@ class POMDP:
             discount,
             state_names,
             action_names,
-            _names(observations),
+            observation_names,
             None if initial_observation is None else np.asarray(initial_observation),
         )
 
@@ -135,6 +140,7 @@ class POMDP:
             if not names or len(set(names)) < len(names):
                 raise ValueError(f"{field} needs at least one name, and no name twice")
             object.__setattr__(self, field, names)
+        _check_sizes(self.n_states, self.n_actions, self.n_observations)
         if not (isinstance(self.discount, Real) and 0 <= float(self.discount) <= 1):
             raise ValueError(f"discount is {self.discount!r}; it should lie in [0, 1]")
         object.__setattr__(self, "discount", float(self.discount))
@@ -343,10 +349,19 @@ def _outcome(given: tuple) -> Outcome:
         raise ValueError(f"the rules gave {given!r}; they should give a list of Outcome") from None
 
 
-def _names(given: int | Sequence[str]) -> tuple[str, ...]:
+def _declared(given: int | Sequence[str]) -> int | tuple[str, ...]:
     if isinstance(given, str) or not isinstance(given, int | np.integer | Iterable):
         raise ValueError(f"found {given!r} where a count or a list of names should be")
-    return tuple(map(str, range(given) if isinstance(given, int | np.integer) else given))
+    return int(given) if isinstance(given, int | np.integer) else tuple(given)
+
+
+def _names(given: int | Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(str, range(given) if isinstance(given, int) else given))
+
+
+def _check_sizes(n_states: int, n_actions: int, n_observations: int) -> None:
+    for kind, count in (("states", n_states), ("observations", n_observations)):
+        whole_number(f"{kind} × actions", max(count, 1) * max(n_actions, 1), most=MAX_PAIRS)
 
 
 def _start(start: ArrayLike | None, n_states: int) -> np.ndarray:

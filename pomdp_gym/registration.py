@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 from gymnasium.envs.registration import parse_env_id
 
+from pomdp_gym._checks import time_limit
 from pomdp_gym.domains.cheese_maze import cheese_maze
 from pomdp_gym.domains.grid import Layout
 from pomdp_gym.domains.hallway import hallway, hallway2
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 Domain = Callable[..., POMDP | tuple[POMDP, Layout]]
 
 FILE_ID = "POMDP/File-v0"
+VECTOR_KEYWORDS = ("observe", "window_size", "include_actions", "one_hot", "autoreset_mode")
 # Specs hold only the key to this table, so that they stay plain JSON and name no code to run.
 DOMAINS: dict[str, Domain] = {}
 
@@ -46,7 +48,7 @@ def register(env_id: str, domain: Domain, max_episode_steps: int | None = 100) -
         env_id,
         entry_point=f"{__name__}:make_env",
         vector_entry_point=f"{__name__}:make_vector_env",
-        max_episode_steps=max_episode_steps,
+        max_episode_steps=time_limit(max_episode_steps),
         # POMDPEnv makes these checks itself, faster than the two wrappers would.
         order_enforce=False,
         disable_env_checker=True,
@@ -55,10 +57,13 @@ def register(env_id: str, domain: Domain, max_episode_steps: int | None = 100) -
     DOMAINS[env_id] = domain
 
 
-def make_model(env_id: str, **env_kwargs: Any) -> POMDP:
+def make_model(env_id: str | None = None, /, **env_kwargs: Any) -> POMDP:
     """The model of `gym.make(env_id, **env_kwargs)`. Takes any name that `resolve` does."""
-    env_id, implied = resolve(env_id)
-    env_kwargs.pop("max_episode_steps", None)  # the time limit is the env's, not the model's
+    # The id may come by name. After a positional one, `env_id=` is the domain's keyword like any other.
+    env_id, implied = resolve(env_kwargs.pop("env_id", "") if env_id is None else env_id)
+    time_limit(env_kwargs.pop("max_episode_steps", None))
+    for keyword in ("render_mode", "disable_env_checker"):  # these too are the env's, not the model's
+        env_kwargs.pop(keyword, None)
     return build(env_id.rpartition(":")[2], **(implied | env_kwargs))[0]
 
 
@@ -78,11 +83,14 @@ def make_vector_env(
     """The entry point of `gym.make_vec`."""
     from pomdp_gym.vector import POMDPVectorEnv  # loads numba
 
-    view = {k: kwargs.pop(k) for k in ("observe", "window_size", "include_actions", "one_hot") if k in kwargs}
+    own = {keyword: kwargs.pop(keyword) for keyword in VECTOR_KEYWORDS if keyword in kwargs}
+    kwargs.pop("disable_env_checker", None)
     if kwargs.pop("render_mode", None) is not None:
         raise ValueError("the batched env does not render; pass vectorization_mode='sync' to make_vec")
-    limit = None if max_episode_steps == -1 else max_episode_steps
-    return POMDPVectorEnv(build(domain, **kwargs)[0], num_envs, limit, **view)
+    if max_episode_steps is None and domain in gym.registry:  # as in gym.make, None means the id's own limit
+        max_episode_steps = gym.spec(domain).max_episode_steps
+    limit = time_limit(max_episode_steps)
+    return POMDPVectorEnv(build(domain, **kwargs)[0], num_envs, limit, **own)
 
 
 def resolve(text: str) -> tuple[str, dict[str, Any]]:
@@ -129,7 +137,7 @@ def build(
     env_id: str, /, episodic: bool = False, discount: float | None = None, **kwargs: Any
 ) -> tuple[POMDP, Layout | None]:
     """The model of a registered id, and its layout if it lies on a grid."""
-    if env_id not in DOMAINS:
+    if not isinstance(env_id, str) or env_id not in DOMAINS:
         raise ValueError(f"{env_id} has no POMDP model; give one of ours, or a .pomdp file")
     if episodic not in (True, False):
         raise ValueError(f"episodic is {episodic!r}; it should be True or False")

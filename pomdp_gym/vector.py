@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -11,12 +14,18 @@ from pomdp_gym._checks import whole_number
 from pomdp_gym.batch import EnvBatch
 from pomdp_gym.model import POMDP
 
+Seeds = Sequence[int | None]
+Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]
+AUTORESET_MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP)
+
 
 class POMDPVectorEnv(VectorEnv):
     """`num_envs` copies of a model, stepped in one compiled call. `gym.make_vec` builds it for our ids.
 
-    `observe` is "observation", "belief", "window" or "state", each as its wrapper shows it. The last three
-    arguments describe the window. The step after an episode's end resets that env and ignores its action.
+    `observe` is "observation", "belief", "window" or "state", each as its wrapper shows it. The three
+    arguments after it describe the window. By default the step after an episode's end resets that env and
+    ignores its action. With `AutoresetMode.SAME_STEP` the step that ends the episode resets the env, and
+    `info` holds `final_obs` and `final_info`.
     """
 
     def __init__(
@@ -28,9 +37,12 @@ class POMDPVectorEnv(VectorEnv):
         window_size: int = 4,
         include_actions: bool = True,
         one_hot: bool = False,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
+        if not any(autoreset_mode in (mode, mode.value) for mode in AUTORESET_MODES):
+            raise ValueError(f"autoreset_mode is {autoreset_mode!r}; it should be 'NextStep' or 'SameStep'")
         batch = EnvBatch(model, num_envs, max_episode_steps, observe, window_size, include_actions, one_hot)
-        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
+        self.metadata = {"autoreset_mode": AutoresetMode(autoreset_mode), "render_modes": []}
         self.model, self.num_envs, self.max_episode_steps = model, batch.num_envs, batch.max_episode_steps
         self.single_observation_space, self.single_action_space = batch.observation_space, batch.action_space
         self.observation_space = batch_space(batch.observation_space, self.num_envs)
@@ -38,28 +50,69 @@ class POMDPVectorEnv(VectorEnv):
         self._batch = batch
         self._ended = np.zeros(self.num_envs, bool)
 
-    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
-        """One seed serves all the envs. `options={"reset_mask": mask}` resets only some of them."""
-        mask = (options or {}).get("reset_mask")
-        if mask is not None and (np.shape(mask) != (self.num_envs,) or np.asarray(mask).dtype != bool):
-            raise ValueError(f"reset_mask is {mask!r}; it should be {self.num_envs} booleans")
-        super().reset(seed=None if seed is None else whole_number("seed", seed, least=0))
+    def reset(
+        self, *, seed: int | Seeds | None = None, options: dict | None = None
+    ) -> tuple[np.ndarray, dict]:
+        """A seed, or a list with one for each env, seeds the one generator that all the envs share.
+
+        `options={"reset_mask": mask}` resets only some of the envs.
+        """
+        given = (options or {}).get("reset_mask")
+        mask = np.ones(self.num_envs, bool) if given is None else np.array(given)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise ValueError(f"reset_mask is {given!r}; it should be {self.num_envs} booleans")
+        super().reset(seed=_shared_seed(seed, self.num_envs))
         self._batch.rng = self.np_random
-        if mask is None or np.all(mask):
+        if mask.all():
             self._batch.reset()
         else:
             self._batch.restart(np.flatnonzero(mask))
-        self._ended[slice(None) if mask is None else mask] = False
-        return self._batch.observations(), self._info()
+        self._ended[mask] = False
+        return self._batch.observations(), self._info(mask)
 
-    def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
-        rewards, terminated, truncated = self._batch.step(actions)
+    def step(self, actions: ArrayLike) -> Step:
+        if self.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP:
+            return self._step_then_reset(actions)
+        return self._step_or_reset(actions)
+
+    def _step_or_reset(self, actions: ArrayLike) -> Step:
         ended = self._ended.nonzero()[0]
+        if len(ended) and np.shape(actions) == self._ended.shape:
+            actions = np.array(actions)
+            actions[ended] = 0  # ignored, so it need not be valid
+        rewards, terminated, truncated = self._batch.step(actions)
         if len(ended):
             self._batch.restart(ended)
             rewards[ended] = terminated[ended] = truncated[ended] = 0
         self._ended = terminated | truncated
         return self._batch.observations(), rewards, terminated, truncated, self._info()
 
-    def _info(self) -> dict:
-        return {"state": self._batch.states.copy(), "_state": np.ones(self.num_envs, bool)}
+    def _step_then_reset(self, actions: ArrayLike) -> Step:
+        rewards, terminated, truncated = self._batch.step(actions)
+        ended = terminated | truncated
+        final: dict[str, Any] = {}
+        if ended.any():
+            which, last = np.flatnonzero(ended), np.full(self.num_envs, None, object)
+            seen = self._batch.observations()[which]
+            for i, observation in zip(which, seen.tolist() if seen.ndim == 1 else seen, strict=True):
+                last[i] = observation
+            final = {"final_obs": last, "_final_obs": ended.copy()}
+            final |= {"final_info": self._info(ended.copy()), "_final_info": ended}
+            self._batch.restart(which)
+        return self._batch.observations(), rewards, terminated, truncated, final | self._info()
+
+    def _info(self, mask: np.ndarray | None = None) -> dict:
+        if mask is None:
+            return {"state": self._batch.states.copy(), "_state": np.ones(self.num_envs, bool)}
+        return {"state": self._batch.states * mask, "_state": mask}
+
+
+def _shared_seed(seed: Any, num_envs: int) -> int | None:
+    if np.ndim(seed) == 0:
+        return None if seed is None else whole_number("seed", seed, least=0)
+    if len(seed) != num_envs:
+        raise ValueError(f"seed lists {len(seed)} seeds; it should be one seed, or a list of {num_envs}")
+    if all(one is None for one in seed):
+        return None
+    entropy = [0 if one is None else 1 + whole_number("seed", one, least=0) for one in seed]
+    return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])

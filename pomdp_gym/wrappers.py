@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
-from pomdp_gym._checks import whole_number
+from pomdp_gym._checks import MAX_WINDOW, MAX_WINDOW_WIDTH, whole_number
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
 
@@ -75,12 +75,15 @@ class WindowObservation(gym.Wrapper, RecordConstructorArgs):
     ) -> None:
         RecordConstructorArgs.__init__(self, size=size, include_actions=include_actions, one_hot=one_hot)
         gym.Wrapper.__init__(self, env)
-        self.size, self.include_actions, self.one_hot = whole_number("size", size), include_actions, one_hot
+        self.size = whole_number("size", size, most=MAX_WINDOW)
+        self.include_actions, self.one_hot = include_actions, one_hot
         parts = [env.action_space, env.observation_space] if include_actions else [env.observation_space]
         flat = one_hot or not all(map(_is_discrete, parts))
         self._codes = [
             _Numbers(p) if not _is_discrete(p) else (_OneHot if flat else _Symbols)(p) for p in parts
         ]
+        width = self.size * sum(len(code.low) for code in self._codes)
+        whole_number("the window's size × the numbers in a step", width, most=MAX_WINDOW_WIDTH)
         low = np.concatenate([code.low for code in self._codes] * self.size)
         high = np.concatenate([code.high for code in self._codes] * self.size)
         self.observation_space = (

@@ -16,7 +16,6 @@ from pomdp_gym.model import POMDP, Outcomes
 
 FORMAT, VERSION = "pomdp-gym model", 1
 MAX_UNPACKED_BYTES = 2 * 10**9  # about 58 million outcomes
-MAX_PAIRS = 50_000_000  # of an action with a state or an observation; the model keeps an index of each
 NAMES = ("state_names", "action_names", "observation_names")
 # numpy's letters for the types that each array may have: integer, real or boolean.
 TYPES = dict(zip((*Outcomes._fields, "start", "initial_observation"), "iiiiffbbff", strict=True))
@@ -28,7 +27,6 @@ def npz_bytes(model: POMDP) -> bytes:
     arrays = {"header": np.array(json.dumps(header)), "start": model.start, **model.outcomes._asdict()}
     first = model.initial_observation
     arrays["initial_observation"] = np.empty(0) if first is None else first
-    _check_pairs(*map(len, names.values()))
     _check_bytes(sum(array.nbytes + 128 for array in arrays.values()))  # numpy puts 128 bytes before each
     content = io.BytesIO()
     np.savez_compressed(content, **arrays)
@@ -67,7 +65,6 @@ def _model(arrays: dict[str, np.ndarray]) -> POMDP:
     if {column.shape for column in outcomes} != {(outcomes.state.size,)}:
         raise ValueError("the arrays of the outcomes should have one axis, and equal lengths")
     states, actions, observations = (header[field] for field in NAMES)
-    _check_pairs(len(states), len(actions), len(observations))
     first = arrays["initial_observation"] if arrays["initial_observation"].size else None
     discount = header.get("discount", "missing")
     return POMDP(outcomes, arrays["start"], discount, states, actions, observations, first, rescale=False)
@@ -91,9 +88,3 @@ def _header(arrays: dict[str, np.ndarray]) -> dict:
 def _check_bytes(size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise ValueError(f"the arrays take {size:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
-
-
-def _check_pairs(n_states: int, n_actions: int, n_observations: int) -> None:
-    for kind, count in (("states", n_states), ("observations", n_observations)):
-        if count * n_actions > MAX_PAIRS:
-            raise ValueError(f"{kind} × actions is {count * n_actions:,}; the limit is {MAX_PAIRS:,}")

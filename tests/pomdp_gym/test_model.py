@@ -195,3 +195,9 @@ def test_the_digest_ignores_names_and_last_bits_and_never_changes():
     assert replace(model, outcomes=nudged, state_names=tuple("abcd")).digest == model.digest
     # Run folders are named after it, so another value here would orphan them.
     assert tiger_model().digest.startswith("e10c025fa06ab029")
+
+
+@pytest.mark.parametrize("kind", ["states", "actions", "observations"])
+def test_a_huge_count_is_refused_before_its_names_are_made(kind):
+    with pytest.raises(ValueError, match=r"× actions is .* the limit is"):
+        POMDP.from_rules(None, **{"states": 1, "actions": 1, "observations": 1, kind: 10**30})

@@ -1,3 +1,5 @@
+import inspect
+
 import gymnasium as gym
 import pytest
 from gymnasium.envs.registration import EnvSpec
@@ -46,7 +48,9 @@ def test_every_id_takes_the_common_keywords_alone_and_batched(env_id, tiger_file
     assert envs.step([0, 0, 0])[3].all()
 
 
-@pytest.mark.parametrize(("given", "limit"), [({}, 50), ({"max_episode_steps": -1}, None)])
+@pytest.mark.parametrize(
+    ("given", "limit"), [({}, 50), ({"max_episode_steps": None}, 50), ({"max_episode_steps": -1}, None)]
+)
 def test_the_batched_env_has_the_time_limit_of_its_id(given, limit):
     assert gym.make_vec("POMDP/Hallway-v0", 2, **given).max_episode_steps == limit
 
@@ -110,3 +114,28 @@ def test_a_domain_is_a_function_that_returns_a_model(own_ids):
     register("Lab/Nothing-v0", lambda: None)
     with pytest.raises(ValueError, match="returned NoneType"):
         gym.make("Lab/Nothing-v0")
+
+
+@pytest.mark.parametrize("keyword", ["env_id", "domain", "self", "kwargs", "env_kwargs", "num_envs"])
+def test_a_keyword_that_our_functions_use_gets_the_domains_settings(keyword):
+    with pytest.raises(ValueError, match="it takes doors, accuracy"):
+        make_model("Tiger", **{keyword: 3})
+
+
+def test_make_model_takes_its_id_by_name_and_the_keywords_of_gym_make():
+    assert make_model(env_id="Tiger", doors=3, render_mode="ansi").n_states == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "keyword"),
+    [
+        (name, keyword)
+        for name, domain in DOMAINS.items()
+        for keyword, parameter in inspect.signature(domain).parameters.items()
+        if name.startswith("POMDP/") and type(parameter.default) is int
+    ]
+    + [("Tiger", "max_episode_steps")],
+)
+def test_every_size_has_a_limit(name, keyword):
+    with pytest.raises(ValueError, match=keyword):
+        make_model(name, **{keyword: 10**9})

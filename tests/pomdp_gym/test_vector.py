@@ -5,9 +5,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from scipy import stats
 
+from pomdp_gym import POMDP, POMDPEnv
+from pomdp_gym.batch import batch_arguments, observing
 from pomdp_gym.vector import POMDPVectorEnv
 from pomdp_gym.wrappers import BeliefObservation, WindowObservation
 from tests.small_models import enumerated_belief, fit_to_model, tangled_model
@@ -131,6 +133,11 @@ def test_bad_actions_are_refused_before_any_env_moves(actions):
         {"num_envs": 0},
         {"max_episode_steps": 0},
         {"observe": "beliefs"},
+        {"autoreset_mode": "Disabled"},
+        {"num_envs": 10**7},
+        {"num_envs": 10**6, "observe": "window", "window_size": 1000},
+        {"max_episode_steps": 10**400},
+        {"window_size": 10**9, "observe": "window"},
         {"one_hot": True},
         {"window_size": 0, "observe": "window"},
     ],
@@ -143,3 +150,89 @@ def test_bad_arguments_are_named(bad):
 def test_a_step_before_reset_is_refused():
     with pytest.raises(gym.error.ResetNeeded):
         POMDPVectorEnv(tangled_model(), 1).step([0])
+
+
+def certain_model(rng):
+    """Nothing in it is random, so any two simulators must give the same values."""
+    steps = [
+        [[(rng.integers(5), rng.integers(3), 1, rng.normal(), False, rng.random() < 0.2)] for _ in range(2)]
+        for _ in range(5)
+    ]
+    first = np.eye(3)[rng.integers(3, size=5)] if rng.random() < 0.5 else None
+    return POMDP.from_rules(
+        lambda s, a: steps[s][a],
+        states=5,
+        actions=2,
+        observations=3,
+        start=np.eye(5)[2],
+        initial_observation=first,
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("observe", ["observation", "belief", "window", "state"])
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_any_sequence_of_calls_returns_what_sync_vector_env_returns(mode, observe, seed):
+    rng = np.random.default_rng(seed)
+    model, n, limit = certain_model(rng), 1 + seed, int(rng.integers(1, 6))
+    view = (observe, 2, seed < 2, observe == "window" and seed % 2 == 0)
+    ours = POMDPVectorEnv(model, n, limit, *view, autoreset_mode=mode)
+    single = [lambda: observing(gym.wrappers.TimeLimit(POMDPEnv(model), limit), *view)] * n
+    theirs = SyncVectorEnv(single, autoreset_mode=mode)
+    assert ours.metadata["autoreset_mode"] is mode
+    assert data_equivalence(ours.reset(seed=[seed] * n), theirs.reset(seed=[seed] * n), exact=True)
+    ignored = np.zeros(n, bool)
+    for _ in range(60):
+        if rng.random() < 0.2 and (mask := rng.random(n) < 0.5).any():
+            results = [envs.reset(options={"reset_mask": mask}) for envs in (ours, theirs)]
+            ignored &= ~mask
+        else:
+            actions = np.where(ignored, -1, rng.integers(2, size=n))
+            results = [envs.step(actions) for envs in (ours, theirs)]
+            assert (actions[ignored] == -1).all()
+            ignored = (results[1][2] | results[1][3]) & (mode is AutoresetMode.NEXT_STEP)
+        assert data_equivalence(*results, exact=True)
+
+
+def test_make_vec_takes_the_autoreset_mode():
+    envs = gym.make_vec("POMDP/Tiger-v0", 2, max_episode_steps=1, autoreset_mode="SameStep")
+    envs.reset(seed=0)
+    observations, *_, info = envs.step([0, 0])
+    assert observations.tolist() == [2, 2] and set(info["final_obs"]) <= {0, 1}
+
+
+def test_a_list_of_seeds_fixes_the_shared_generator():
+    envs = POMDPVectorEnv(tangled_model(), 2)
+
+    def draw(seed):
+        envs.reset(seed=seed)
+        return envs.np_random.random()
+
+    assert draw([1, 2]) == draw(np.array([1, 2]))
+    seeds = [1, [1, 2], [2, 1], [1, 0], [1, None], [None, None], [None, None]]
+    assert len(set(map(draw, seeds))) == len(seeds)
+    for wrong in ([1], [1, -2], [1, 2.5]):
+        with pytest.raises(ValueError, match="seed"):
+            envs.reset(seed=wrong)
+
+
+def test_a_models_own_filter_is_not_skipped():
+    class Forgetful(POMDP):
+        def initial_belief(self, observation=None):
+            return np.eye(4)[3]
+
+        def update_belief(self, belief, action, observation, terminated=False):
+            return np.roll(belief, 1)
+
+    envs = POMDPVectorEnv(Forgetful(**tangled_model().__getstate__()), 2, observe="belief")
+    assert envs.reset(seed=0)[0].tolist() == [[0, 0, 0, 1]] * 2
+    assert envs.step([0, 1])[0].tolist() == [[1, 0, 0, 0]] * 2
+
+
+@pytest.mark.parametrize("method", ["step", "reset"])
+@pytest.mark.parametrize("layer", [lambda env: env, lambda env: env.unwrapped])
+def test_an_env_with_a_replaced_method_is_not_batched(layer, method):
+    env = gym.make("POMDP/Tiger-v0")
+    assert batch_arguments(env) is not None
+    setattr(layer(env), method, print)
+    assert batch_arguments(env) is None

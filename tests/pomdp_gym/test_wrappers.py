@@ -140,3 +140,9 @@ def test_a_wrapped_env_is_rebuilt_from_its_spec(wrap):
 def test_bad_wrapping_is_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize("size", [10_000, 10**9])
+def test_a_window_past_the_limits_is_refused(size):
+    with pytest.raises(ValueError, match=r"size.* the limit is"):
+        WindowObservation(gym.make("POMDP/HeavenHell-v0", size=300), size, one_hot=True)

@@ -63,10 +63,9 @@ def test_a_damaged_file_is_refused_or_read_whole(tmp_path):
             assert "m.npz" in str(error)
 
 
-@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_PAIRS"])
-def test_what_is_too_large_to_load_is_not_saved_either(limit, tmp_path, monkeypatch):
+def test_what_is_too_large_to_load_is_not_saved_either(tmp_path, monkeypatch):
     path = resaved(tmp_path)
-    monkeypatch.setattr(npz, limit, 5)
+    monkeypatch.setattr(npz, "MAX_UNPACKED_BYTES", 5)
     with pytest.raises(ValueError, match="the limit is 5"):
         save_pomdp(tiger_model(), path)
     assert zipfile.is_zipfile(path)
