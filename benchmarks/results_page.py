@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from agents.experiments.report import figure, results
+from agents.experiments.report.selection import select
 from agents.tabular.plot import draw
 
 RESULTS = Path(__file__).parents[1] / "results"
@@ -126,7 +127,8 @@ def ablation() -> list[dict]:
         {
             "Switched off": f"`{name}`" if name else "nothing",
             **{
-                f"{env}, {steps:,}": each_seed(seeds) for (env, steps), seeds in own.groupby(["env", "steps"])
+                f"{env}, {steps:,.0f}": each_seed(seeds)
+                for (env, steps), seeds in own.groupby(["env", "steps"])
             },
         }
         for name, own in frame.groupby(switch.to_numpy())
@@ -234,5 +236,5 @@ def draw_iterates() -> None:
 if __name__ == "__main__":
     PAGE.write_text(rebuilt(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
     for path in RESULTS.glob(f"*/{results.CURVES}"):
-        figure.write(path.parent, *results.read(path.parent))
+        figure.write(path.parent, select(*results.read(path.parent)))
     draw_iterates()

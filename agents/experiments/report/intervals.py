@@ -1,23 +1,95 @@
-"""Statistics over seeds."""
+"""Statistics over seeds, after Agarwal et al. (2021). Seeds lie along the last axis of each array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 RESAMPLES = 2000
+FEWEST_SEEDS = 5  # for an interval; a bootstrap of fewer is little more than their range
+RANGE, INTERVAL = "range", "95% interval"
+MAX_BATCH_ENTRIES = 2**22
+Statistic = Callable[..., np.ndarray]  # of one array for each group of seeds
 
 
-def interquartile_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
-    """The mean without the lowest and the highest quarter, each rounded down to whole seeds."""
-    return stats.trim_mean(values, 0.25, axis=axis)
+class Estimate(NamedTuple):
+    """`kind` says what lies between `low` and `high`. It is empty, and they are NaN, if nothing does."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    kind: str
 
 
-def bootstrap_interval(values: np.ndarray, statistic: Callable[..., np.ndarray]) -> np.ndarray:
-    """The 95% percentile interval of a statistic over the last axis, [2, ...]. NaN for a single seed."""
-    seeds = values.shape[-1]
-    if seeds < 2:
-        return np.full((2, *values.shape[:-1]), np.nan)
-    draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))
-    resampled = [statistic(values[..., draw], axis=-1) for draw in np.array_split(draws, 20)]
-    return np.quantile(np.concatenate(resampled, axis=-1), [0.025, 0.975], axis=-1)
+def estimate(
+    statistic: Statistic, rising: Sequence[np.ndarray], falling: Sequence[np.ndarray] = ()
+) -> Estimate:
+    """`statistic(*rising, *falling)`, which must rise with the first groups and fall with the others.
+
+    The interval is a percentile bootstrap that resamples each group by itself, and so is stratified. With few
+    seeds it gives way to the range: the statistic if each group had only its worst seed, or only its best.
+    """
+    groups = [*rising, *falling]
+    value, seeds = statistic(*groups), [group.shape[-1] for group in groups]
+    if max(seeds) == 1:
+        return Estimate(value, value * np.nan, value * np.nan, "")
+    if min(seeds) < FEWEST_SEEDS:
+        ends = (
+            statistic(
+                *(up(g, -1, keepdims=True) for g in rising), *(down(g, -1, keepdims=True) for g in falling)
+            )
+            for up, down in ((np.min, np.max), (np.max, np.min))
+        )
+        return Estimate(value, next(ends), next(ends), RANGE)
+    interval = stats.bootstrap(
+        groups,
+        lambda *resampled, axis: statistic(*resampled),
+        n_resamples=RESAMPLES,
+        batch=max(1, MAX_BATCH_ENTRIES // sum(group.size for group in groups)),
+        vectorized=True,
+        axis=-1,
+        method="percentile",
+        random_state=np.random.default_rng(0),
+    ).confidence_interval
+    return Estimate(value, interval.low, interval.high, INTERVAL)
+
+
+def mean(*envs: np.ndarray) -> np.ndarray:
+    """The mean over envs of the mean over seeds."""
+    return np.mean([env.mean(axis=-1) for env in envs], axis=0)
+
+
+def interquartile_mean(*envs: np.ndarray) -> np.ndarray:
+    """The mean of all runs without the lowest and the highest quarter, each rounded down to whole runs.
+
+    Each env has the same weight, however many seeds it has.
+    """
+    values = np.concatenate(envs, axis=-1)
+    runs, order = values.shape[-1], values.argsort(axis=-1)
+    weights = np.concatenate([np.full(env.shape[-1], runs / len(envs) / env.shape[-1]) for env in envs])
+    kept = np.diff(np.clip(weights[order].cumsum(axis=-1), runs // 4, runs - runs // 4), prepend=runs // 4)
+    return (np.take_along_axis(values, order, -1) * kept).sum(axis=-1) / kept.sum(axis=-1)
+
+
+def probability_of_improvement(*envs: np.ndarray) -> np.ndarray:
+    """The chance that a run beats a baseline's run on an env drawn at random. A tie counts half.
+
+    Takes the method's runs on each env, and then the baseline's on each.
+    """
+    chances = []
+    for ours, theirs in zip(envs[: len(envs) // 2], envs[len(envs) // 2 :], strict=True):
+        n, m = ours.shape[-1], theirs.shape[-1]
+        ranks = stats.rankdata(np.concatenate([ours, theirs], axis=-1), axis=-1)
+        chances.append((ranks[..., :n].sum(axis=-1) - n * (n + 1) / 2) / (n * m))  # Mann and Whitney's U
+    return np.mean(chances, axis=0)
+
+
+def difference(statistic: Statistic) -> Statistic:
+    """The statistic of the first half of the groups, less that of the second."""
+    return lambda *envs: statistic(*envs[: len(envs) // 2]) - statistic(*envs[len(envs) // 2 :])
+
+
+def performance_profile(scores: Sequence[np.ndarray], thresholds: np.ndarray) -> Estimate:
+    """The share of runs whose score is above each threshold, as a mean over the envs."""
+    return estimate(mean, [env > thresholds[:, None] for env in scores])

@@ -1,93 +1,164 @@
-"""The table of final returns, as CSV and as Markdown."""
+"""A report's tables, as CSV, Markdown and LaTeX."""
 
-import re
+import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from agents.experiments.report.intervals import bootstrap_interval, interquartile_mean
-from agents.experiments.report.results import FINISHED, write_csv
+from agents.experiments.report import summaries
+from agents.experiments.report.csv_files import write_csv
+from agents.experiments.report.digits import formatted, number, with_error
+from agents.experiments.report.intervals import FEWEST_SEEDS, INTERVAL, RANGE
+from agents.experiments.report.markup import TextTable, markdown_text
+from agents.experiments.report.results import FINISHED, RETURN
+from agents.experiments.report.selection import PRIVILEGED, Selection
 from agents.experiments.storage import write_text
 
-_HEADINGS = [
-    "Env",
-    "Method",
-    "Seeds",
-    "Steps",
-    "Return",
-    "IQM [95% interval]",
-    "Solved",
-    "Seconds",
-    "Random",
-    "Planner",
-]
-_NOTE = (
-    "Return is the mean of the seeds' final returns ± its standard error over seeds. IQM is their "
-    "interquartile mean, with a bootstrap interval. A seed is solved if it gets {solved:g} of the way from "
-    "the random policy's return to the planner's. Seconds is the mean time of a run."
-)
+Columns = dict[str, Callable[[Any], str]]  # each heading, and its cell for a row
+_NOT_FOR_A_PAPER = ("Steps to solve", "Seconds", "Random", "Steps")  # without them, table.tex fits a page
 
 
-def write(out: Path, runs: pd.DataFrame, solved: float) -> str:
-    """Write table.csv and table.md, and return the Markdown."""
-    groups = runs.groupby(["env", "method"])
-    table = pd.DataFrame(
-        [{"env": env, "method": method, **_row(seeds, solved)} for (env, method), seeds in groups]
+def write(out: Path, selection: Selection) -> tuple[str, list[str]]:
+    """Write the tables. Returns the Markdown, which has them all, and the names of the files."""
+    parts = [("table", "", summaries.by_env(selection), _by_env)]
+    parts.append(("scores", "## Across envs\n\n", summaries.across_envs(selection), _across_envs))
+    if (baseline := selection.baseline) is not None:
+        heading = f"## Against {markdown_text(baseline)}\n\n"
+        parts.append(("comparison", heading, summaries.against(selection, baseline), _against))
+    sections, names = [], ["table.md"]
+    for name, heading, frame, describe in parts:
+        if len(frame):
+            write_csv(out / f"{name}.csv", frame, float_format="%.10g")
+            columns, n_names, note = describe(selection, frame)
+            sections.append(heading + _text_table(frame, columns, n_names, note).markdown())
+            if name == "table":
+                columns = {h: cell for h, cell in columns.items() if h not in _NOT_FOR_A_PAPER}
+            write_text(out / f"{name}.tex", _text_table(frame, columns, n_names, note).latex())
+            names += [f"{name}.csv", f"{name}.tex"]
+    write_text(out / "table.md", text := "\n".join([*sections, *_omissions(selection)]))
+    return text, names
+
+
+def _text_table(frame: pd.DataFrame, columns: Columns, n_names: int, note: str) -> TextTable:
+    rows = [[cell(row) for cell in columns.values()] for row in frame.itertuples()]
+    return TextTable(list(columns), rows, n_names, note)
+
+
+def _by_env(selection: Selection, frame: pd.DataFrame) -> tuple[Columns, int, str]:
+    measure = "Return" if selection.metric == RETURN else selection.metric
+    columns: Columns = {
+        "Env": lambda row: row.env,
+        "Method": lambda row: selection.title(row.method),
+        "Seeds": lambda row: (
+            f"{row.seeds} of {row.seeds + row.incomplete}" if row.incomplete else str(row.seeds)
+        ),
+        "Steps": lambda row: formatted(row.steps, ",.0f"),
+        measure: lambda row: with_error(row.return_mean, row.return_stderr),
+        **_with_interval("IQM", "iqm", frame),
+    }
+    note = f"{measure} is the mean of the seeds' final values ± its standard error."
+    note += f" IQM is their interquartile mean.{_interval_note(frame)}"
+    if frame.solved.notna().any():
+        columns |= _solved_columns()
+        note += _solved_note(selection)
+    columns["Seconds"] = lambda row: formatted(row.seconds, ".1f")
+    if frame.n_parameters.notna().any():
+        columns["Parameters"] = lambda row: formatted(row.n_parameters, ",.0f")
+    for heading in ("Random", "Blind", "Planner"):
+        if frame[name := f"{heading.lower()}_return"].notna().any():
+            columns[heading] = lambda row, name=name: number(getattr(row, name))  # type: ignore[misc]
+    if (frame.privileged == 1).any():
+        note += f" {PRIVILEGED} marks a privileged method, which was given the true state or the model."
+    return columns, 2, note
+
+
+def _across_envs(selection: Selection, frame: pd.DataFrame) -> tuple[Columns, int, str]:
+    columns: Columns = {
+        "Method": lambda row: selection.title(row.method),
+        "Runs": lambda row: str(row.runs),
+        **_with_interval("IQM of the score", "score_iqm", frame),
+        **_solved_columns(),
+    }
+    envs = summaries.scaled_envs(selection)
+    note = f"Over {', '.join(envs)}. A score is 0 at the best blind policy's return, and 1 at the planner's."
+    return columns, 1, note + _old_mark_note(selection) + _interval_note(frame)
+
+
+def _against(selection: Selection, frame: pd.DataFrame) -> tuple[Columns, int, str]:
+    columns: Columns = {
+        "Env": lambda row: row.env,
+        "Method": lambda row: selection.title(row.method),
+        **_with_interval("Difference", "difference", frame),
+        **_with_interval("Probability of improvement", "improvement", frame[frame.interval == INTERVAL]),
+    }
+    note = (
+        f"The difference is the method's mean less that of {frame.baseline.iloc[0]}; across envs, it is "
+        "that of the scores' IQMs. The probability is that of a run being higher than one of the baseline's."
     )
-    write_csv(out / "table.csv", table, float_format="%.10g")
-    lines = [_HEADINGS, ["---"] * 2 + ["---:"] * (len(_HEADINGS) - 2), *map(_cells, table.itertuples())]
-    text = "".join(f"| {' | '.join(cells)} |\n" for cells in lines) + f"\n{_NOTE.format(solved=solved)}\n"
-    if len(left_out := runs[runs.status != FINISHED]):
-        text += f"\nLeft out ({len(left_out)}):\n\n"
-        text += "".join(f"- {_text(run.folder)}: {_text(run.status)}\n" for run in left_out.itertuples())
-    write_text(out / "table.md", text)
-    return text
+    return columns, 2, note + _interval_note(frame)
 
 
-def _row(seeds: pd.DataFrame, solved: float) -> dict[str, Any]:
-    done = seeds[seeds.status == FINISHED]
-    returns = done.return_mean.to_numpy()
-    random, planner = seeds.random_return.max(), seeds.planner_return.max()
-    low, high = bootstrap_interval(returns, interquartile_mean)
-    has_scale = len(done) and planner > random
+def _with_interval(heading: str, name: str, frame: pd.DataFrame) -> Columns:
+    kinds = set(frame.interval) - {""}
+
+    def cell(row: Any) -> str:
+        value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
+        prefix = "range " if row.interval == RANGE and INTERVAL in kinds else ""
+        return number(value) + ("" if math.isnan(low) else f" [{prefix}{number(low)}, {number(high)}]")
+
+    return {f"{heading} [{INTERVAL if INTERVAL in kinds else RANGE}]" if kinds else heading: cell}
+
+
+def _solved_columns() -> Columns:
     return {
-        "seeds": len(done),
-        "incomplete": len(seeds) - len(done),
-        "steps": done.steps.mean(),
-        "return_mean": done.return_mean.mean(),
-        "return_stderr": done.return_mean.sem(),
-        "iqm": float(interquartile_mean(returns)) if len(done) else np.nan,
-        "iqm_low": low,
-        "iqm_high": high,
-        "solved": np.mean(returns >= random + solved * (planner - random)) if has_scale else np.nan,
-        "seconds": done.seconds.mean(),
-        "random_return": random,
-        "planner_return": planner,
+        "Solved": lambda row: formatted(row.solved, ".0%"),
+        "Steps to solve": lambda row: formatted(row.steps_to_solve, ",.0f").replace("inf", "not reached"),
     }
 
 
-def _cells(row: Any) -> list[str]:
-    several = row.seeds > 1
-    return [
-        _text(row.env),
-        _text(row.method),
-        f"{row.seeds} of {row.seeds + row.incomplete}" if row.incomplete else str(row.seeds),
-        _number(row.steps, ",.0f"),
-        _number(row.return_mean) + (f" ± {_number(row.return_stderr)}" if several else ""),
-        _number(row.iqm) + (f" [{_number(row.iqm_low)}, {_number(row.iqm_high)}]" if several else ""),
-        _number(row.solved, ".0%"),
-        _number(row.seconds, ".1f"),
-        _number(row.random_return),
-        _number(row.planner_return),
-    ]
+def _interval_note(frame: pd.DataFrame) -> str:
+    notes = {
+        INTERVAL: " An interval is a bootstrap over the seeds of each env.",
+        RANGE: f" With under {FEWEST_SEEDS} seeds, brackets hold the range from the worst to the best.",
+    }
+    return "".join(note for kind, note in notes.items() if kind in set(frame.interval))
 
 
-def _number(value: float, style: str = ".3f") -> str:
-    return "–" if np.isnan(value) else format(value, style)
+def _solved_note(selection: Selection) -> str:
+    return (
+        f" A seed is solved if it ends at least {selection.solved:g} of the way from the best blind "
+        f"policy's return to the planner's.{_old_mark_note(selection)} Steps to solve is the median step of "
+        "the first evaluation at that mark."
+    )
 
 
-def _text(text: str) -> str:
-    """Escape what Markdown would act on. An underscore inside a word does nothing."""
-    return re.sub(r"[\\`*\[\]<>|$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+def _old_mark_note(selection: Selection) -> str:
+    old = [env for env in summaries.scaled_envs(selection) if not selection.has_blind(env)]
+    used = "so the old mark is used, which starts from the random policy's"
+    return f" The files give no blind return for {', '.join(old)}, {used}." if old else ""
+
+
+def _omissions(selection: Selection) -> list[str]:
+    """Whatever the tables and figures leave out."""
+    notes, scaled, runs = list(selection.notes), summaries.scaled_envs(selection), selection.finished
+    for env in (env for env in selection.envs if env not in scaled and selection.metric == RETURN):
+        planned = not math.isnan(selection.references[env].planner)
+        why = "its planner cannot be told from a blind policy" if planned else "it has no planner's return"
+        notes.append(f"{env} has no score and no share solved, since {why}.")
+    if scaled and (partial := [m for m in selection.methods if m not in summaries.scores(selection)]):
+        lacking = f"Not compared across envs, since they lack runs on some: {', '.join(partial)}."
+        notes.append(f"{lacking} Choose fewer envs with --envs.")
+    alone = sorted(set(runs.env) - set(runs.env[runs.method == selection.baseline]))
+    if selection.baseline is not None and alone:
+        notes.append(f"The baseline has no finished run on {', '.join(alone)}.")
+    sections = [f"{markdown_text(note)}\n" for note in notes]
+    if len(left_out := selection.runs[selection.runs.status != FINISHED]):
+        sections.append(f"Left out ({len(left_out)}):\n")
+        lines = (
+            f"{r.folder or f'{r.env}, {r.method}, seed {r.seed:.0f}'}: {r.status}"
+            for r in left_out.itertuples()
+        )
+        sections.append("".join(f"- {markdown_text(line)}\n" for line in lines))
+    return sections

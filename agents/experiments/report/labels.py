@@ -1,0 +1,79 @@
+"""The names of envs and methods. Two runs share both only if they differ in nothing but the seed."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from agents.experiments.runs.config import RunConfig, digest
+
+MAX_LABEL_SETTINGS = 4
+MAX_VALUE_LENGTH = 32
+
+
+def run_labels(configs: Sequence[RunConfig]) -> list[tuple[str, str]]:
+    """The env's and the method's label for each run. The same settings get the same label on every env."""
+    hashes = [config.settings_hash for config in configs]
+    distinct = dict(zip(hashes, configs, strict=True))
+    envs = _env_labels(distinct)
+    families: dict[tuple[str, str], dict[str, RunConfig]] = defaultdict(dict)
+    for key, config in distinct.items():
+        families[config.algo, config.preset][key] = config
+    methods: dict[str, str] = {}
+    for family in families.values():
+        methods |= _method_labels(family, envs)
+    labels = {key: (envs[key], methods[key]) for key in distinct}
+    uses = Counter(labels.values())
+    unique = {key: (e, m if uses[e, m] == 1 else f"{m} #{key}") for key, (e, m) in labels.items()}
+    return [unique[key] for key in hashes]
+
+
+def _env_labels(configs: dict[str, RunConfig]) -> dict[str, str]:
+    """The env's name and parameters. Different envs of one name get a digest too."""
+    names, tags = {}, {}
+    for key, config in configs.items():
+        given = config.env_kwargs | ({"horizon": h} if (h := config.protocol.get("horizon")) else {})
+        names[key] = " ".join([config.env_name, *_words(given)])
+        tags[key] = _tag([config.env, config.model_file, given])
+    namesakes = Counter(name for name, _ in {(names[key], tags[key]) for key in configs})
+    return {key: name if namesakes[name] == 1 else f"{name} #{tags[key]}" for key, name in names.items()}
+
+
+def _method_labels(family: dict[str, RunConfig], envs: dict[str, str]) -> dict[str, str]:
+    """The algorithm and its preset, then the settings that tell its runs apart."""
+    first = next(iter(family.values()))
+    title = first.algo if first.preset == "default" else f"{first.algo} ({first.preset})"
+    settings = {key: config.all_settings() for key, config in family.items()}
+    protocol = {name for config in family.values() for name in config.protocol}
+    varied = []
+    for name in {name for own in settings.values() for name in own if not name.startswith("env.")}:
+        # Envs often get different budgets, which makes no new method unless one env has both.
+        values = {(envs[key] if name in protocol else "", _text(own, name)) for key, own in settings.items()}
+        if len(values) > len({env for env, _ in values}):
+            varied.append(name)
+    variants = {tuple(_text(own, name) for name in varied) for own in settings.values()}
+    counts = {name: Counter(variant[i] for variant in variants) for i, name in enumerate(varied)}
+    labels = {}
+    for key, own in settings.items():
+        shown = {name: own[name] for name in varied if name in own}
+        if len(varied) > 2:  # in an ablation, what most runs share goes without saying
+            shown = {k: v for k, v in shown.items() if 2 * counts[k][_text(own, k)] <= len(variants)}
+        else:  # and so does a setting that was left open
+            shown = {k: v for k, v in shown.items() if v is not None}
+        detail = _words(shown) if len(shown) <= MAX_LABEL_SETTINGS else [f"#{_tag(shown)}"]
+        labels[key] = " ".join([title, *detail])
+    return labels
+
+
+def _text(settings: dict[str, Any], name: str) -> str:
+    return json.dumps(settings[name], sort_keys=True) if name in settings else ""
+
+
+def _words(settings: dict[str, Any]) -> list[str]:
+    """key=value words. A long value, such as a map or a behavior, stands as its digest."""
+    texts = {name: " ".join(str(value).split()) for name, value in sorted(settings.items())}
+    return [f"{k}={v if len(v) <= MAX_VALUE_LENGTH else '#' + _tag(settings[k])}" for k, v in texts.items()]
+
+
+def _tag(value: Any) -> str:
+    return digest(json.dumps(value, sort_keys=True).encode())[:6]
