@@ -1,0 +1,90 @@
+"""How the agent acts while it collects: in legs that follow the plan, seek a rare state, or act at random."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from agents.latent.parameters import normalized
+from agents.planning.point_based import AlphaVectors, DenseModel, best_action, update_belief
+
+GOALS, ROUTE_DISCOUNT, ROUTE_SWEEPS = 64, 0.95, 40
+EXPLOITING_EPISODES = 0.4  # the share of episodes whose legs all follow the plan
+PLANNED_LEGS = 0.4  # the share of such legs in the other episodes
+PLANNED_STEPS, RANDOM_ACTIONS = 15, 2.3  # the means for a leg of each kind
+NOVELTY_EXPONENT = 1.0
+
+
+class Routes(NamedTuple):
+    """Some latent states, and the action values of reaching each."""
+
+    goals: np.ndarray  # [G]
+    values: np.ndarray  # [G, K, A]
+    trials: np.ndarray  # [G, A]: the chance of trying each action on arrival
+
+
+def find_routes(model: DenseModel, tried: np.ndarray, rng: np.random.Generator) -> Routes:
+    """Draw goals, favoring states with actions that were seldom `tried` [A, K], and solve each as an MDP."""
+    novelty = (tried + 3.0) ** -NOVELTY_EXPONENT * (tried.sum(axis=0) > 0.5) + 1e-12
+    goals = rng.choice(tried.shape[1], GOALS, p=normalized(novelty.sum(axis=0)))
+    step = ROUTE_DISCOUNT * model.transition * model.observation.sum(axis=1)[:, None, :]
+    values = np.zeros((tried.shape[1], GOALS), np.float32)
+    for _ in range(ROUTE_SWEEPS):
+        values[goals, np.arange(GOALS)] = 1
+        action_values = step @ values
+        values = action_values.max(axis=0)
+    return Routes(goals, np.ascontiguousarray(action_values.T), normalized(novelty.T[goals]))
+
+
+class Explorer(NamedTuple):
+    """A behavior for the collector. `start` has the first belief for each observation."""
+
+    model: DenseModel
+    start: np.ndarray
+    plan: AlphaVectors
+    routes: Routes
+
+    def __call__(self, observations: Sequence[int], rng: np.random.Generator) -> Iterator[int]:
+        transition, observation, _, _ = self.model
+        belief = self.start[observations[0]].copy()
+        for action in self._legs(belief, rng):
+            yield action
+            update_belief(transition, observation, belief, action, observations[-1])
+
+    def _legs(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
+        exploiting = rng.random() < EXPLOITING_EPISODES
+        while True:
+            yield from (self._follow_plan if exploiting or rng.random() < PLANNED_LEGS else self._seek)(
+                belief, rng
+            )
+
+    def _follow_plan(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
+        for _ in range(rng.geometric(1 / PLANNED_STEPS)):
+            yield best_action(belief, *self.plan)
+        yield from _held_action(len(self.model.reward), rng)
+
+    def _seek(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
+        """Go to a goal, try an action there, and look around."""
+        every_action, route = np.arange(len(self.model.reward)), rng.integers(len(self.routes.goals))
+        goal, values, trials = (table[route] for table in self.routes)
+        for _ in range(rng.integers(10, 40)):
+            if belief[goal] > 0.4:
+                yield int(trials[:-1].cumsum().searchsorted(rng.random()))
+                break
+            yield best_action(belief, values, every_action)
+        for _ in range(rng.geometric(1 / (1 + RANDOM_ACTIONS)) - 1):
+            yield from _held_action(len(every_action), rng)
+
+
+def wander(n_actions: int, rng: np.random.Generator) -> Iterator[int]:
+    """The actions of an episode before there is a model."""
+    while True:
+        yield from _held_action(n_actions, rng)
+
+
+def _held_action(n_actions: int, rng: np.random.Generator) -> Iterator[int]:
+    """One random action, usually once but now and then many times, which carries it down a corridor."""
+    return repeat(int(rng.random() * n_actions), min(rng.zipf(2.5), 12))

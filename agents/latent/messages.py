@@ -1,0 +1,241 @@
+"""The forward-backward pass, compiled. It drops unlikely states, so its cost follows a belief's support."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from agents.compiling import njit_across_files
+from agents.latent.corpus import Corpus, Events, Pieces
+from agents.latent.parameters import Factors
+from agents.planning.point_based import mix_rows
+
+BEAM = 1e-5  # a filtered state is dropped below this probability, and a smoothed one below 10 times it
+PLAUSIBLE = 0.01  # a merge is charged only at the steps where one of its states is this probable
+
+compiled = njit_across_files(fastmath=True, error_model="numpy")
+
+
+class Trellis(NamedTuple):
+    """The forward messages of one piece. Row t holds `size[t]` states, those kept before step t."""
+
+    size: np.ndarray
+    states: np.ndarray
+    weights: np.ndarray  # the belief, times the probability of the step's reward
+    predicted: np.ndarray  # what the previous row's weights gave the state, before its symbol was seen
+
+
+def log_likelihoods(model: Factors, corpus: Corpus, pieces: Pieces, beam: float = BEAM) -> np.ndarray:
+    """Of each piece's symbols and classes of reward, given its opening and its actions."""
+    return _log_likelihoods(model, corpus.events, corpus.steps, pieces, _trellis(model, pieces), beam)
+
+
+def add_counts(
+    model: Factors, corpus: Corpus, pieces: Pieces, counts: Factors, weight: float = 1.0, beam: float = BEAM
+) -> None:
+    """EM's E-step: add `weight` times the pieces' expected counts to `counts`."""
+    _add_counts(model, corpus.events, corpus.steps, pieces, _trellis(model, pieces), beam, counts, weight)
+
+
+def merge_costs(model: Factors, corpus: Corpus, pieces: Pieces, counts: Factors) -> np.ndarray:
+    """For each pair of states, an estimate of the log-likelihood that merging them loses, [K, K].
+
+    It sums, over the steps, the exact loss from merging them at that step alone. `counts` give their shares.
+    """
+    shares = [
+        (np.vstack([table, counts.visits]) + 1e-3).astype(np.float32)
+        for table in (counts.emission.sum(axis=1), counts.transition.sum(axis=2))
+    ]
+    reverse = np.ascontiguousarray(model.transition.transpose(0, 2, 1))
+    trellis = _trellis(model, pieces)
+    costs = _merge_costs(model, corpus.events, corpus.steps, pieces, trellis, reverse, shares[0], shares[1])
+    return costs + costs.T
+
+
+def _trellis(model: Factors, pieces: Pieces) -> Trellis:
+    shape = (pieces.end - pieces.begin).max() + 1, model.n_states + 1
+    numbers = (np.empty(shape, dtype) for dtype in (np.uint32, np.float32, np.float32))
+    return Trellis(np.empty(shape[0], np.int64), *numbers)
+
+
+@compiled
+def _forward(
+    model: Factors, events: Events, steps: np.ndarray, opening: int, trellis: Trellis, beam: float
+) -> float:
+    start, transition, emission, reward = model
+    size, states, weights, predicted = trellis
+    n_states, log_likelihood = start.shape[1], 0.0
+    ahead, joint, total = start[opening].copy(), start[opening].copy(), np.float32(1)
+    for t in range(len(steps) + 1):
+        n, least = np.uint64(0), np.float32(beam * total)
+        for k in range(n_states):  # no branch, which could not be predicted
+            states[t, n] = k
+            n += np.uint64(joint[k] > least)
+        size[t] = n
+        for i in range(n):
+            weights[t, i], predicted[t, i] = joint[states[t, i]] / total, ahead[states[t, i]]
+        if t == len(steps):
+            break
+        event = steps[t]
+        action, symbol = events.action[event], events.symbol[event]
+        for i in range(n):
+            weights[t, i] *= reward[event, states[t, i]]
+        mix_rows(transition[action], states[t], weights[t], size[t], ahead)
+        total = np.float32(0)
+        for k in range(n_states):
+            joint[k] = ahead[k] * emission[action, symbol, k]
+            total += joint[k]
+        log_likelihood += math.log(total)
+    return log_likelihood
+
+
+@compiled
+def _log_likelihoods(
+    model: Factors, events: Events, steps: np.ndarray, pieces: Pieces, trellis: Trellis, beam: float
+) -> np.ndarray:
+    result = np.empty(len(pieces.begin))
+    for p in range(len(result)):
+        result[p] = _forward(
+            model, events, steps[pieces.begin[p] : pieces.end[p]], pieces.opening[p], trellis, beam
+        )
+    return result
+
+
+@compiled
+def _add_counts(
+    model: Factors,
+    events: Events,
+    all_steps: np.ndarray,
+    pieces: Pieces,
+    trellis: Trellis,
+    beam: float,
+    counts: Factors,
+    weight: float,
+) -> None:
+    size, states, weights, predicted = trellis
+    transition, n_states = model.transition, model.start.shape[1]
+    start_counts, transition_counts, emission_counts, reward_counts = counts
+    posterior, ratios = np.empty(n_states, np.float32), np.zeros(n_states, np.float32)
+    later, least = np.empty(n_states, np.uint32), np.float32(10 * beam)
+    for p in range(len(pieces.begin)):
+        steps = all_steps[pieces.begin[p] : pieces.end[p]]
+        _forward(model, events, steps, pieces.opening[p], trellis, beam)
+        for i in range(size[len(steps)]):
+            posterior[i] = weights[len(steps), i]
+        for t in range(len(steps) - 1, -1, -1):
+            event = steps[t]
+            action, symbol = events.action[event], events.symbol[event]
+            n, total = 0, np.float32(0)
+            for i in range(size[t + 1]):
+                total += posterior[i] * (posterior[i] > least)
+            for i in range(size[t + 1]):
+                if posterior[i] > least:
+                    k = later[n] = states[t + 1, i]
+                    ratios[k] = posterior[i] / (total * predicted[t + 1, i])
+                    emission_counts[action, symbol, k] += weight * posterior[i] / total
+                    n += 1
+            for i in range(size[t]):
+                state, future = states[t, i], np.float32(0)
+                if 8 * n > n_states:  # a whole row in vector instructions is then the quicker
+                    for k in range(n_states):
+                        future += transition[action, state, k] * ratios[k]
+                else:
+                    for j in range(n):
+                        future += transition[action, state, later[j]] * ratios[later[j]]
+                posterior[i] = weights[t, i] * future
+                if posterior[i] > least:
+                    reward_counts[event, state] += weight * posterior[i]
+                    scale = np.float32(weight) * weights[t, i]
+                    if 4 * n > n_states:
+                        for k in range(n_states):
+                            transition_counts[action, state, k] += (
+                                scale * transition[action, state, k] * ratios[k]
+                            )
+                    else:
+                        for j in range(n):
+                            to = later[j]
+                            transition_counts[action, state, to] += (
+                                scale * transition[action, state, to] * ratios[to]
+                            )
+            for j in range(n):
+                ratios[later[j]] = 0
+        for i in range(size[0]):
+            start_counts[pieces.opening[p], states[0, i]] += weight * posterior[i]
+
+
+@compiled
+def _merge_costs(
+    model: Factors,
+    events: Events,
+    all_steps: np.ndarray,
+    pieces: Pieces,
+    trellis: Trellis,
+    reverse: np.ndarray,
+    arrivals: np.ndarray,
+    departures: np.ndarray,
+) -> np.ndarray:
+    """At one step, a state's share of the likelihood is `ahead * seen * after`: past, symbol and future."""
+    start, transition, emission, reward = model
+    size, states, weights, _ = trellis
+    n_states, no_action, one = start.shape[1], len(transition), np.float32(1)
+    costs, products = np.zeros((n_states, n_states)), np.ones((n_states, n_states))
+    pending = np.zeros(n_states, np.int64)
+    ahead, after, share = (
+        np.empty(n_states, np.float32),
+        np.empty(n_states, np.float32),
+        np.empty(n_states, np.float32),
+    )
+    kept, kept_weights = np.empty(n_states + 1, np.uint32), np.empty(n_states + 1, np.float32)
+    certain, plausible = np.ones(n_states, np.float32), np.empty(n_states, np.bool_)
+    for p in range(len(pieces.begin)):
+        steps = all_steps[pieces.begin[p] : pieces.end[p]]
+        _forward(model, events, steps, pieces.opening[p], trellis, BEAM)
+        after[:] = 1
+        leaving = departures[no_action]
+        for t in range(len(steps) - 1, -2, -1):
+            if t >= 0:
+                action = events.action[steps[t]]
+                mix_rows(transition[action], states[t], weights[t], size[t], ahead)
+                seen, entering = emission[action, events.symbol[steps[t]]], arrivals[action]
+            else:
+                ahead[:] = start[pieces.opening[p]]
+                seen, entering = certain, arrivals[no_action]
+            total, mass = np.float32(1e-30), np.float32(0)
+            for k in range(n_states):
+                total += ahead[k] * seen[k] * after[k]
+                mass += ahead[k]
+            for k in range(n_states):
+                after[k] = min(after[k] / total, np.float32(1e12))
+                share[k] = ahead[k] * seen[k] * after[k]
+                plausible[k] = max(share[k], ahead[k] / mass) > PLAUSIBLE
+            for i in range(n_states):
+                if plausible[i]:
+                    past, rest, n_in, n_out = ahead[i], one - share[i], entering[i], leaving[i]
+                    symbol, future = n_in * seen[i], n_out * after[i]
+                    for j in range(n_states):
+                        merged = (
+                            (past + ahead[j])
+                            * (symbol + entering[j] * seen[j])
+                            * (future + leaving[j] * after[j])
+                            / ((n_in + entering[j]) * (n_out + leaving[j]))
+                        )
+                        factor = min(max(rest - share[j] + merged, np.float32(1e-4)), np.float32(1e4))
+                        products[i, j] *= one if plausible[j] & (j <= i) else factor
+                    pending[i] += 1
+                    if pending[i] == 64:  # one logarithm for as many factors as cannot overflow
+                        for j in range(n_states):
+                            costs[i, j] -= math.log(products[i, j])
+                            products[i, j] = 1
+                        pending[i] = 0
+            if t >= 0:
+                n = 0
+                for k in range(n_states):
+                    kept[n], kept_weights[n] = k, seen[k] * after[k] * mass
+                    n += kept_weights[n] > 1e-3
+                mix_rows(reverse[action], kept, kept_weights, n, after)
+                for k in range(n_states):
+                    after[k] *= reward[steps[t], k]
+                leaving = departures[action]
+    return costs - np.log(products)

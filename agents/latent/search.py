@@ -1,0 +1,103 @@
+"""The search for latent states: split them, train, and merge those that held-out episodes do not need."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.latent.corpus import NO_EVENTS, Corpus, Events
+from agents.latent.fitted import FittedModel
+from agents.latent.messages import merge_costs
+from agents.latent.parameters import Factors
+from agents.latent.states import cheapest_pairs, merge, split, with_states_for_new_symbols
+from agents.latent.training import SHARINGS, Trainer
+
+STATE_COST = 2.0  # the held-out log-likelihood that a state must earn, in nats
+
+
+class Split(NamedTuple):
+    """A way to begin and train twins. `stay` and `noise` are those of `split`."""
+
+    stay: float
+    noise: float
+    slow: bool
+
+
+HIDDEN_BIT, MIXING, SLOW = Split(0.98, 0.5, False), Split(0.6, 0.5, False), Split(0.98, 0.3, True)
+SPLITS = (HIDDEN_BIT, SLOW, MIXING, SLOW)
+
+
+class StateSearch:
+    """Holds the best counts so far, which come from the training pieces alone. Call `read` first."""
+
+    _trainer: Trainer
+    _score: float
+
+    def __init__(self, max_states: int) -> None:
+        self.max_states, self._cycles = max_states, 0
+        self.counts = Factors(np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0)))
+        self._events, self._sharing = NO_EVENTS, SHARINGS[1]
+
+    @property
+    def log_likelihood(self) -> float:
+        """For each held-out step."""
+        return self._score / self._trainer.corpus.held_out.n_steps
+
+    def read(self, corpus: Corpus) -> None:
+        """Begin on a corpus, or go on with one that extends the last."""
+        reward = np.zeros((len(corpus.events.action), self.counts.n_states))
+        np.add.at(reward, corpus.locate(self._events), self.counts.reward)
+        counts = with_states_for_new_symbols(self.counts._replace(reward=reward), corpus, self.max_states)
+        self._trainer = trainer = Trainer(corpus, self._sharing)
+        self.counts = trainer.step(trainer.step(counts))
+        trainer.choose_sharing(self.counts)
+        self._events, self._sharing, self._score = corpus.events, trainer.sharing, trainer.score(self.counts)
+
+    def cycle(self, rng: np.random.Generator) -> None:
+        """Split, train and merge. The result is kept if the held-out pieces favor it."""
+        trainer, kind = self._trainer, SPLITS[self._cycles % len(SPLITS)]
+        self._cycles += 1
+        twins = split(self.counts, kind.stay, kind.noise, rng, alike=kind.slow)
+        twins = trainer.ascend(twins, rng) if kind.slow else trainer.stepwise_em(twins, rng)
+        counts = trainer.step(self._shrink(twins))
+        score = trainer.score(counts)
+        if score - self._score > STATE_COST * (counts.n_states - self.counts.n_states):
+            self.counts, self._score = counts, score
+
+    def finish(self) -> tuple[FittedModel, Factors]:
+        """The model and its counts after training on the held-out pieces too. The search can go on."""
+        trainer, corpus = self._trainer, self._trainer.corpus
+        counts = trainer.step(trainer.step(self.counts, corpus.pieces), corpus.pieces)
+        openings = np.bincount(corpus.pieces.opening, minlength=corpus.n_observations + 2)[:-1]
+        return FittedModel(trainer.estimate(counts), corpus.events, openings), counts
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "counts": self.counts,
+            "events": self._events,
+            "sharing": self._sharing,
+            "cycles": self._cycles,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.counts, self._events = Factors(*state["counts"]), Events(*state["events"])
+        self._sharing, self._cycles = state["sharing"], state["cycles"]
+
+    def _shrink(self, counts: Factors) -> Factors:
+        """Merge in passes. The costs are estimates, so each pass is checked, and halved until it holds."""
+        trainer, corpus = self._trainer, self._trainer.corpus
+        score = trainer.score(counts)
+        while True:
+            costs = merge_costs(trainer.estimate(counts), corpus, corpus.held_out, counts)
+            excess = counts.n_states - self.max_states
+            pairs = cheapest_pairs(costs, STATE_COST, excess)
+            while len(pairs):
+                merged = merge(counts, pairs)
+                new_score = trainer.score(merged)
+                if score - new_score < STATE_COST * len(pairs) or len(pairs) <= excess:
+                    counts, score = merged, new_score
+                    break
+                pairs = pairs[: max(len(pairs) // 2, excess)]
+            if len(pairs) < counts.n_states / 16 and counts.n_states <= self.max_states:
+                return counts
