@@ -2,14 +2,17 @@
 
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.formats import MODEL_SUFFIXES, load_pomdp, nearest_for_pomdp_format, save_pomdp
-from pomdp_gym.model import POMDP, Outcome
+from pomdp_gym.model import POMDP, IllegalAction, Outcome
 from pomdp_gym.registration import make_model, register
+from pomdp_gym.toy_text import from_toy_text
 
 __all__ = [
     "MODEL_SUFFIXES",
     "POMDP",
+    "IllegalAction",
     "Outcome",
     "POMDPEnv",
+    "from_toy_text",
     "load_pomdp",
     "make_model",
     "nearest_for_pomdp_format",

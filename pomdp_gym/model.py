@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import InitVar, dataclass, fields, replace
 from functools import cached_property
+from itertools import chain
 from numbers import Real
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from pomdp_gym._checks import whole_number
 
 TOLERANCE = 1e-6  # how far from 1 a distribution may sum; it is then rescaled
 MAX_PAIRS = 50_000_000  # of an action with a state or an observation; a model keeps an index of each
+MAX_FIRST_OBSERVATIONS = (
+    10**8
+)  # states × observations, where we build the dense `initial_observation` for a user
 
 
 class Outcome(NamedTuple):
@@ -27,6 +31,17 @@ class Outcome(NamedTuple):
     probability: float
     reward: float = 0.0
     restart: bool = False
+    terminal: bool = False
+
+
+class IllegalAction(NamedTuple):
+    """What an action does where the rules give it no outcome. The state stays as it is.
+
+    Without an `observation`, the model gains a last one, named "illegal".
+    """
+
+    reward: float = 0.0
+    observation: int | None = None
     terminal: bool = False
 
 
@@ -72,7 +87,7 @@ class POMDP:
     @classmethod
     def from_rules(
         cls,
-        rules: Callable[[int, int], Iterable[Outcome]],
+        rules: Callable[[int, int], Iterable[Outcome] | None],
         *,
         states: int | Sequence[str],
         actions: int | Sequence[str],
@@ -80,16 +95,47 @@ class POMDP:
         start: ArrayLike | None = None,
         discount: float = 0.95,
         initial_observation: ArrayLike | None = None,
+        illegal_action: IllegalAction | None = None,
     ) -> POMDP:
-        """Build a model from `rules(state, action)`, which lists the outcomes. Give counts or names."""
+        """Build a model from `rules(state, action)`, which lists the outcomes. Give counts or names.
+
+        Where the rules list none, `illegal_action` says what happens.
+        """
         declared = [_declared(given) for given in (states, actions, observations)]
         _check_sizes(*(given if isinstance(given, int) else len(given) for given in declared))
         state_names, action_names, observation_names = map(_names, declared)
+        first = None if initial_observation is None else np.asarray(initial_observation)
+        if not isinstance(illegal_action, IllegalAction | None):
+            raise ValueError(f"illegal_action is {illegal_action!r}; it should be an IllegalAction")
+        if illegal_action is not None and illegal_action.observation is None:
+            if "illegal" in observation_names:
+                raise ValueError("an observation is already named 'illegal'; give IllegalAction its number")
+            if first is not None:
+                first = distributions(
+                    "initial_observation", first, (len(state_names), len(observation_names))
+                )
+                first = np.pad(first, ((0, 0), (0, 1)))
+            illegal_action = illegal_action._replace(observation=len(observation_names))
+            observation_names += ("illegal",)
+
+        def outcomes(state: int, action: int) -> list:
+            given = rules(state, action)
+            if listed := [] if given is None else list(given):
+                return listed
+            if illegal_action is None:
+                raise ValueError(
+                    f"the rules give action {action_names[action]!r} no outcome in state "
+                    f"{state_names[state]!r}, so its probabilities sum to 0; if the state does not allow it, "
+                    "say what it does there, as with illegal_action=IllegalAction(reward=-1)"
+                )
+            reward, observation, terminal = illegal_action
+            return [(state, observation, 1, reward, False, terminal)]
+
         rows = [
             (state, action, *_outcome(outcome))
             for action in range(len(action_names))
             for state in range(len(state_names))
-            for outcome in rules(state, action)
+            for outcome in outcomes(state, action)
         ]
         return cls(
             Outcomes(*np.array(rows, dtype=float).reshape(-1, len(Outcomes._fields)).T),
@@ -98,7 +144,7 @@ class POMDP:
             state_names,
             action_names,
             observation_names,
-            None if initial_observation is None else np.asarray(initial_observation),
+            first,
         )
 
     @classmethod
@@ -116,8 +162,8 @@ class POMDP:
         if t.ndim != 3 or z.ndim != 3:
             raise ValueError(f"transition and observation need 3 axes; found shapes {t.shape} and {z.shape}")
         n_actions, n_states, n_observations = *t.shape[:2], z.shape[2]
-        t = _distributions("transition", t, (n_actions, n_states, n_states))
-        z = _distributions("observation", z, (n_actions, n_states, n_observations))
+        t = distributions("transition", t, (n_actions, n_states, n_states))
+        z = distributions("observation", z, (n_actions, n_states, n_observations))
         if r.shape != (n_states, n_actions):
             raise ValueError(f"reward has shape {r.shape}; it should be {(n_states, n_actions)}")
         a, s, s2 = np.nonzero(t)
@@ -144,10 +190,10 @@ class POMDP:
         if not (isinstance(self.discount, Real) and 0 <= float(self.discount) <= 1):
             raise ValueError(f"discount is {self.discount!r}; it should lie in [0, 1]")
         object.__setattr__(self, "discount", float(self.discount))
-        object.__setattr__(self, "start", _distributions("start", self.start, (self.n_states,), rescale))
+        object.__setattr__(self, "start", distributions("start", self.start, (self.n_states,), rescale))
         if self.initial_observation is not None:
             shape = (self.n_states, self.n_observations)
-            table = _distributions("initial_observation", self.initial_observation, shape, rescale)
+            table = distributions("initial_observation", self.initial_observation, shape, rescale)
             object.__setattr__(self, "initial_observation", table)
         object.__setattr__(self, "outcomes", self._checked_outcomes(rescale))
 
@@ -213,13 +259,11 @@ class POMDP:
         11 digits, since their last bits depend on the processor that computed them.
         """
         of, first = self.outcomes, self.initial_observation
+        sizes = [self.n_states, self.n_actions, self.n_observations, len(of.state), self.discount]
+        columns = of._replace(probability=_rounded(of.probability))
+        pieces = [] if first is None else np.array_split(first, 1 + first.size // 10**6)  # to spare memory
         content = hashlib.sha256()
-        for part in (
-            [self.n_states, self.n_actions, self.n_observations, len(of.state), self.discount],
-            *of._replace(probability=_rounded(of.probability)),
-            _rounded(self.start),
-            [] if first is None else _rounded(first),
-        ):
+        for part in chain([sizes, *columns], map(_rounded, [self.start, *pieces])):
             content.update((np.asarray(part, float) + 0.0).astype("<f8").tobytes())  # -0.0 + 0.0 is 0.0
         return content.hexdigest()
 
@@ -242,9 +286,9 @@ class POMDP:
             state = np.flatnonzero(self.start)
             observation, probability = np.full(len(state), self.n_observations), self.start[state]
         else:
-            joint = self.start[:, None] * self.initial_observation
-            state, observation = np.nonzero(joint)
-            probability = joint[state, observation]
+            state, observation = np.nonzero(self.initial_observation)
+            probability = self.start[state] * self.initial_observation[state, observation]
+            state, observation, probability = (c[probability > 0] for c in (state, observation, probability))
         return _frozen(state), _frozen(observation), _frozen(probability)
 
     @cached_property
@@ -304,14 +348,14 @@ class POMDP:
 
     def predict_observation(self, belief: ArrayLike, action: int) -> np.ndarray:
         """Pr(o | b, a), [O], whether or not the episode ends."""
-        of, b = self.outcomes_of(action), _distributions("belief", belief, (self.n_states,))
+        of, b = self.outcomes_of(action), distributions("belief", belief, (self.n_states,))
         return np.bincount(of.observation, b[of.state] * of.probability, self.n_observations)
 
     def update_belief(
         self, belief: ArrayLike, action: int, observation: int, terminated: bool = False
     ) -> np.ndarray:
         """Bayes' rule, [S]. Whether the episode ended is evidence too."""
-        table, b = self.filter_table, _distributions("belief", belief, (self.n_states,))
+        table, b = self.filter_table, distributions("belief", belief, (self.n_states,))
         action = _index("action", action, self.n_actions)
         observation = _index("observation", observation, self.n_observations)
         group = 2 * (action * self.n_observations + observation) + bool(terminated)
@@ -368,7 +412,7 @@ def _start(start: ArrayLike | None, n_states: int) -> np.ndarray:
     return np.ones(n_states) / n_states if start is None else np.asarray(start)
 
 
-def _distributions(name: str, given: ArrayLike, shape: tuple[int, ...], rescale: bool = True) -> np.ndarray:
+def distributions(name: str, given: ArrayLike, shape: tuple[int, ...], rescale: bool = True) -> np.ndarray:
     """A read-only copy whose last axis sums to 1."""
     array = np.asarray(given, dtype=float)
     if array.shape != shape:

@@ -26,7 +26,7 @@ from pomdp_gym.domains.shopping import shopping
 from pomdp_gym.domains.tiger import tiger
 from pomdp_gym.domains.tmaze import tmaze
 from pomdp_gym.env import POMDPEnv
-from pomdp_gym.formats import is_model_path, load_pomdp
+from pomdp_gym.formats import MODEL_SUFFIXES, is_model_path, load_pomdp
 from pomdp_gym.model import POMDP
 
 if TYPE_CHECKING:
@@ -113,8 +113,9 @@ def resolve(text: str) -> tuple[str, dict[str, Any]]:
     if nearest:
         names = (module + colon + short_name(env_id) for env_id in nearest)
         raise ValueError(f"unknown env {text!r}; did you mean {' or '.join(names)}?")
+    suffixes = ", ".join(MODEL_SUFFIXES)
     ours = ", ".join(short_name(env_id) for env_id in DOMAINS if env_id != FILE_ID)
-    raise ValueError(f"unknown env {text!r}; give a Gymnasium id, a .pomdp path or one of {ours}")
+    raise ValueError(f"unknown env {text!r}; give a Gymnasium id, a model file ({suffixes}) or one of {ours}")
 
 
 def short_name(env_id: str) -> str:
@@ -138,7 +139,7 @@ def build(
 ) -> tuple[POMDP, Layout | None]:
     """The model of a registered id, and its layout if it lies on a grid."""
     if not isinstance(env_id, str) or env_id not in DOMAINS:
-        raise ValueError(f"{env_id} has no POMDP model; give one of ours, or a .pomdp file")
+        raise ValueError(f"{env_id} has no POMDP model; give one of ours, or a model file")
     if episodic not in (True, False):
         raise ValueError(f"episodic is {episodic!r}; it should be True or False")
     if discount is not None:

@@ -19,3 +19,11 @@ def pomdp_files():
     if "POMDP_FILES" not in os.environ:
         pytest.skip("set POMDP_FILES to the folder of public .pomdp files")
     return Path(os.environ["POMDP_FILES"])
+
+
+@pytest.fixture(scope="session")
+def pomdpx_files():
+    """The folder of public .pomdpx files, with their figures in expected.json."""
+    if "POMDPX_FILES" not in os.environ:
+        pytest.skip("set POMDPX_FILES to the folder of public .pomdpx files")
+    return Path(os.environ["POMDPX_FILES"])

@@ -8,6 +8,10 @@ def check_count(name: str, value: int, low: int, high: int) -> None:
         raise ValueError(f"{name} is {value!r}; it should be a whole number from {low} to {high:,}")
 
 
+def check_number(name: str, value: float, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= value <= high:
+        raise ValueError(f"{name} is {value!r}; it should be a number from {low:g} to {high:g}")
+
+
 def check_fraction(name: str, value: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value <= 1:
-        raise ValueError(f"{name} is {value!r}; it should be a number from 0 to 1")
+    check_number(name, value, 0, 1)

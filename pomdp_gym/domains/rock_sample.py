@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pomdp_gym.domains.grid import EAST, HEADINGS, NORTH, SOUTH, WEST, Cell, Layout, neighbor
-from pomdp_gym.domains.parameters import check_count
+from pomdp_gym.domains.parameters import check_count, check_number
 from pomdp_gym.model import POMDP, Outcome
 
 MOVES = (NORTH, SOUTH, EAST, WEST)
@@ -22,12 +22,26 @@ PUBLISHED_ROCKS = (
     (5, 5),
     (1, 6),
 )  # (x, y) in RockSample(7, 8)
-HALF_EFFICIENCY_DISTANCE = 20
 MAX_STATES = 250_000
 
 
-def rock_sample(size: int = 7, rocks: int | Sequence[Sequence[int]] = 8) -> tuple[POMDP, Layout]:
-    """Check rocks from afar, sample the good ones, and leave to the east."""
+def rock_sample(
+    size: int = 7,
+    rocks: int | Sequence[Sequence[int]] = 8,
+    half_efficiency_distance: float = 20.0,
+    illegal_cost: float = 0.0,
+    illegal_ends: bool = False,
+) -> tuple[POMDP, Layout]:
+    """Check rocks from afar, sample the good ones, and leave to the east.
+
+    A check is right with probability 3/4 at `half_efficiency_distance`. It is illegal to sample bare ground,
+    or to drive into an edge other than the east one. The published rules are `illegal_cost=100` and
+    `illegal_ends=True`.
+    """
+    check_number("half_efficiency_distance", half_efficiency_distance, 1e-6, 1e12)
+    check_number("illegal_cost", illegal_cost, 0, 1e12)
+    if illegal_ends not in (True, False):
+        raise ValueError(f"illegal_ends is {illegal_ends!r}; it should be True or False")
     check_count("size", size, 1, 100)
     sites = [(size - 1 - y, x) for x, y in _positions(size, rocks)]
     n_masks = 2 ** len(sites)  # bit i of a mask says that rock i is good
@@ -39,6 +53,9 @@ def rock_sample(size: int = 7, rocks: int | Sequence[Sequence[int]] = 8) -> tupl
     cells = [(size - 1 - y, x) for x in range(size) for y in range(size)]
     index = {cell: i for i, cell in enumerate(cells)}
 
+    def illegal(state: int) -> Outcome:
+        return Outcome(ended if illegal_ends else state, NONE, 1, 0 - illegal_cost, terminal=illegal_ends)
+
     def rules(state: int, action: int) -> Iterator[Outcome]:
         place, mask = divmod(state, n_masks)
         if state == ended:
@@ -47,18 +64,20 @@ def rock_sample(size: int = 7, rocks: int | Sequence[Sequence[int]] = 8) -> tupl
             target = neighbor(cells[place], MOVES[action])
             if target[1] == size:
                 yield Outcome(ended, NONE, 1, 10, terminal=True)
+            elif target in index:
+                yield Outcome(index[target] * n_masks + mask, NONE, 1)
             else:
-                yield Outcome(index.get(target, place) * n_masks + mask, NONE, 1)
+                yield illegal(state)
         elif action > SAMPLE:
             rock = action - SAMPLE - 1
-            right = (1 + 2 ** (-math.dist(cells[place], sites[rock]) / HALF_EFFICIENCY_DISTANCE)) / 2
+            right = (1 + 2 ** (-math.dist(cells[place], sites[rock]) / half_efficiency_distance)) / 2
             looks_good = right if mask >> rock & 1 else 1 - right
             yield from (Outcome(state, GOOD, looks_good), Outcome(state, BAD, 1 - looks_good))
         elif cells[place] in sites:
             good_bit = mask & 1 << sites.index(cells[place])
             yield Outcome(state - good_bit, NONE, 1, 10 if good_bit else -10)
         else:
-            yield Outcome(state, NONE, 1)
+            yield illegal(state)
 
     qualities = ["".join("bg"[mask >> rock & 1] for rock in range(len(sites))) for mask in range(n_masks)]
     model = POMDP.from_rules(

@@ -6,6 +6,7 @@ from pathlib import Path
 from pomdp_gym.formats.errors import FormatError
 from pomdp_gym.formats.limits import MAX_BYTES
 from pomdp_gym.formats.npz import npz_bytes, read_npz
+from pomdp_gym.formats.pomdpx import read_pomdpx
 from pomdp_gym.formats.reader import read_text
 from pomdp_gym.formats.writer import pomdp_text
 from pomdp_gym.model import POMDP
@@ -29,7 +30,7 @@ def load_pomdp(path: str | PathLike[str]) -> POMDP:
             raise FormatError(f"{file} has {size:,} bytes; the limit is {MAX_BYTES:,}")
         if file.suffix.lower() == ".npz":
             return read_npz(file)
-        return read_text(file)
+        return read_pomdpx(file) if file.suffix.lower() == ".pomdpx" else read_text(file)
     except OSError as error:
         raise FormatError(f"cannot read {path}: {error.strerror}") from error
 

@@ -1,14 +1,13 @@
 """The nearest model that the .pomdp format can hold."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain, count
 
 import numpy as np
 
-from pomdp_gym.formats.tokens import NAME_CHARACTER
-from pomdp_gym.formats.writer import is_name, is_numbered, is_reset
+from pomdp_gym.formats.tokens import is_name, is_name_character
+from pomdp_gym.formats.writer import is_numbered, is_reset
 from pomdp_gym.model import POMDP, Outcomes
 
 
@@ -107,7 +106,7 @@ def _allowed_names(names: tuple[str, ...], letter: str) -> tuple[str, ...]:
     taken, allowed = set(filter(is_name, names)), []
     for name in names:
         if not is_name(name):
-            name = re.sub(f"(?!{NAME_CHARACTER})(?s:.)", "_", name)
+            name = "".join(c if is_name_character(c) else "_" for c in name)
             name = _unused(name if is_name(name) else letter + name, taken)
             taken.add(name)
         allowed.append(name)

@@ -8,7 +8,7 @@ import numpy as np
 from pomdp_gym.formats.errors import suggestion
 from pomdp_gym.formats.limits import MAX_COUNT, MAX_ENTRIES
 from pomdp_gym.formats.table import ANY, WildcardTable
-from pomdp_gym.formats.tokens import END, INDEX, NAME, NUMBER, RESERVED, Tokens, quote
+from pomdp_gym.formats.tokens import END, INDEX, NUMBER, RESERVED, Tokens, is_name, quote
 
 KINDS = ("states", "actions", "observations")
 PREAMBLE = ("discount", "values", *KINDS)
@@ -62,13 +62,18 @@ class Parser:
                     raise tokens.fault(f"the discount is {self.discount:g}; it should lie in [0, 1]", line)
             elif item == "values":
                 if tokens.word.lower() not in ("reward", "rewards", "cost", "costs"):
-                    raise tokens.expected("'reward' or 'cost'")
+                    raise tokens.expected("'reward' or 'cost'", ("reward", "cost"))
                 self.costs = tokens.take().lower().startswith("cost")
-            else:
+            elif not (item == "observations" and self._skip_no_observations()):
                 self.names[item] = self._declaration(item)
         for kind in ("states", "actions"):
             if kind not in self.names:
-                raise tokens.expected(f"'{kind}:' or another item of the preamble, in UTF-8 text")
+                raise tokens.expected(f"'{kind}:' or another item of the preamble, in UTF-8 text", PREAMBLE)
+
+    def _skip_no_observations(self) -> bool:
+        """Some tools write an MDP with `observations: 0`, or with nothing after the colon."""
+        tokens = self.tokens
+        return self._at_statement() or (not NUMBER.fullmatch(tokens.after) and tokens.skip("0"))
 
     def _declaration(self, kind: str) -> tuple[str, ...]:
         tokens = self.tokens
@@ -84,7 +89,7 @@ class Parser:
                 raise tokens.fault(
                     f"{quote(tokens.word)} is a reserved word: it lacks its ':', or cannot be in {kind}"
                 )
-            if not NAME.fullmatch(tokens.word):
+            if not is_name(tokens.word):
                 raise tokens.expected(f"names of {kind} (a letter, then letters, digits, '_' or '-')")
             if tokens.word in names:
                 raise tokens.fault(f"{quote(tokens.word)} is listed twice in {kind}")
@@ -97,14 +102,14 @@ class Parser:
         tokens, n_states = self.tokens, len(self.names["states"])
         excluding = tokens.skip("exclude")
         listing = excluding or tokens.skip("include")
-        self._colon_after("start")
+        self._colon_after("start", [] if listing else ["include", "exclude"])
         if not listing:
             if tokens.word not in self._indices["states"] and tokens.skip("uniform"):
                 return np.full(n_states, 1 / n_states)
             lone_index = INDEX.fullmatch(tokens.word) and not NUMBER.fullmatch(tokens.after)
             if self._at_number() and not (lone_index and (n_states > 1 or int(tokens.word) == 0)):
                 return np.array([p for p, _ in self._numbers("start", n_states, probabilities=True)])
-        listed = {self._reference("states")}
+        listed = {self._reference("states", [] if listing else ["uniform"])}
         while not self._at_statement():
             listed.add(self._reference("states"))
         chosen = (np.isin(np.arange(n_states), list(listed)) | (ANY in listed)) != excluding
@@ -121,7 +126,7 @@ class Parser:
                 "observations, then one start, then T, O and R"
             )
         if letter not in FIELDS:
-            raise tokens.expected("a T, O, OO or R statement")
+            raise tokens.expected("a T, O, OO or R statement", (*PREAMBLE, "start"))
         if self.is_mdp and letter in ("O", "OO"):
             raise tokens.fault(f"{letter} needs 'observations:' in the preamble")
         fields = FIELDS[letter][:3] if self.is_mdp else FIELDS[letter]
@@ -131,9 +136,11 @@ class Parser:
             words.append(tokens.word)
             given.append(self._reference(fields[len(given)]))
         header = f"'{letter}: {' : '.join(words)}'"
-        if tokens.word == ":":
-            hint = ", since the preamble has no 'observations:'" if self.is_mdp and letter == "R" else ""
-            raise tokens.fault(f"{header} takes a number next, and no further ':'{hint}")
+        if tokens.skip(":"):  # every field is given, and POMDPFiles.jl puts one more colon before the number
+            if self.is_mdp and letter == "R":
+                self._skip_mdp_observation(header)
+            if not self._at_number():
+                raise tokens.expected(f"a number after {header}, which has all its fields")
         shape = [len(self.names[kind]) for kind in fields[len(given) :]]
         if len(shape) > 2:
             raise tokens.fault(f"{header} needs a state too; write '*' for all of them", line)
@@ -150,6 +157,16 @@ class Parser:
                 table.write(pattern, value, at)
             else:
                 table.write_many(pattern, value, at, mark=restarts)
+
+    def _skip_mdp_observation(self, header: str) -> None:
+        """Some tools keep R's observation field in an MDP, where it can only be '*'."""
+        tokens = self.tokens
+        if tokens.skip("*"):
+            tokens.skip(":")
+        elif is_name(tokens.word) or (
+            INDEX.fullmatch(tokens.word) and tokens.after[:1] in tuple("+-.:0123456789")
+        ):
+            raise tokens.fault(f"{header} names an observation next, but the preamble has no 'observations:'")
 
     def _data(
         self, letter: str, header: str, shape: list[int], line: int
@@ -194,7 +211,12 @@ class Parser:
             raise tokens.fault(f"{wanted}, but more follow")
         if found < count and not (one_will_do and found == 1):
             at = line if self._at_statement() else tokens.line
-            raise tokens.fault(f"{wanted}; found {found:,}, then {quote(tokens.word)}", at)
+            hint = (
+                suggestion(tokens.word, ("uniform", "identity", "reset"))
+                if probabilities and not found
+                else ""
+            )
+            raise tokens.fault(f"{wanted}; found {found:,}, then {quote(tokens.word)}{hint}", at)
 
     def _number(self) -> float:
         tokens = self.tokens
@@ -203,7 +225,7 @@ class Parser:
             raise tokens.expected("a finite number such as 0.25")
         return float(sign + tokens.take())
 
-    def _reference(self, kind: str) -> int:
+    def _reference(self, kind: str, keywords: Sequence[str] = ()) -> int:
         tokens, indices = self.tokens, self._indices[kind]
         word = tokens.word
         if word == "*":
@@ -213,15 +235,15 @@ class Parser:
         elif INDEX.fullmatch(word) and int(word) < len(indices):
             index = int(word)
         else:
-            hint = suggestion(word, indices) if NAME.fullmatch(word) else ""
+            hint = suggestion(word, [*indices, *keywords]) if word[:1].isalpha() else ""
             wanted = f"one of the {kind} (a name, 0 to {len(indices) - 1} or '*')"
             raise tokens.fault(f"expected {wanted}, found {quote(word)}{hint}")
         tokens.take()
         return index
 
-    def _colon_after(self, word: str) -> None:
+    def _colon_after(self, word: str, keywords: Sequence[str] = ()) -> None:
         if not self.tokens.skip(":"):
-            raise self.tokens.expected(f"':' after {quote(word)}")
+            raise self.tokens.expected(f"':' after {quote(word)}", keywords)
 
     def _at_number(self) -> bool:
         return self.tokens.word in ("+", "-") or NUMBER.fullmatch(self.tokens.word) is not None

@@ -1,33 +1,32 @@
-"""Read a .pomdp file into a POMDP."""
+"""Read a .pomdp or .mdp file into a POMDP."""
 
+import math
 from pathlib import Path
 
 import numpy as np
 
 from pomdp_gym.formats.errors import fault
-from pomdp_gym.formats.limits import MAX_ENTRIES
+from pomdp_gym.formats.limits import MAX_ENTRIES, misses_one
 from pomdp_gym.formats.parser import FIELDS, Parser
 from pomdp_gym.formats.table import TooLargeError, WildcardTable
 from pomdp_gym.formats.tokens import Tokens
-from pomdp_gym.model import POMDP, Outcomes
-
-# A row may miss 1 by as much as rounding each entry to three decimals explains, up to a cap.
-ROUNDING, MAX_MISS = 0.0005, 0.005
+from pomdp_gym.model import MAX_FIRST_OBSERVATIONS, POMDP, Outcomes
 
 
 def read_text(file: Path) -> POMDP:
+    """In a file named .mdp that has no observations, the agent sees the first state as it does the others."""
     try:
         # Comments come in any encoding. Elsewhere a replaced byte is part of no valid word, so it is refused.
         with file.open(encoding="utf-8-sig", errors="replace") as lines:
-            return _model(Parser(Tokens(lines, str(file))))
+            return _model(Parser(Tokens(lines, str(file))), file.suffix.lower() == ".mdp")
     except TooLargeError as error:
         message = f"with wildcards expanded, the model passes the limit of {MAX_ENTRIES:,} entries"
         raise fault(str(file), error.line, message) from None
 
 
-def _model(parsed: Parser) -> POMDP:
+def _model(parsed: Parser, named_mdp: bool) -> POMDP:
     total = parsed.start.sum()
-    if _misses(total, int(np.count_nonzero(parsed.start))):
+    if misses_one(total, int(np.count_nonzero(parsed.start))):
         raise parsed.tokens.fault(f"start sums to {total:.7g}; it should sum to 1", parsed.start_line)
 
     rows = np.indices(parsed.transition.shape[:2], dtype=np.int32).reshape(2, -1)
@@ -60,7 +59,18 @@ def _model(parsed: Parser) -> POMDP:
         names["states"],
         names["actions"],
         names["observations"],
+        _first_state_shown(parsed) if named_mdp and parsed.is_mdp else None,
     )
+
+
+def _first_state_shown(parsed: Parser) -> np.ndarray:
+    if (n_states := len(parsed.start)) ** 2 > MAX_FIRST_OBSERVATIONS:
+        raise parsed.tokens.fault(
+            f"a .mdp file shows the first state, so it may have {math.isqrt(MAX_FIRST_OBSERVATIONS):,} "
+            f"states; to read all {n_states:,} without that, name it .pomdp",
+            parsed.start_line,
+        )
+    return np.eye(n_states)
 
 
 def _distributions(
@@ -69,7 +79,7 @@ def _distributions(
     """`table.nonzero(rows)`, with each row checked and rescaled to sum to 1."""
     row, column, value, mark = table.nonzero(rows)
     totals, counts = (np.bincount(row, weights, rows.shape[1]) for weights in (value, None))
-    for wrong in np.flatnonzero(_misses(totals, counts))[:1]:
+    for wrong in np.flatnonzero(misses_one(totals, counts))[:1]:
         fields = rows[[0, 2], wrong] if letter == "O" else rows[:, wrong]
         names = (parsed.names[kind][index] for kind, index in zip(FIELDS[letter], fields, strict=False))
         header = f"'{letter}: {' : '.join(names)}'"
@@ -79,7 +89,3 @@ def _distributions(
             )
         raise parsed.tokens.fault(f"the file ends without giving the row {header}")
     return row, column, value / totals[row], mark
-
-
-def _misses(totals: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
-    return np.abs(totals - 1) > np.minimum(ROUNDING * counts, MAX_MISS) + 1e-12

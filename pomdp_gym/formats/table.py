@@ -47,7 +47,10 @@ class WildcardTable:
         """A write for each value. Where the pattern holds an array, it has an index for each."""
         if len(self._values) + len(values) > MAX_ENTRIES:
             raise TooLargeError(line)
-        self._patterns.frombytes(np.column_stack(np.broadcast_arrays(*pattern)).astype(np.intc).tobytes())
+        cells = np.empty((len(values), len(pattern)), np.intc)
+        for axis, indices in enumerate(pattern):
+            cells[:, axis] = indices
+        self._patterns.frombytes(cells.tobytes())
         self._values.frombytes(values.tobytes())
         self._lines.extend(array("i", [line]) * len(values))
         self._marks.extend(array("b", [mark]) * len(values))
@@ -84,8 +87,9 @@ class WildcardTable:
         return row[kept], column[kept], value[kept], mark[kept]
 
     def last_line(self, row: np.ndarray) -> int:
-        """The line of the last write to this row, or 0 if there is none."""
-        touches = ((self._axes[:-1] == row[:, None]) | (self._axes[:-1] == ANY)).all(axis=0)
+        """The line of the last write to the cells that begin with `row`, or 0 if there is none."""
+        leading = self._axes[: len(row)]
+        touches = ((leading == row[:, None]) | (leading == ANY)).all(axis=0)
         return self._lines[np.flatnonzero(touches)[-1]]
 
     @cached_property
@@ -95,7 +99,7 @@ class WildcardTable:
     @cached_property
     def _groups(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each set of axes without wildcards: the last write of each such pattern, sorted by key."""
-        kinds = np.packbits(self._axes != ANY, axis=0)[0]
+        kinds = sum((axis != ANY).astype(np.int64) << bit for bit, axis in enumerate(self._axes))
         groups = []
         for kind in np.unique(kinds):
             latest_first = np.flatnonzero(kinds == kind)[::-1]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pomdp_gym.formats.tokens import NAME, RESERVED
+from pomdp_gym.formats.tokens import is_name
 from pomdp_gym.model import POMDP, Outcome
 
 Row = dict[int, float]  # the nonzero entries of a distribution
@@ -32,10 +32,6 @@ def pomdp_text(model: POMDP) -> str:
     for action in range(model.n_actions):
         lines += ["", *_statements(model, action)]
     return "\n".join(lines) + "\n"
-
-
-def is_name(name: str) -> bool:
-    return name not in RESERVED and NAME.fullmatch(name) is not None
 
 
 def is_numbered(names: tuple[str, ...]) -> bool:

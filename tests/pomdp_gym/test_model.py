@@ -5,6 +5,7 @@ from dataclasses import FrozenInstanceError, replace
 import numpy as np
 import pytest
 
+from pomdp_gym import IllegalAction
 from pomdp_gym.model import POMDP, Outcome
 from tests.small_models import outcomes_from, tangled_model, tiger_model
 
@@ -201,3 +202,30 @@ def test_the_digest_ignores_names_and_last_bits_and_never_changes():
 def test_a_huge_count_is_refused_before_its_names_are_made(kind):
     with pytest.raises(ValueError, match=r"× actions is .* the limit is"):
         POMDP.from_rules(None, **{"states": 1, "actions": 1, "observations": 1, kind: 10**30})
+
+
+def corridor(**options):
+    """Action 0 goes left, which cell 0 does not allow."""
+
+    def rules(state, action):
+        if state or action:
+            return [Outcome(action, action, 1, 5)]
+
+    return POMDP.from_rules(rules, states=2, actions=["left", "right"], observations=2, **options)
+
+
+def test_an_action_without_an_outcome_is_refused_with_the_way_to_allow_it():
+    with pytest.raises(ValueError, match=r"'left' no outcome in state '0'.*illegal_action=IllegalAction"):
+        corridor()
+    with pytest.raises(ValueError, match="should be an IllegalAction"):
+        corridor(illegal_action=-1)
+
+
+def test_an_illegal_action_keeps_the_state_and_does_what_the_user_says():
+    model = corridor(illegal_action=IllegalAction(-3), initial_observation=np.eye(2))
+    assert model.observation_names == ("0", "1", "illegal")
+    assert outcomes_from(model, 0, 0) == [(0, 2, 1, -3, False)]
+    assert outcomes_from(model, 1, 0) == [(0, 0, 1, 5, False)]
+    assert model.initial_belief(1).tolist() == [0, 1]
+    ending = corridor(illegal_action=IllegalAction(observation=1, terminal=True))
+    assert ending.n_observations == 2 and outcomes_from(ending, 0, 0) == [(0, 1, 1, 0, True)]

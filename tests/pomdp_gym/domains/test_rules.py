@@ -6,6 +6,7 @@ import pytest
 
 from pomdp_gym import make_model
 from tests.fingerprints import assert_same_model, mdp_return, random_return
+from tests.small_models import outcomes_from
 
 
 def play(name, actions, seed=0, **kwargs):
@@ -182,3 +183,34 @@ def test_a_map_reads_the_same_however_it_is_typed(text):
 def test_bad_parameters_are_refused(name, kwargs, message):
     with pytest.raises(ValueError, match=message):
         make_model(name, **kwargs)
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_rock_sample_charges_for_illegal_actions_alone(ends):
+    free = make_model("RockSample", size=2, rocks=[(1, 0)])
+    strict = make_model("RockSample", size=2, rocks=[(1, 0)], illegal_cost=100, illegal_ends=ends)
+    illegal = {
+        "x0y0": "south west sample",
+        "x0y1": "north west sample",
+        "x1y0": "south",
+        "x1y1": "north sample",
+    }
+    for s, state in enumerate(strict.state_names):
+        for a, action in enumerate(strict.action_names):
+            charged = [(8 if ends else s, 0, 1, -100, ends)]
+            wanted = charged if action in illegal.get(state[:4], "").split() else outcomes_from(free, s, a)
+            assert outcomes_from(strict, s, a) == wanted
+
+
+def test_rock_sample_checks_are_right_three_times_in_four_at_the_half_efficiency_distance():
+    model = make_model("RockSample", size=4, rocks=[(3, 2)], half_efficiency_distance=3)
+    good = np.eye(model.n_states)[model.state_names.index("x0y2-g")]
+    assert model.predict_observation(good, model.action_names.index("check-0")).tolist() == [0, 0.75, 0.25]
+
+
+@pytest.mark.parametrize(
+    "bad", [{"half_efficiency_distance": 0}, {"illegal_cost": -100}, {"illegal_ends": "no"}]
+)
+def test_rock_sample_refuses_rules_that_mean_nothing(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        make_model("RockSample", **bad)

@@ -68,6 +68,10 @@ def read(tmp_path):
         .replace("* -1\n", "* 1\n")
         .replace("-100", "100"),
         TIGER.replace("R: open-left : left", "R: 1 : 0"),
+        TIGER.replace("listen identity", "listen : left : left : 1.0 T: 0 : 1 : 1 : 1")
+        .replace("O: listen\n0.85 0.15\n0.15 0.85", "O: 0:*:*: .15 O: 0:0:0: .85 O: 0:1:1: .85")
+        .replace("* -1", "* : -1"),
+        TIGER.replace("left", "OO"),
     ],
     ids=itertools.count(),
 )
@@ -137,6 +141,32 @@ def test_a_file_without_observations_is_an_mdp(read):
     assert model.expected_reward.tolist() == [[1.5, 7], [3.5, 1]]
 
 
+MDP = "discount: 0.5 states: 2 actions: 2 {} T: * identity R: 0 : 0 : 0 {} R: 1 : 1 : 1 {}"
+
+
+@pytest.mark.parametrize("declared", ["", "observations: 0", "observations:"])
+@pytest.mark.parametrize("field", ["", ":", ": *", ": * :"])
+def test_an_mdp_in_other_tools_dialects(read, declared, field):
+    model = read(MDP.format(declared, f"{field} -1.0", f"{field} 3"))
+    assert model.expected_reward.tolist() == [[-1, 0], [0, 3]]
+
+
+@pytest.mark.parametrize("rest", [": 0 -1", ": 1 2", ": 0 : 2", ": seen 2"])
+def test_an_mdp_cannot_name_an_observation(read, rest):
+    with pytest.raises(FormatError, match="the preamble has no 'observations:'"):
+        read(MDP.format("", rest, 3))
+
+
+def test_only_a_file_named_mdp_shows_the_first_state(read, tmp_path):
+    text = MDP.format("", 1, 1)
+    assert read(text).initial_observation is None
+    (path := tmp_path / "grid.MDP").write_text(text)
+    assert make_model(str(path)).initial_belief(1).tolist() == [0, 1]
+    path.write_text(text.replace("states: 2", "states: 10001"))
+    with pytest.raises(FormatError, match=r"10,000 states.*name it \.pomdp"):
+        load_pomdp(path)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_random_statements_agree_with_assignments_to_dense_arrays(read, seed):
     rng = np.random.default_rng(seed)
@@ -190,7 +220,14 @@ def test_random_statements_agree_with_assignments_to_dense_arrays(read, seed):
         ("T: listen identity", "T listen identity", 9, "expected ':' after 'T'"),
         ("T: listen identity", "T: Listen identity", 9, "found 'Listen'; did you mean 'listen'?"),
         ("T: listen identity", "T: 3 identity", 9, "0 to 2 or '*'), found '3'"),
-        ("T: listen identity", "T: listen : * : * : 0.5", 9, "no further ':'"),
+        ("T: listen identity", "T: listen : * : * : * 0.5", 9, "which has all its fields, found '*'"),
+        ("T: listen identity", "T: listen : * : * : 0 0.5", 9, "but more follow"),
+        ("observations:", "obersvations:", 6, "did you mean 'observations'?"),
+        ("discount:", "dicsount:", 2, "did you mean 'discount'?"),
+        ("values: reward", "values: rewrd", 3, "did you mean 'reward'?"),
+        ("start:", "strat:", 7, "did you mean 'start'?"),
+        ("0.5 0.5", "unifrom", 7, "did you mean 'uniform'?"),
+        ("listen identity", "listen identiy", 9, "did you mean 'identity'?"),
         ("T: listen identity", "T: listen : * : left 0.999", 9, "the row 'T: listen : left' sums to 0.999"),
         ("T: listen identity", "", 19, "ends without giving the row 'T: listen : left'"),
         ("O: * uniform", "discount: 0.9", 12, "'discount' is out of place"),

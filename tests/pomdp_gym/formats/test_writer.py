@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -75,3 +77,12 @@ def test_what_the_format_cannot_hold_is_refused_and_nothing_is_lost(model, messa
     with pytest.raises(ValueError, match=message):
         save_pomdp(model, path)
     assert path.read_text() == "precious"
+
+
+@pytest.mark.parametrize("name", ["été", "e\u0301te\u0301", "左", "बाएँ", "ซ้าย", "←", "a-→", "°C", "OO"])
+def test_names_beyond_ascii_survive(name, tmp_path):
+    names = {"state_names": (name, "b"), "action_names": ("a", "b", name), "observation_names": ("a", name)}
+    save_pomdp(model := replace(make_model("Tiger"), **names), tmp_path / "m.pomdp")
+    loaded = load_pomdp(tmp_path / "m.pomdp")
+    assert {field: getattr(loaded, field) for field in names} == names
+    assert_same_model(loaded, model)
