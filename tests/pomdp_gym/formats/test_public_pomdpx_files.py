@@ -50,3 +50,15 @@ def test_an_invalid_file_is_refused_with_its_cause(pomdpx_files, name, cause):
 def test_our_rock_sample_with_the_published_rules_has_the_published_returns(pomdpx_files):
     model = make_model("RockSample", illegal_cost=100, illegal_ends=True)
     assert_has_returns(model, published(pomdpx_files)["rocksample_7_8.pomdpx"])
+
+
+def test_our_rock_sample_has_the_published_sensor(pomdpx_files):
+    ours, theirs = make_model("RockSample"), load_pomdp(pomdpx_files / "rocksample_7_8.pomdpx")
+    number = {name: state for state, name in enumerate(ours.state_names)}
+    parts = (name.split("-") for name in theirs.state_names if not name.startswith("st"))
+    twins = [number[f"x{cell[1]}y{cell[2]}-{''.join(q[0] for q in qualities)}"] for cell, *qualities in parts]
+    says_good = np.array([name.endswith("ogood") for name in theirs.observation_names], float)
+    for rock in range(8):
+        found = ours.observation_matrix(ours.action_names.index(f"check-{rock}")) @ [0, 1, 0]
+        wanted = theirs.observation_matrix(theirs.action_names.index(f"ac{rock}")) @ says_good
+        np.testing.assert_allclose(found[twins], wanted[: len(twins)], atol=1e-6)
