@@ -2,10 +2,13 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
-from agents.experiments.errors import explain
+from agents.experiments.errors import explain, place_in_users_code
+from agents.experiments.options import ONE_THREAD
 from agents.experiments.values import unknown
 
 # Each command's function and summary. Its file, commands/NAME.py, is loaded only when it is asked for.
@@ -27,11 +30,16 @@ def main(args: Sequence[str] | None = None, prog: str | None = None) -> int:
         print("usage: pomdp-gym COMMAND [--help]\n")
         print("\n".join(f"  {name:10}{about}" for name, (_, about) in COMMANDS.items()))
         return 0
-    # One thread a process, here and in the workers, which inherit this: the count changes the rounding.
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    os.environ.update(ONE_THREAD)
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="replace")  # the help has Greek letters, which some terminals lack
     try:
-        return _dispatch(command, rest, prog or f"pomdp-gym {command}")
-    except (ValueError, OSError) as error:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return _dispatch(command, rest, prog or f"pomdp-gym {command}")
+    except (Exception, SystemExit) as error:
+        if not (isinstance(error, ValueError | OSError | FloatingPointError) or place_in_users_code(error)):
+            raise
         print(f"error: {explain(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
@@ -45,7 +53,10 @@ def _dispatch(command: str, args: list[str], prog: str) -> int:
     function = getattr(import_module(f"agents.experiments.commands.{command}"), name)
     if command == "train":
         return function(args, prog)
-    import tyro
+    from agents.experiments.arguments import call_with_arguments
 
-    tyro.cli(function, args=args, prog=prog)
-    return 0
+    return call_with_arguments(function, args, prog) or 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {' '.join(str(message).split())}", file=sys.stderr)

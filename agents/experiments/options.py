@@ -1,14 +1,25 @@
 """The settings of `train` that are not an agent's. Each field is a flag, and a key of a sweep file."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from agents.predictive import settings as deep
-from agents.tabular.settings import PASQLSettings
-
-ALGORITHMS = (*deep.ALGORITHMS, "pasql")
 MAX_RUNS = 100_000
+# One thread a process: the count changes the rounding.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# The least and the most of each count.
+LIMITS = {
+    "seed": (0, 2**32 - 1),
+    "n_seeds": (1, MAX_RUNS),
+    "steps": (1, 10**13),
+    "episodes": (2, 10_000_000),
+    "evaluations": (0, 10_000),
+    "evaluation_episodes": (2, 10_000_000),
+    "horizon": (1, 1_000_000),
+    "window_size": (1, 10_000),
+    "jobs": (1, 1024),
+    "checkpoint_seconds": (0, 10**9),
+}
 
 
 @dataclass(frozen=True)
@@ -16,13 +27,14 @@ class Selection:
     """Which runs to make."""
 
     env: tuple[str, ...] = ()
-    """One or more envs: a short name (see `pomdp-gym list`), any Gymnasium id (`module:id` too), or the
-    path of a .pomdp file."""
-    env_kwargs: tuple[str, ...] = ()
+    """One or more envs: a short name (see `pomdp-gym list`), any Gymnasium id (`module:id` too), the
+    path of a model's file, or `module:function` for a function that returns an env."""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
     """The env's parameters, such as `width=3 height=3`. `max_episode_steps=-1` lifts the time limit."""
+    wrappers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Gymnasium wrappers, the innermost first, each before its own keywords: `my_lab:Noise scale=0.1`."""
     algo: tuple[str, ...] = ("replay-a2c",)
-    """One or more algorithms: pasql, or one of belief, window, recurrent, replay and reference joined to
-    -a2c or -ppo."""
+    """One or more algorithms, of which module:Class is any Stable-Baselines3 algorithm."""
     preset: Literal["default", "paper"] = "default"
     """Where a deep agent's settings start from: our defaults, or the poster's method without our additions.
     Flags override either."""
@@ -32,7 +44,7 @@ class Selection:
     """How many consecutive seeds to run."""
 
     def __post_init__(self) -> None:
-        _at_least(self, seed=0, n_seeds=1)
+        _check_limits(self)
         if self.seed + self.n_seeds > 2**32:
             raise ValueError(f"the last seed is {self.seed + self.n_seeds - 1}; it should be below 2**32")
         if not (self.env and self.algo):
@@ -55,15 +67,15 @@ class Protocol:
     """Steps after which an evaluation's episode is cut. None: the env's time limit or, on a model without
     one, the step at which the discount falls to 1e-6."""
     device: str = "cpu"
-    """The torch device of a deep agent."""
+    """The torch device of a deep agent, such as cuda. auto: a GPU if there is one."""
 
     def __post_init__(self) -> None:
-        _at_least(self, steps=1, episodes=2, evaluations=0, evaluation_episodes=2, horizon=1)
+        _check_limits(self)
 
 
 @dataclass(frozen=True)
-class Window:
-    """What window-a2c and window-ppo see."""
+class WindowSettings:
+    """What window-a2c, window-ppo and --observe window see."""
 
     window_size: int = 4
     """How many recent steps the window holds. 1 with --no-include-actions gives a memoryless agent."""
@@ -71,7 +83,7 @@ class Window:
     """Whether the window holds the action before each observation too."""
 
     def __post_init__(self) -> None:
-        _at_least(self, window_size=1)
+        _check_limits(self)
 
 
 @dataclass(frozen=True)
@@ -88,24 +100,15 @@ class Execution:
     """The time between a run's checkpoints."""
 
     def __post_init__(self) -> None:
-        _at_least(self, jobs=1, checkpoint_seconds=0)
+        _check_limits(self)
         if self.scheduler is not None and self.jobs > 1:
             raise ValueError("give --jobs or --scheduler, not both: a cluster trains one run on each worker")
 
 
-def settings_class(algo: str) -> Any:
-    return PASQLSettings if algo == "pasql" else deep.Settings
-
-
-def setting_names(algo: str) -> set[str]:
-    """The settings that belong to the algorithm, and not to every run."""
-    names = {field.name for field in fields(settings_class(algo))}
-    if algo.startswith("window"):
-        names |= {field.name for field in fields(Window)}
-    return names if algo == "pasql" else {*names, "preset"}
-
-
-def _at_least(options: object, **floors: int) -> None:
-    for name, floor in floors.items():
-        if (value := getattr(options, name)) is not None and value < floor:
-            raise ValueError(f"{name} is {value}; it should be at least {floor}")
+def _check_limits(options: object) -> None:
+    for name, (least, most) in LIMITS.items():
+        value = getattr(options, name, None)
+        if value is not None and value < least:
+            raise ValueError(f"{name} is {value}; it should be at least {least}")
+        if value is not None and value > most:
+            raise ValueError(f"{name} is {value:,}; the limit is {most:,}")

@@ -33,8 +33,8 @@ def evaluate(
         horizon: Steps after which an episode is cut. None: the run's, or this env's if the env is changed.
     """
     from agents import evaluation
-    from agents.experiments.algorithms.learner import default_horizon
-    from agents.experiments.runs.run import describe_result
+    from agents.experiments.runs.results import describe_result
+    from agents.lookup import default_horizon
 
     agent, made = load_run(run, env, parse_env_kwargs(env_kwargs))
     summary = read_json(run / SUMMARY)

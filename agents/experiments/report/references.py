@@ -9,8 +9,7 @@ from pathlib import Path
 
 from agents import planning
 from agents.experiments.errors import explain
-from agents.experiments.runs.config import MODEL, RunConfig, digest
-from agents.experiments.runs.loading import check_module
+from agents.experiments.runs.config import RunConfig, digest
 from agents.experiments.storage import read_json, write_json
 from pomdp_gym.model import POMDP
 from pomdp_gym.registration import DOMAINS, make_model, resolve
@@ -18,10 +17,10 @@ from pomdp_gym.registration import DOMAINS, make_model, resolve
 
 def run_model(config: RunConfig, folder: Path) -> POMDP | None:
     """The model that a run was trained on, or None if its env has none."""
-    check_module(config.env, f"give --env {config.env}")
+    config.check_env_imports()
     if resolve(config.env)[0].rpartition(":")[2] not in DOMAINS:
         return None
-    return make_model(config.env, **config.make_kwargs(folder / MODEL))
+    return make_model(config.env, **config.make_kwargs(config.model_path(folder)))
 
 
 def reference_columns(

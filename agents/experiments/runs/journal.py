@@ -3,21 +3,25 @@
 import csv
 import io
 import json
+import math
 import time
-import uuid
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from agents.experiments.runs.config import PROGRESS, RunConfig
 from agents.experiments.storage import write_text
 
 Row = dict[str, float]
+EVENTS = "events.out.tfevents.*"
 FLUSH_SECONDS = 2.0
+FLUSH_SHARE = 0.02  # of the time, at most, however many rows there are
 
 
 class Journal:
@@ -26,35 +30,52 @@ class Journal:
     def __init__(self, folder: Path, config: RunConfig, rows: list[Row]) -> None:
         self.rows = rows
         self._folder = folder
-        self._flushed, self._last_flush = 0, time.monotonic()
-        for stale in folder.glob("events.out.tfevents.*"):
+        self._flushed, self._next_flush = 0, time.monotonic() + FLUSH_SECONDS
+        for stale in folder.glob(EVENTS):
             stale.unlink()
-        self._events = folder / f"events.out.tfevents.{int(time.time())}.{uuid.uuid4().hex[:8]}"
+        self._events = EventFileWriter(str(folder))
         # Seeds share a trial id, so the HParams view shows them as one row, with their mean.
-        settings = hparams_pb(_hparams(config), trial_id=config.folder.parent.as_posix())
-        self._append([Event(file_version="brain.Event:2", wall_time=time.time()), Event(summary=settings)])
+        trial = config.folder.parent.as_posix()
+        self._events.add_event(Event(summary=hparams_pb(_hparams(config), trial_id=trial)))
 
-    def add(self, row: Row) -> None:
-        self.rows.append(row)
-        if time.monotonic() - self._last_flush >= FLUSH_SECONDS:
+    def add(self, steps: int, seconds: float, metrics: Mapping[str, Any]) -> None:
+        self.rows.append({**checked_metrics(metrics), "steps": steps, "seconds": seconds})
+        if time.monotonic() >= self._next_flush:
             self.flush()
 
     def flush(self) -> None:
-        table = io.StringIO()
+        began, table = time.monotonic(), io.StringIO()
         metrics = sorted({name for row in self.rows for name in row} - {"steps", "seconds"})
         writer = csv.DictWriter(table, ["steps", "seconds", *metrics], lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.rows)
         write_text(self._folder / PROGRESS, table.getvalue())
-        start = time.time() - self.rows[-1]["seconds"]
-        self._append([_event(row, start) for row in self.rows[self._flushed :]])
-        self._flushed, self._last_flush = len(self.rows), time.monotonic()
+        for row in self.rows[self._flushed :]:
+            self._events.add_event(_event(row, start=time.time() - self.rows[-1]["seconds"]))
+        self._events.flush()
+        self._flushed = len(self.rows)
+        self._next_flush = began + max(FLUSH_SECONDS, (time.monotonic() - began) / FLUSH_SHARE)
 
-    def _append(self, events: list[Event]) -> None:
-        # TensorBoard follows a growing file, and skips a record that was cut short.
-        with self._events.open("ab") as file:
-            for event in events:
-                RecordWriter(file).write(event.SerializeToString())
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            self._events.close()
+
+
+def checked_metrics(metrics: Mapping[str, Any]) -> Row:
+    """The metrics that are finite numbers. A loss or a return that is not finite fails the run.
+
+    Any other metric may be undefined, as the explained variance of a constant return is.
+    """
+    numbers = {}
+    for name, value in metrics.items():
+        with suppress(TypeError, ValueError, RuntimeError):  # SB3's log may hold text, arrays and figures
+            numbers[name] = float(value)
+    for name, value in numbers.items():
+        if not math.isfinite(value) and any(word in name for word in ("loss", "return", "rew")):
+            raise FloatingPointError(f"{name} is {value}")
+    return {name: value for name, value in numbers.items() if math.isfinite(value)}
 
 
 def _event(row: Row, start: float) -> Event:
@@ -63,7 +84,19 @@ def _event(row: Row, start: float) -> Event:
 
 
 def _hparams(config: RunConfig) -> dict[str, Any]:
-    return {
-        name: value if isinstance(value, bool | int | float | str) else json.dumps(value)
-        for name, value in {"env": config.env_name, "algo": config.algo, **config.all_settings()}.items()
-    }
+    """TensorBoard can sort and filter only a column of one type.
+
+    So None is an empty cell, and a setting without a declared type has a second column for all but numbers.
+    """
+    columns: dict[str, Any] = {}
+    for name, value in config.all_settings().items():
+        if value is None:
+            continue
+        text = value if isinstance(value, str) else json.dumps(value)
+        if type(value) in (int, float):
+            columns[name] = value
+        elif "." in name or config.recorded:
+            columns[f"{name} (text)"] = text
+        else:
+            columns[name] = value if isinstance(value, bool) else text
+    return columns | {"env": config.env_name, "algo": config.algo}

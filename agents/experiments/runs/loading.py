@@ -1,58 +1,66 @@
-"""Open a finished run."""
+"""Open a trained run."""
 
-import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from importlib.metadata import packages_distributions
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from agents.experiments.runs.config import MODEL, SUMMARY, RunConfig
+import numpy as np
+
+from agents.envs import SideBySide
+from agents.experiments.recipe import EnvRecipe
+from agents.experiments.runs.config import SUMMARY, RunConfig
+from agents.experiments.runs.training import read_checkpoint
+from agents.experiments.storage import read_json
 
 
 def load_run(
-    folder: str | PathLike[str], env: str | None = None, env_kwargs: Mapping[str, Any] | None = None
+    folder: str | PathLike[str],
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    allow_import: Collection[str] = (),
+    single_env: bool = False,
 ) -> tuple[Any, Any]:
-    """Rebuild a finished run's agent on the CPU, from config.json and the weights. No code in the files runs.
+    """Rebuild a run's trained agent on the CPU, from config.json and the weights. No code in the files runs.
 
     Returns the agent, and an env for `evaluate` that shows it what it saw in training, such as beliefs.
-    That is the run's own env with `env_kwargs` changed or, if given, `env` with `env_kwargs` alone.
+    That is the run's own env with `env_kwargs` changed or, if given, `env` with `env_kwargs` alone. Either
+    has the run's wrappers. `allow_import` names modules that the run may import though none is installed.
+    A deep agent's env is a `VecEnv`, unless `single_env` asks for one Gymnasium env.
     """
-    from agents.experiments.algorithms.learner import check_env, make_learner
-    from pomdp_gym.registration import resolve
-
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     config = RunConfig.read(folder)
-    if not (folder / SUMMARY).exists():
+    finished = (folder / SUMMARY).exists()
+    if not (finished or read_checkpoint(folder).get("trained")):
         raise ValueError(f"{folder} is not finished; its train command continues it")
-    other = None if env is None else resolve(env)  # first, for it imports the module that the user named
-    check_module(config.env, f"import it first or give --env {config.env}")
-    learner = make_learner(replace(config, protocol=config.protocol | {"device": "cpu"}), folder / MODEL)
-    learner.load(folder)
-    own = learner.evaluation_env
+    allowed = [allow_import] if isinstance(allow_import, str) else [*allow_import]
+    other = None if env is None else EnvRecipe.named(env, dict(env_kwargs or {}), config.wrappers)
+    config.check_imports([*allowed, env] if env and ":" in env else allowed)
+    algorithm = replace(config, protocol=config.protocol | {"device": "cpu"}).build(config.model_path(folder))
+    algorithm.load(folder)
+    if changed := config.changed_sources(config.model_path(folder)):
+        warnings.warn(f"{' and '.join(changed)} changed after {folder} was trained", stacklevel=2)
+    make = algorithm.single_env if single_env else algorithm.evaluation_env
+    own = make(algorithm.env)
     if other is None and not env_kwargs:
-        return learner.agent, own
-    env_id, kwargs = other or (config.env, learner.env_kwargs)
-    kwargs = {**kwargs, **(env_kwargs or {})}
-    check_env(env_id, kwargs)
-    made = learner.make_env(env_id, kwargs)
+        first_scheme = finished and "evaluation_scheme" not in read_json(folder / SUMMARY)
+        return algorithm.agent, _as_first_evaluated(own) if first_scheme else own
+    made = make(other or replace(algorithm.env, kwargs={**algorithm.env.kwargs, **(env_kwargs or {})}))
     for name in ("observation_space", "action_space"):
         if getattr(made, name) != getattr(own, name):
             raise ValueError(
                 f"the agent's {name} is {getattr(own, name)}, but this env's is {getattr(made, name)}"
             )
     own.close()
-    return learner.agent, made
+    return algorithm.agent, made
 
 
-def check_module(env_id: str, remedy: str) -> None:
-    """Making `module:id` imports the module, which could be a file that came with the run."""
-    module = env_id.rpartition(":")[0]
-    if not module or module in sys.modules:
-        return
-    if module.partition(".")[0] not in packages_distributions() or "__main__" in module:
-        raise ValueError(
-            f"this run's env comes from the module {module!r}, which is not an installed package; "
-            f"if you trust it, {remedy}"
-        )
+def _as_first_evaluated(env: Any) -> Any:
+    """Another project's env as the first release seeded it, so that an old run repeats its return."""
+    if isinstance(env, SideBySide):
+        return env.env
+    if hasattr(env, "seed_type"):
+        env.seed_type = np.uint64
+    return env

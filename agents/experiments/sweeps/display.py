@@ -1,8 +1,9 @@
 """What `train` shows: progress while it runs, and results at the end."""
 
+import math
 import shlex
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,8 +11,8 @@ from rich import progress
 from rich.console import Console
 
 from agents.experiments.runs.config import SUMMARY, RunConfig
-from agents.experiments.runs.run import Outcome
 from agents.experiments.storage import read_json
+from agents.experiments.sweeps.worker import RunState
 
 
 class SweepProgress:
@@ -42,7 +43,7 @@ class SweepProgress:
     def __exit__(self, *exception: object) -> None:
         self._display.stop()
 
-    def settle(self, index: int, outcome: Outcome) -> None:
+    def settle(self, index: int, outcome: RunState) -> None:
         config = self._configs[index]
         if outcome.status in ("finished", "failed"):
             self._settled.add(index)
@@ -71,30 +72,36 @@ class SweepProgress:
         self._display.update(self._overall, description=description, completed=completed, refresh=True)
 
 
-def print_results(folders: list[Path], out: Path) -> None:
-    """One line for each group of finished seeds, then what to type next."""
-    groups = defaultdict(list)
-    for folder in sorted(folders):
-        groups[folder.parent].append(read_json(folder / SUMMARY))
-    for group, summaries in groups.items():
-        print(_describe(summaries))
-        print(f"  {group / str(summaries[0]['seed']) if len(summaries) == 1 else group}")
-    if folders:
+def print_results(states: dict[Path, RunState], names: dict[Path, str], out: Path) -> None:
+    """One line for each group of seeds that has a finished one, then what to type next."""
+    groups, asked = defaultdict(list), Counter(folder.parent for folder in states)
+    for folder in sorted(folder for folder, state in states.items() if state.status == "finished"):
+        groups[folder.parent].append(folder)
+    for group, folders in groups.items():
+        summaries = [read_json(folder / SUMMARY) for folder in folders]
+        print(_describe(names[folders[0]], summaries, asked[group]))
+        print(f"  {folders[0] if len(folders) == 1 else group}")
+    if groups:
         print(f"Curves: tensorboard --logdir {shlex.quote(str(out))}")
         print(f"Report: pomdp-gym report {shlex.quote(str(out))}")
 
 
-def _describe(summaries: list[dict[str, Any]]) -> str:
+def _describe(name: str, summaries: list[dict[str, Any]], asked: int) -> str:
     first, returns = summaries[0], [summary["return_mean"] for summary in summaries]
     seconds = statistics.mean(summary["seconds"] for summary in summaries)
     cost = f"{first['steps']:,} steps in {seconds:.1f} s"
-    name = f"{first['env']} {first['algo']}"
+    seeds = f"{len(returns)} seeds" if len(returns) == asked else f"{len(returns)} of {asked} seeds"
+    if not all(map(math.isfinite, returns)):  # the first release finished such runs
+        return f"{name}: a return is not finite; `report` leaves that run out"
+    largest = max(map(abs, returns))
+    shown = ("{:.3f}" if largest == 0 or 0.1 <= largest < 1e9 else "{:.3g}").format
     if len(summaries) == 1:
-        result = f"return {returns[0]:.3f} ± {first['return_stderr']:.3f} over {first['episodes']:,} episodes"
-        return f"{name} seed {first['seed']}: {result}; {cost}"
-    stderr = statistics.stdev(returns) / len(returns) ** 0.5
-    result = f"return {statistics.mean(returns):.3f} ± {stderr:.3f} over {len(returns)} seeds"
-    return f"{name}: {result}, from {min(returns):.3f} to {max(returns):.3f}; {cost} a run"
+        mean, stderr = shown(returns[0]), shown(first["return_stderr"])
+        result = f"return {mean} ± {stderr} over {first['episodes']:,} episodes"
+        return f"{name} seed {first['seed']}{f' ({seeds})' * (asked > 1)}: {result}; {cost}"
+    stderr = shown(statistics.stdev(returns) / len(returns) ** 0.5)
+    result = f"return {shown(statistics.mean(returns))} ± {stderr} over {seeds}"
+    return f"{name}: {result}, from {shown(min(returns))} to {shown(max(returns))}; {cost} a run"
 
 
 def _title(config: RunConfig) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from agents.experiments.options import ONE_THREAD
 from agents.experiments.sweeps.lifeline import Lifeline
 
 CONNECT_SECONDS = 10
@@ -37,7 +38,7 @@ class ProcessPool(ThreadPoolExecutor):
         thread = threading.get_ident()
         if thread not in self._processes:
             self._processes[thread] = ProcessPoolExecutor(
-                1, timeout=IDLE_SECONDS, initializer=_ignore_signals
+                1, timeout=IDLE_SECONDS, initializer=_ignore_signals, env=ONE_THREAD
             )
         try:
             return self._processes[thread].submit(function, *args, **kwargs).result()

@@ -5,30 +5,36 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from agents.experiments.errors import explain
 from agents.experiments.options import Execution
 from agents.experiments.runs.config import SUMMARY
-from agents.experiments.runs.run import POLL_SECONDS, Outcome, Task, check, execute
+from agents.experiments.runs.locks import LOCK, check_holder
 from agents.experiments.sweeps.display import SweepProgress
+from agents.experiments.sweeps.folders import PlannedRun
 from agents.experiments.sweeps.lifeline import hold_lifeline
-from agents.experiments.sweeps.plan import PlannedRun
 from agents.experiments.sweeps.pools import ProcessPool, alone, dask_pool
+from agents.experiments.sweeps.worker import POLL_SECONDS, Assignment, RunState, check, execute
 
 RETRY_SECONDS = 1.0
 
 
-def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Event) -> dict[Path, Outcome]:
+def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Event) -> dict[Path, RunState]:
     """Train the runs that are not finished, and tell how each one stands. Setting `stop` ends them early."""
-    folders = {execution.out / run.config.folder: run for run in runs}
+    folders = {run.folder: run for run in runs}
     outcomes = {
-        folder: Outcome("finished" if run.config.is_in(folder) and (folder / SUMMARY).exists() else "stopped")
+        folder: RunState(
+            "finished" if run.config.is_in(folder) and (folder / SUMMARY).exists() else "stopped"
+        )
         for folder, run in folders.items()
     }
     todo = {folder: run for folder, run in folders.items() if outcomes[folder].status != "finished"}
     if not todo:
         return outcomes
+    for folder in todo:
+        check_holder(folder / LOCK)
     jobs = min(execution.jobs, len(todo))
     with ExitStack() as stack:
         pool: Executor = stack.enter_context(ProcessPool(jobs) if jobs > 1 else ThreadPoolExecutor(1))
@@ -41,11 +47,13 @@ def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Even
         for folder, run in todo.items():
             run.config.create(folder, run.model_path)
         progress = stack.enter_context(SweepProgress([run.config for run in todo.values()]))
-        tasks = [Task(i, f.absolute(), lifeline, execution.checkpoint_seconds) for i, f in enumerate(todo)]
+        tasks = [
+            Assignment(i, f.absolute(), lifeline, execution.checkpoint_seconds) for i, f in enumerate(todo)
+        ]
         results = _complete(tasks, pool, let_go, stop, progress)
     # Another command may have finished a run that this one had left to it, or had not reached.
     return outcomes | {
-        folder: Outcome("finished") if (folder / SUMMARY).exists() else results[index]
+        folder: RunState("finished") if (folder / SUMMARY).exists() else results[index]
         for index, folder in enumerate(todo)
     }
 
@@ -60,7 +68,9 @@ def stop_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
         received.append(number)
         stop.set()
 
-    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    # Only the main thread can have signals, and a tuner may call `train` from others.
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield stop, received
     finally:
@@ -73,7 +83,9 @@ def _check_settings(runs: list[PlannedRun], pool: Executor, jobs: int, stop: thr
     distinct = list({run.config.settings_hash: run for run in runs}.values())
     # Every process gets a check, so that they all load their libraries at the same time.
     distinct += distinct[:1] * (jobs - len(distinct))
-    problems = pool.map(check, [run.config for run in distinct], [run.model_path for run in distinct])
+    problems = pool.map(
+        partial(alone, check), [run.config for run in distinct], [run.model_path for run in distinct]
+    )
     for run, problem in zip(distinct, problems, strict=True):
         if stop.is_set():
             return
@@ -82,14 +94,14 @@ def _check_settings(runs: list[PlannedRun], pool: Executor, jobs: int, stop: thr
 
 
 def _complete(
-    tasks: list[Task],
+    tasks: list[Assignment],
     pool: Executor,
     let_go: Callable[[], None],
     stop: threading.Event,
     progress: SweepProgress,
-) -> dict[int, Outcome]:
+) -> dict[int, RunState]:
     """Execute the tasks. A run that another command has is tried again until one of the two finishes it."""
-    outcomes = {task.index: Outcome("stopped") for task in tasks}
+    outcomes = {task.index: RunState("stopped") for task in tasks}
     while tasks:
         pending = {pool.submit(alone, execute, task): task for task in tasks}
         while pending:
@@ -104,7 +116,7 @@ def _complete(
                 try:
                     outcomes[index] = future.result()
                 except Exception as error:
-                    outcomes[index] = Outcome("failed", explain(error))
+                    outcomes[index] = RunState("failed", explain(error))
                 progress.settle(index, outcomes[index])
         tasks = [task for task in tasks if outcomes[task.index].status == "busy"]
         if tasks and stop.wait(RETRY_SECONDS):

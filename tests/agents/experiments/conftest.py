@@ -1,7 +1,7 @@
 import pytest
 
-from agents.experiments.algorithms import tabular
-from agents.experiments.runs import run
+from agents import PASQL
+from agents.experiments.runs.training import Training
 from tests.agents.experiments.helpers import SWEEP, numbers, train
 
 
@@ -16,7 +16,7 @@ def unbroken(tmp_path_factory):
 @pytest.fixture
 def no_plots(monkeypatch):
     """Drawing PASQL's iterates takes longer than a tiny run."""
-    monkeypatch.setattr(tabular.PASQL, "plot_iterates", lambda agent, path: path.touch())
+    monkeypatch.setattr(PASQL, "plot_iterates", lambda agent, path: path.touch())
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def crash_at(monkeypatch):
     """`crash_at(steps)` makes the next run that checkpoints at or past that step fail just afterwards."""
 
     def arrange(steps):
-        checkpoint, crashed = run._Training.checkpoint, []
+        checkpoint, crashed = Training.checkpoint, []
 
         def crash(training):
             checkpoint(training)
@@ -32,6 +32,6 @@ def crash_at(monkeypatch):
                 crashed.append(training.steps)
                 raise RuntimeError("power cut")
 
-        monkeypatch.setattr(run._Training, "checkpoint", crash)
+        monkeypatch.setattr(Training, "checkpoint", crash)
 
     return arrange

@@ -12,12 +12,14 @@ from pathlib import Path
 import psutil
 
 from agents.experiments.cli import main
+from agents.predictive.settings import ALGORITHMS as DEEP_ALGORITHMS
 
 ROOT = Path(__file__).parents[3]
+FIRST_ALGORITHMS = (*DEEP_ALGORITHMS, "pasql")
 MEASURED = "--evaluations 1 --evaluation-episodes 2 --episodes 20"
 # Rollouts of 5 steps in episodes of 7, so that nearly every checkpoint falls in mid-episode.
 TIGER = f"--env Tiger --env-kwargs max_episode_steps=7 {MEASURED}"
-DEEP = "--hidden-size 4 --n-envs 2 --n-steps 5 --n-epochs 1 --replay-batch-size 14 --learning-rate 0.03"
+DEEP = "--hidden-size 4 --n-envs 2 --n-steps 5 --replay-batch-size 14 --learning-rate 0.03"
 TINY = f"{TIGER} {DEEP} --steps 60"
 SWEEP = f"{TIGER} {DEEP} --steps 200 --n-seeds 3"
 
@@ -50,7 +52,7 @@ def numbers(out):
             }
         assert weights
         found[folder.relative_to(out)] = (
-            summary(folder) | {"seconds": None, "resumed_at": None},
+            summary(folder) | {"seconds": None, "resumed_at": None, "continued": None},
             log,
             weights,
         )

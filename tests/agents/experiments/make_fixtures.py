@@ -11,10 +11,9 @@ from contextlib import redirect_stderr
 from pathlib import Path
 from unittest.mock import patch
 
-from agents.experiments.options import ALGORITHMS
-from agents.experiments.runs import run
+from agents.experiments.runs.training import Stopped, Training
 from agents.experiments.storage import FORMAT
-from tests.agents.experiments.helpers import DEEP, MEASURED, TIGER, TINY, train
+from tests.agents.experiments.helpers import DEEP, FIRST_ALGORITHMS, MEASURED, TIGER, TINY, train
 
 FIXTURES = Path(__file__).with_name("fixtures")
 MODEL = Path(__file__).with_name("coin.pomdp")
@@ -24,7 +23,7 @@ def main():
     out = FIXTURES / f"format-{FORMAT}"
     shutil.rmtree(out, ignore_errors=True)
     finished = [
-        (f"{TINY} --algo", *(algo for algo in ALGORITHMS if algo != "pasql")),
+        (f"{TINY} --algo", *(algo for algo in FIRST_ALGORITHMS if algo != "pasql")),
         (f"{TINY} --preset paper",),
         (f"{TIGER} --steps 2000 --algo pasql --period 2 --window 2",),
         (f"{TIGER} --steps 2000 --algo pasql --search --trial-steps 500",),
@@ -33,14 +32,14 @@ def main():
     for flags, *words in finished:
         assert train(flags, out / "finished", *words) == 0
 
-    checkpoint = run._Training.checkpoint
+    checkpoint = Training.checkpoint
 
     def stop_midway(training):
         if training.steps >= 30:
             checkpoint(training)
-            raise run._Stop
+            raise Stopped
 
-    with patch.object(run._Training, "checkpoint", stop_midway), redirect_stderr(io.StringIO()):
+    with patch.object(Training, "checkpoint", stop_midway), redirect_stderr(io.StringIO()):
         train(f"{TINY} --algo replay-a2c reference-ppo pasql --checkpoint-seconds 0", out / "unfinished")
     for pattern in ("events.*", "*.png", ".lock"):
         for path in out.rglob(pattern):

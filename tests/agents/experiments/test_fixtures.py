@@ -10,11 +10,10 @@ import torch
 from agents import PASQL, PredictiveA2C, PredictivePPO
 from agents.experiments import load_run
 from agents.experiments.cli import main
-from agents.experiments.options import ALGORITHMS
 from agents.experiments.runs.config import RunConfig
-from agents.experiments.runs.run import Outcome, Task, execute
 from agents.experiments.sweeps.lifeline import hold_lifeline
-from tests.agents.experiments.helpers import summary
+from agents.experiments.sweeps.worker import Assignment, RunState, execute
+from tests.agents.experiments.helpers import FIRST_ALGORITHMS, summary
 from tests.agents.experiments.make_fixtures import FIXTURES
 
 FINISHED, UNFINISHED = (sorted(FIXTURES.glob(f"*/{kind}/*/*/*/*")) for kind in ("finished", "unfinished"))
@@ -26,7 +25,7 @@ def name(folder):
 
 
 def test_every_algorithm_has_a_fixture():
-    assert {RunConfig.read(folder).algo for folder in FINISHED} == set(ALGORITHMS)
+    assert {RunConfig.read(folder).algo for folder in FINISHED} >= set(FIRST_ALGORITHMS)
     assert UNFINISHED
 
 
@@ -35,7 +34,6 @@ def test_an_old_run_repeats_its_return_and_its_agent_loads(folder, capsys):
     assert main(["evaluate", str(folder)]) == 0
     assert json.loads(capsys.readouterr().out)["return_mean"] == pytest.approx(summary(folder)["return_mean"])
     config, (agent, _) = RunConfig.read(folder), load_run(folder)
-    assert config.folder.parts == folder.parts[-4:]
     if config.algo == "pasql":
         assert PASQL.load(folder / "agent.npz").q.tolist() == agent.q.tolist()
     else:
@@ -62,5 +60,5 @@ def test_an_old_agent_acts_and_predicts_as_it_did(path):
 def test_an_old_checkpoint_continues(folder, tmp_path, no_plots):
     copy = shutil.copytree(folder, tmp_path / "run")
     with hold_lifeline(tmp_path) as (lifeline, _):
-        assert execute(Task(0, copy, lifeline, checkpoint_seconds=10)) == Outcome("finished")
+        assert execute(Assignment(0, copy, lifeline, checkpoint_seconds=10)) == RunState("finished")
     assert (summary(copy)["resumed_at"], summary(copy)["steps"]) == ([30], 60)

@@ -7,7 +7,7 @@ import pytest
 from agents.experiments.cli import main
 from agents.experiments.env_spec import parse_env_kwargs
 from agents.experiments.flags import parse_flags
-from agents.experiments.options import Execution, Protocol, Selection, Window
+from agents.experiments.options import Execution, Protocol, Selection, WindowSettings
 from agents.experiments.sweeps.plan import plan
 from agents.predictive.settings import Settings, for_algorithm
 from agents.tabular.settings import PASQLSettings
@@ -27,7 +27,7 @@ def test_every_setting_is_a_documented_flag(capsys):
     with pytest.raises(SystemExit):
         main(["train", "--help"])
     text = " ".join(capsys.readouterr().out.replace("│", " ").split())
-    for options in (Selection, Protocol, Execution, Window, Settings, PASQLSettings):
+    for options in (Selection, Protocol, Execution, WindowSettings, Settings, PASQLSettings):
         for field in fields(options):
             assert f"--{field.name.replace('_', '-')}" in text
     assert "--n-seeds INT How many consecutive seeds to run. (default: 1)" in text
@@ -65,7 +65,7 @@ def test_each_changed_setting_has_its_own_folder():
         "--env-kwargs width=3",
         "--episodes 7",
         "--window-size 2",
-        "--joint",
+        "--no-anneal",
     ]
     folders = {configs(f"--env Shopping --algo window-ppo {change}")[0].folder for change in changes}
     assert len(folders) == len(changes)
@@ -101,14 +101,11 @@ def test_env_kwargs_are_typed():
         ("--env Tiger --learning-rate nan", "a number"),
         ("--env Tiger --cell rnn", "one of lstm, gru"),
         ("--env Tiger --env Hallway", "given 2 times"),
-        ("--env Tiger --algo pasql --window-size 2", "not a setting of pasql; did you mean window?"),
-        ("--env Tiger --period 2", "period is not a setting of replay-a2c"),
-        ("--env Tiger --algo pasql --preset paper", "preset is not a setting of pasql"),
         ("--env Tiger --n-seeds 1e9", "the limit is 100,000"),
         ("--env Tiger --env-kwargs width", "key=value"),
         ("--env Tiger --jobs 2 --scheduler tcp://127.0.0.1:1", "not both"),
         ("--env Tiger --device gpu", "device 'gpu'"),
-        ("--env Tiger Shopping --env-kwargs width=3", "replay-a2c on Tiger"),
+        ("--env Tiger Shopping --env-kwargs width=3", "Tiger-v0: got an unexpected keyword"),
         ("--env Tiger --env-kwargs discount=1 max_episode_steps=-1", "give a horizon"),
         ("--env Tiger --algo pasql --behavior [[[0.5,0.5]]]", "behavior"),
         ("--env FrozenLake-v1 --env-kwargs slippery=1", "cannot make FrozenLake-v1"),

@@ -11,11 +11,11 @@ from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG, parse_s
 from agents import PredictiveA2C
 from agents.experiments import load_run
 from agents.experiments.algorithms import deep
-from agents.experiments.options import ALGORITHMS
 from agents.predictive.settings import Settings
 from agents.vec_env import make_vec_env
 from tests.agents.experiments.helpers import (
     DEEP,
+    FIRST_ALGORITHMS,
     MEASURED,
     TIGER,
     TINY,
@@ -88,7 +88,7 @@ def test_tensorboard_shows_each_step_of_a_resumed_run_once_and_its_settings(tmp_
 @pytest.mark.parametrize(
     "flags",
     [
-        *(f"{TINY} --algo {algo}" for algo in ALGORITHMS if algo != "pasql"),
+        *(f"{TINY} --algo {algo}" for algo in FIRST_ALGORITHMS if algo != "pasql"),
         f"{TINY} --preset paper",
         f"{TIGER} --steps 600 --algo pasql --period 2 --window 2",
         f"{TIGER} --steps 600 --algo pasql --search --trial-steps 100",
@@ -130,17 +130,17 @@ def test_the_slides_command_reaches_their_value(tmp_path):
 
 
 def test_a_diverging_run_is_named_and_the_others_finish(tmp_path, monkeypatch, capsys):
-    learn = deep.DeepLearner.learn
+    learn = deep.DeepAlgorithm.learn
 
     def poisoned(learner, pause):
         def spoil():
             pause()
-            if learner.config.seed == 0 and learner.agent.num_timesteps == 20:
+            if learner.seed == 0 and learner.agent.num_timesteps == 20:
                 next(learner.agent.policy.value_net.parameters()).data.fill_(float("nan"))
 
         learn(learner, spoil)
 
-    monkeypatch.setattr(deep.DeepLearner, "learn", poisoned)
+    monkeypatch.setattr(deep.DeepAlgorithm, "learn", poisoned)
     assert train(f"{TINY} --n-seeds 2", tmp_path) == 1
     diverged, healthy = run_folders(tmp_path)
     assert f"failed: {diverged}: training diverged at step 30" in capsys.readouterr().err

@@ -8,8 +8,7 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from agents.experiments.runs import run
-from agents.experiments.sweeps import sweep
+from agents.experiments.sweeps import sweep, worker
 from agents.experiments.sweeps.pools import ProcessPool
 from tests.agents.experiments.helpers import (
     SWEEP,
@@ -53,7 +52,7 @@ def test_a_run_is_left_to_its_holder_and_taken_over_when_the_holder_dies(tmp_pat
     holder.acquire()
 
     def execute(task):
-        outcome = run.execute(task)
+        outcome = worker.execute(task)
         answers.append((outcome.status, contents(folder) == before))
         holder.release()
         return outcome
@@ -65,9 +64,9 @@ def test_a_run_is_left_to_its_holder_and_taken_over_when_the_holder_dies(tmp_pat
 
 def test_a_stopped_command_counts_what_another_has_finished(tmp_path, monkeypatch):
     def execute(task):
-        run.execute(task)  # as the holder would
+        worker.execute(task)  # as the holder would
         signal.raise_signal(signal.SIGTERM)
-        return run.Outcome("busy")
+        return worker.RunState("busy")
 
     monkeypatch.setattr(sweep, "execute", execute)
     monkeypatch.setattr(sweep, "RETRY_SECONDS", 60)

@@ -91,10 +91,10 @@ def test_different_settings_are_never_averaged(tmp_path, quick):
 
 
 def test_users_text_stays_text(tmp_path):
-    write_runs(tmp_path / "=1+1", [1.0, None], env=["CartPole-v1"], env_kwargs=[r"a=$\no$|<b>"])
+    write_runs(tmp_path / "=1+1", [1.0, None], env=["FrozenLake-v1"], env_kwargs=[r"is_slippery=$\no$|<b>"])
     assert report(tmp_path) == 0
-    assert r"| CartPole-v1 a=\$\\no\$\|\<b\> |" in (tmp_path / "report" / "table.md").read_text()
-    assert ",'=1+1/CartPole-v1" in (tmp_path / "report" / "runs.csv").read_text()
+    assert r"| FrozenLake-v1 is_slippery=\$\\no\$\|\<b\> |" in (tmp_path / "report" / "table.md").read_text()
+    assert ",'=1+1/FrozenLake-v1" in (tmp_path / "report" / "runs.csv").read_text()
 
 
 def test_real_runs_of_every_kind_are_reported(tmp_path, quick):

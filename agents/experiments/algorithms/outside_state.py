@@ -1,0 +1,75 @@
+"""The state of any Stable-Baselines3 agent, as arrays and JSON values. SB3's own file holds pickles."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import recursive_getattr
+
+from agents.experiments.algorithms.torch_agents import check_finite, from_arrays, to_arrays
+
+
+def torch_state(agent: BaseAlgorithm, optimizers: bool) -> dict[str, Any]:
+    """What the class lists for saving: its networks, its lone tensors and, if asked, its optimizers."""
+    check_finite(agent.policy)
+    holders, tensors = _torch_parts(agent)
+    kept = {k: part for k, part in holders.items() if optimizers or isinstance(part, torch.nn.Module)}
+    return {"torch": to_arrays({name: part.state_dict() for name, part in kept.items()} | tensors)}
+
+
+def load_torch_state(agent: BaseAlgorithm, state: dict[str, Any]) -> None:
+    stored, (holders, tensors) = from_arrays(state["torch"]), _torch_parts(agent)
+    for name, part in holders.items():
+        if name in stored or isinstance(part, torch.nn.Module):
+            part.load_state_dict(stored[name])
+    for name, tensor in tensors.items():
+        tensor.data.copy_(stored[name])
+
+
+def plain_state(agent: BaseAlgorithm) -> dict[str, Any]:
+    """The attributes that are numbers or arrays, such as DQN's exploration rate, and `VecNormalize`'s."""
+    numbers = {name: value for name, value in vars(agent).items() if _is_kept(name, value)}
+    normalization = {
+        name: {"mean": np.array(each.mean), "var": np.array(each.var), "count": each.count}
+        for name, each in _statistics(agent).items()
+    }
+    scaling = agent.get_vec_normalize_env()
+    return {"numbers": numbers, "normalization": normalization, "returns": scaling and scaling.returns}
+
+
+def load_plain_state(agent: BaseAlgorithm, state: dict[str, Any]) -> None:
+    for name, value in state["numbers"].items():
+        present = getattr(agent, name, None)
+        if _is_kept(name, value) and (present is None or _is_kept(name, present)):
+            vars(agent)[name] = value
+    for name, each in _statistics(agent).items():
+        stored = state["normalization"][name]
+        each.mean, each.var, each.count = stored["mean"], stored["var"], stored["count"]
+    if scaling := agent.get_vec_normalize_env():
+        scaling.returns = state["returns"]
+
+
+def reseed(agent: BaseAlgorithm, seed: int) -> None:
+    """New random streams for a continued run, which would otherwise play its first episodes again."""
+    sequence = np.random.SeedSequence(seed, spawn_key=(agent.num_timesteps, 1))
+    agent.set_random_seed(int(sequence.generate_state(1)[0]))
+
+
+def _torch_parts(agent: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+    holders, tensors = ({k: recursive_getattr(agent, k) for k in ks} for ks in agent._get_torch_save_params())
+    return holders, {name: tensor for name, tensor in tensors.items() if tensor is not None}
+
+
+def _is_kept(name: str, value: Any) -> bool:
+    """The `_last` attributes belong to episodes that a continued run cannot go on with."""
+    is_array = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
+    return (is_array or isinstance(value, int | float)) and not name.startswith(("_last_", "start_time"))
+
+
+def _statistics(agent: BaseAlgorithm) -> dict[str, Any]:
+    if (scaling := agent.get_vec_normalize_env()) is None:
+        return {}
+    observed = scaling.obs_rms if scaling.norm_obs else {}
+    parts = observed if isinstance(observed, dict) else {"": observed}
+    return {"return": scaling.ret_rms, **{f"observation {name}": each for name, each in parts.items()}}
