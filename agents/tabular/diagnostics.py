@@ -13,6 +13,9 @@ from agents.tabular.policies import joint_value, learned_policy
 from agents.tabular.q_table import QTable
 from agents.tabular.rule import Rule
 
+# Under a time limit the analysis takes each step in turn, at a cost counted in transitions.
+MAX_WORK, LEAST_WORK_OF_A_STEP = 10**10, 50_000
+
 
 class Diagnostics:
     """Remembers each costly answer, and each refusal, since a run asks again at every evaluation."""
@@ -59,11 +62,10 @@ class Diagnostics:
 
     @cached_property
     def _joint(self) -> Joint | None:
+        model, agent_state, time_limit = self.modeled
         try:
-            return make_joint(
-                self.modeled.model,
-                model_state_update(self.modeled.model, self.modeled.agent_state),
-                self.period,
-            )
+            joint = make_joint(model, model_state_update(model, agent_state), self.period)
         except OutOfReachError:
             return None
+        work = (time_limit or 0) * max(joint.transition.nnz * self.period, LEAST_WORK_OF_A_STEP)
+        return joint if work <= MAX_WORK else None

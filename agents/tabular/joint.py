@@ -67,16 +67,21 @@ def make_joint(model: POMDP, memory: StateUpdate, period: int) -> Joint:
 
     start_states, start_observations, start_probabilities = model.start_outcomes
     start_keys = memory.initial[start_observations] * n_states + start_states
-    keys = frontier = np.unique(start_keys)
+    frontier = np.unique(start_keys)
+    # A set, so that a round costs only its frontier: a long chain has as many rounds as states.
+    found, transitions = set(frontier.tolist()), 0
     while len(frontier):
-        if sizes[keys % n_states].sum() > MAX_TRANSITIONS / period:
+        transitions += sizes[frontier % n_states].sum()
+        if transitions > MAX_TRANSITIONS / period:
             raise OutOfReachError(
                 f"the chain on (phase, state, agent state) has over {MAX_TRANSITIONS:,} transitions, too "
                 "many for the exact analysis; use a shorter window or period"
             )
         _, k, reached = expand(frontier)
-        frontier = np.setdiff1d(reached[~outcomes.terminal[k]], keys)
-        keys = np.sort(np.concatenate([keys, frontier]))
+        fresh = set(reached[~outcomes.terminal[k]].tolist()) - found
+        found |= fresh
+        frontier = np.fromiter(fresh, np.int64, len(fresh))
+    keys = np.sort(np.fromiter(found, np.int64, len(found)))
 
     row, k, reached = expand(keys)
     n, probability, on = len(keys), outcomes.probability[k], ~outcomes.terminal[k]

@@ -21,7 +21,9 @@ from agents.experiments.imports import import_class, is_name
 from agents.experiments.values import unknown
 from agents.lookup import find_model
 from agents.predictive.settings import Settings
+from pomdp_gym._checks import whole_number
 
+MAX_ENVS = 4096
 # A class in a keyword must extend one of these, so that a config cannot have just anything called.
 _BASES: dict[str, tuple[type, ...]] = {
     "policy": (BasePolicy,),
@@ -53,7 +55,8 @@ def build_outside(
             raise unknown("keyword", key, sorted(parameters.keys() - _IN_PLACE_OF))
         if isinstance(value, float) and value.is_integer() and type(parameters.get(key)) is int:
             given[key] = int(value)  # as in buffer_size=1e5
-    env = make_env((Settings.n_envs if ours else 1) if n_envs is None else n_envs)
+    n_envs = (Settings.n_envs if ours else 1) if n_envs is None else n_envs
+    env = make_env(whole_number("n_envs", n_envs, 1, MAX_ENVS))
     kwargs = {key: _from_text(key, value, env) for key, value in given.items()}
     model = find_model(env)
     gamma = (model and model.discount) if settings["gamma"] is None else settings["gamma"]

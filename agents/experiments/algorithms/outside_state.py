@@ -9,6 +9,9 @@ from stable_baselines3.common.save_util import recursive_getattr
 
 from agents.experiments.algorithms.torch_agents import check_finite, from_arrays, to_arrays
 
+# These describe one call of `learn`, or episodes that a continued run cannot go on with.
+_OF_ONE_SITTING = ("_last_", "_num_timesteps_at_start", "start_time")
+
 
 def torch_state(agent: BaseAlgorithm, optimizers: bool) -> dict[str, Any]:
     """What the class lists for saving: its networks, its lone tensors and, if asked, its optimizers."""
@@ -62,9 +65,8 @@ def _torch_parts(agent: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, torch.
 
 
 def _is_kept(name: str, value: Any) -> bool:
-    """The `_last` attributes belong to episodes that a continued run cannot go on with."""
     is_array = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
-    return (is_array or isinstance(value, int | float)) and not name.startswith(("_last_", "start_time"))
+    return (is_array or isinstance(value, int | float)) and not name.startswith(_OF_ONE_SITTING)
 
 
 def _statistics(agent: BaseAlgorithm) -> dict[str, Any]:

@@ -30,10 +30,11 @@ class StableBaselinesAlgorithm(Algorithm):
     def learn(self, pause: Callable[[], None]) -> None:
         from agents.experiments.algorithms.torch_agents import PauseCallback
 
-        done = self.agent.num_timesteps
-        self.agent.learn(
-            self.steps - done, PauseCallback(pause), log_interval=None, reset_num_timesteps=done == 0
-        )
+        done, callback = self.agent.num_timesteps, PauseCallback(pause)
+        try:
+            self.agent.learn(self.steps - done, callback, log_interval=None, reset_num_timesteps=done == 0)
+        finally:
+            vars(callback).clear()  # SB3 leaves it in a cycle with the agent, which would outlive its run
 
     def metrics(self) -> dict[str, float]:
         metrics = dict(self.agent.logger.name_to_value)

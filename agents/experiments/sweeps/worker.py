@@ -1,6 +1,5 @@
 """What a thread, a process or a Dask worker does with a run."""
 
-import gc
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +75,6 @@ def _train(assignment: Assignment) -> None:
             lifeline.post(assignment.index, steps)
         return not held
 
-    gc.collect()  # SB3's callbacks hold the last run's agent in a cycle
     try:
         lifeline.post(assignment.index, 0)
         train_run(assignment.folder, assignment.checkpoint_seconds, should_stop)

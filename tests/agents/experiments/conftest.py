@@ -1,3 +1,8 @@
+import importlib
+import sys
+from pathlib import Path
+
+import gymnasium as gym
 import pytest
 
 from agents import PASQL
@@ -35,3 +40,27 @@ def crash_at(monkeypatch):
         monkeypatch.setattr(Training, "checkpoint", crash)
 
     return arrange
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """A user's module, `lab`. `lab(old, new)` edits it, and it is imported anew, as by a new command."""
+    path = tmp_path / "code" / "lab.py"
+    path.parent.mkdir()
+    path.write_text(Path(__file__).with_name("lab.py").read_text())
+    monkeypatch.syspath_prepend(path.parent)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # it is reused if an edit keeps the size and second
+    registered = set(gym.registry)
+
+    def edit(old="", new=""):
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        sys.modules.pop("lab", None)
+        for env_id in [
+            i for i in gym.registry if i not in registered and i.endswith(("One-v0", "E-v0", "Wrap-v0"))
+        ]:
+            del gym.registry[env_id]
+        importlib.invalidate_caches()
+
+    yield edit
+    edit()

@@ -46,7 +46,7 @@ def numbers(out):
     for folder in run_folders(out):
         with (folder / "progress.csv").open() as file:
             log = [row | {"seconds": None} for row in csv.DictReader(file)]
-        with zipfile.ZipFile(next(folder.glob("agent.*"))) as archive:
+        with zipfile.ZipFile(min(folder.glob("agent.*"))) as archive:
             weights = {
                 n: archive.read(n) for n in archive.namelist() if n == "policy.pth" or n.endswith(".npy")
             }

@@ -110,6 +110,19 @@ def test_env_kwargs_are_typed():
         ("--env Tiger --algo pasql --behavior [[[0.5,0.5]]]", "behavior"),
         ("--env FrozenLake-v1 --env-kwargs slippery=1", "cannot make FrozenLake-v1"),
         ("--env CartPole-v1 --algo replay-a2c reference-a2c", "reference-a2c on CartPole-v1"),
+        ("--env Tiger --steps 1e308 --n-seeds 2", "past every limit"),
+        (f"--env Tiger --hidden-size {'9' * 401}", "past every limit"),
+        ("--env Tiger --steps 1e14", "the limit is"),
+        ("--env Tiger --episodes 1e9", "the limit is"),
+        ("--env Tiger --evaluations 1e9", "the limit is"),
+        ("--env Tiger --horizon 1e9", "the limit is"),
+        ("--env Tiger --jobs 1e9", "the limit is"),
+        ("--env Tiger --algo window-a2c --window-size 1e9", "window_size is 1,000,000,000; the limit is"),
+        ("--env Tiger --algo pasql --period 1e9", "period is too large"),
+        ("--env CartPole-v1 --n-envs 5000", "n_envs"),
+        ("--env Tiger --wrappers size=3", "each before its key=value words"),
+        ("--env Tiger --wrappers Noise", "module:name"),
+        ("--env Tiger --wrappers gymnasium.wrappers:ClipReward low=1", "unexpected keyword argument 'low'"),
         ("--env missing.pomdp", "no file"),
     ],
 )
@@ -149,6 +162,28 @@ def test_a_sweep_file_equals_its_command_lines(tmp_path):
     assert sorted(config.folder for config in from_toml(tmp_path, GRID)) == expected
     from_windows = from_toml(tmp_path, "\ufeff" + GRID.replace("\n", "\r\n"))
     assert sorted(config.folder for config in from_windows) == expected
+
+
+def test_a_grid_varies_single_keywords_and_a_table_names_wrappers(tmp_path):
+    text = """
+        env = "Tiger"
+        algo = "stable_baselines3:PPO"
+        wrappers."gymnasium.wrappers:ClipReward" = {min_reward = -1, max_reward = "none"}
+        algo_kwargs = {n_steps = 8, ent_coef = 0.5}
+        grid.algo_kwargs.ent_coef = [0.1, 0.2]
+    """
+    flags = "--env Tiger --algo stable_baselines3:PPO --wrappers gymnasium.wrappers:ClipReward min_reward=-1"
+    lines = [f"{flags} max_reward=none --algo-kwargs n_steps=8 ent_coef={each}" for each in (0.1, 0.2)]
+    assert from_toml(tmp_path, text) == [config for line in lines for config in configs(line)]
+
+
+def test_a_sweep_file_s_tilde_is_the_home_folder_and_utf_16_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (path := tmp_path / "sweep.toml").write_text('env = "Tiger"\nout = "~/runs"')
+    assert plan({"sweep": "~/sweep.toml"})[1].out == tmp_path / "runs"
+    path.write_text(path.read_text(), encoding="utf-16")
+    with pytest.raises(ValueError, match=r"sweep\.toml is not UTF-8 text; save as UTF-8"):
+        plan({"sweep": path})
 
 
 def test_flags_override_a_sweep_file(tmp_path):
