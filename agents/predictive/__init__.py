@@ -1,1 +1,1 @@
-"""The o-model and the r-model: their losses, their training data, and planning with them."""
+"""The o-model and the r-model, planning with them, and the agents that learn their memory through them."""

@@ -3,14 +3,12 @@
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.predictive.settings import Settings
-from agents.recurrent.a2c import PredictiveA2C
-from agents.recurrent.algorithm import RecurrentAlgorithm
-from agents.recurrent.ppo import PredictivePPO
+from agents.predictive.algorithms import PredictiveA2C, PredictiveAlgorithm, PredictivePPO
 
 
 def build_agent(
     algo: str, env: VecEnv, settings: Settings, seed: int, device: str = "cpu"
-) -> RecurrentAlgorithm:
+) -> PredictiveAlgorithm:
     """For belief-* and window-*, `env` should already show beliefs or windows."""
     state, update = algo.split("-")
     return {"a2c": PredictiveA2C, "ppo": PredictivePPO}[update](

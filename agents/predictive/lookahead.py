@@ -1,4 +1,4 @@
-"""Planning in the i-state MDP that φ, the o-model and the r-model form."""
+"""Planning in the i-state MDP that the memory, the o-model and the r-model form."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.predictive.predictor import Prediction
-from agents.recurrent.policy import MlpLstmPolicy
+from agents.predictive.models import ObservationPrediction
+from agents.predictive.policy import MlpLstmPolicy
+from agents.recurrent.actions import ListedActions
 
 LEAST_ENTROPY = 0.02  # nats; where all is certain, the o-model's leftover doubt earns little
 LEAST_LOG_PROBABILITY = -7.0  # an action this rare is pushed no further down, so that it can come back
+SAMPLED_ACTIONS = 8  # for each i-state, where the actions cannot be listed
+MAX_BYTES = 2**22  # of the states or the inputs that are imagined at once
 
 
 class Curiosity(NamedTuple):
@@ -22,35 +25,53 @@ class Curiosity(NamedTuple):
     coef: float
     usual_entropy: float
 
-    def reward(self, prediction: Prediction) -> Tensor:
+    def reward(self, prediction: ObservationPrediction) -> Tensor:
         excess = (prediction.entropy() - 2 * self.usual_entropy).relu()
         return self.coef * excess / (self.usual_entropy + LEAST_ENTROPY)
+
+
+def candidate_actions(policy: MlpLstmPolicy, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The actions to look ahead with, [M, A, ...]: all of them if they can be listed, or else samples."""
+    space = policy.actions
+    if isinstance(space, ListedActions):
+        return np.tile(np.arange(space.n), (len(outputs), 1))
+    return np.stack([space.draw(outputs, noise) for noise in space.noise(rng, (SAMPLED_ACTIONS, len(outputs)))], 1)
 
 
 @torch.no_grad()
 def action_values(
     policy: MlpLstmPolicy,
     i_states: Tensor,
-    memory: Tensor,
+    memory: np.ndarray,
+    candidates: np.ndarray,
     gamma: float,
     rng: np.random.Generator,
     samples: int = 1,
     curiosity: Curiosity | None = None,
 ) -> Tensor:
-    """Q(n, a) = m_r(n, a) + γ Pr(going on | n, a) E_o V(φ(n, a, o)), [M, A], with o drawn from m_o."""
-    if policy.predictor is None:
-        raise ValueError("lookahead needs a predictor: use replay or reference targets")
-    n, n_actions = len(i_states), policy.actions.n
-    prediction = policy.predictor(i_states)
-    taken = np.tile(np.eye(n_actions, n_actions + 1, dtype=np.float32), (n, 1))
-    memory = memory.repeat_interleave(n_actions, dim=0)
-    future = torch.zeros_like(prediction.reward)
+    """Q(n, a) = m_r(n, a) + γ E_o [Pr(going on | n, a, o) V(φ(n, a, o))], [M, A], with o drawn from m_o.
+
+    `memory` holds the packed states that go with the i-states, and `candidates` is `candidate_actions`'.
+    """
+    (n, n_actions), o_model, r_model = candidates.shape[:2], policy.o_model, policy.r_model
+    row_bytes = max(policy.layout.row_bytes, 4 * policy.dynamics.input_size)
+    if n > (most := max(1, MAX_BYTES // (n_actions * row_bytes))):
+        parts = ((i_states[i : i + most], memory[i : i + most], candidates[i : i + most]) for i in range(0, n, most))
+        return torch.cat([action_values(policy, *part, gamma, rng, samples, curiosity) for part in parts])
+
+    actions = policy.tensor(candidates).flatten(0, 1)
+    listed = isinstance(policy.actions, ListedActions)
+    given = (i_states, None) if listed else (i_states.repeat_interleave(n_actions, dim=0), actions)
+    prediction, (reward, ending) = o_model(*given), r_model(*given)
+    learned = [] if o_model.feature_net is None else [o_model.feature_net.at(*given)]
+    previous = policy.previous(actions, reward * policy.reward_unit, torch.zeros_like(reward, dtype=torch.bool))
+    state, future = policy.unpacked(memory.repeat(n_actions, axis=0)), torch.zeros_like(reward)
     for _ in range(samples):
-        inputs = np.hstack([policy.predictor.imagine(prediction, rng), taken])
-        imagined, _ = policy.dynamics(policy.tensor(inputs)[None], memory)
-        future += policy.value_net(imagined[0])[:, 0] / samples
-    reward = prediction.reward + (curiosity.reward(prediction) if curiosity else 0)
-    return (reward + gamma * torch.sigmoid(-prediction.ending_logit) * future).view(n, n_actions)
+        encoded = [policy.encoded_gain * o_model.draw(prediction, rng)] if policy.encoded_size else []
+        imagined, _ = policy.dynamics.step(torch.cat([*learned, *encoded, previous], dim=1), state)
+        future += torch.sigmoid(-r_model.ending_given_observation(ending, imagined)) * policy.values(imagined)
+    bonus = curiosity.reward(prediction) if curiosity else 0
+    return (reward + bonus + gamma * future / samples).view(n, n_actions)
 
 
 def planning_loss(log_policy: Tensor, q: Tensor, entropy_bonus: float, floor: float) -> Tensor:

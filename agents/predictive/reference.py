@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from agents.predictive.histories import Batch
 from agents.recurrent.encoding import Encoder
+from agents.recurrent.sequences import Sequences
 
 WAYS = 8  # slots in which one (history, action) may lie
 COUNT, MEAN, SQUARES, FIRST_SYMBOL = range(4)  # columns of the table
@@ -24,43 +24,51 @@ class Statistics(NamedTuple):
 class Reference:
     """A prefix tree held as a table of fixed size, keyed by a 64-bit hash of (history, action).
 
-    When its slots are full, a newcomer replaces the least visited. A step whose entry is gone, or that lies
-    past the first piece of a long episode, stands for itself: a count of 1, as on a first visit.
+    When its slots are full, a newcomer replaces the least visited. A history that is not in the table, or
+    that lies past the first piece of a long episode, is trained on its own sample, with a count of 1.
+    `with_rewards` makes past rewards part of a history, for a memory that reads them.
     """
 
-    def __init__(self, encoder: Encoder, megabytes: float) -> None:
-        if encoder.n_reals:
+    def __init__(self, encoder: Encoder, megabytes: float, with_rewards: bool = False) -> None:
+        if encoder.n_reals or encoder.picture_shapes:
             raise ValueError(
                 "the inferential reference counts histories, and continuous observations never repeat; "
                 "use replay targets"
             )
-        self._offsets = encoder.offsets + FIRST_SYMBOL
+        self._offsets, self._with_rewards = encoder.offsets + FIRST_SYMBOL, with_rewards
         width = FIRST_SYMBOL + encoder.one_hot_size
         slots = max(1, int(megabytes * 1e6 / (8 + 4 * width)) // WAYS) * WAYS
         self.keys = np.zeros(slots, np.uint64)
         self.table = np.zeros((slots, width), np.float32)
 
-    def update(self, batch: Batch) -> None:
-        _record(self.keys, self.table, _keys(batch), self._columns(batch), batch.rewards)
+    def update(self, histories: Sequences) -> None:
+        _record(self.keys, self.table, *self._steps(histories))
 
-    def statistics(self, batch: Batch) -> Statistics:
-        rows = _read(self.keys, self.table, _keys(batch), self._columns(batch), batch.rewards)
+    def statistics(self, histories: Sequences) -> Statistics:
+        rows = _read(self.keys, self.table, *self._steps(histories))
         return Statistics(rows[:, COUNT], rows[:, MEAN], rows[:, SQUARES], rows[:, FIRST_SYMBOL:])
 
-    def _columns(self, batch: Batch) -> np.ndarray:
-        return batch.next_codes.astype(np.int64) + self._offsets
+    def _steps(self, histories: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each step's key, the table's columns for its next observation, and its reward."""
+        sequence, time = histories.steps()
+        rows, codes = np.arange(len(time)) + sequence, histories.codes.astype(np.int64)
+        parts = [codes[rows], histories.actions[rows + 1].reshape(len(rows), -1)]
+        if self._with_rewards:
+            parts.append((histories.rewards[rows].view(np.uint32) * (time > 0))[:, None])
+        keys = _hash_prefixes(np.hstack(parts), time) * histories.first[sequence]
+        return keys, codes[rows + 1] + self._offsets, histories.rewards[rows + 1]
 
     def state_dict(self) -> dict[str, Any]:
+        """The used rows while they are few, and after that the table itself, which is too large to copy."""
+        if np.count_nonzero(self.keys) > len(self.keys) // 8:
+            return {"slots": None, "keys": self.keys.view(np.int64), "rows": self.table}
         slots = np.flatnonzero(self.keys)
         return {"slots": slots, "keys": self.keys[slots].view(np.int64), "rows": self.table[slots]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        slots = slice(None) if state["slots"] is None else state["slots"]
         self.keys, self.table = np.zeros(self.keys.shape, np.uint64), np.zeros(self.table.shape, np.float32)
-        self.keys[state["slots"]], self.table[state["slots"]] = state["keys"].view(np.uint64), state["rows"]
-
-
-def _keys(batch: Batch) -> np.ndarray:
-    return _hash_prefixes(batch.codes, batch.actions, batch.lengths, batch.fresh)
+        self.keys[slots], self.table[slots] = state["keys"].view(np.uint64), state["rows"]
 
 
 @njit(cache=True)
@@ -73,20 +81,15 @@ def _mix(key: np.uint64, value: int) -> np.uint64:
 
 
 @njit(cache=True)
-def _hash_prefixes(
-    codes: np.ndarray, actions: np.ndarray, lengths: np.ndarray, fresh: np.ndarray
-) -> np.ndarray:
-    """A key for each step, or 0 where the history's beginning is unknown."""
-    keys = np.zeros(len(actions), np.uint64)
-    step = 0
-    for history in range(len(lengths)):
-        key = np.uint64(0)
-        for t in range(lengths[history] if fresh[history] else 0):
-            for symbol in codes[t, history]:
-                key = _mix(key, int(symbol))
-            key = _mix(key, actions[step + t])
-            keys[step + t] = key
-        step += lengths[history]
+def _hash_prefixes(values: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """For each row, a key of its values and of those since the last time 0."""
+    keys, key = np.zeros(len(time), np.uint64), np.uint64(0)
+    for step in range(len(time)):
+        if time[step] == 0:
+            key = np.uint64(0)
+        for value in values[step]:
+            key = _mix(key, value)
+        keys[step] = key
     return keys
 
 

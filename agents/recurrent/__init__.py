@@ -1,1 +1,1 @@
-"""A2C and PPO on one recurrent policy and one collector. Importing `settings` loads no torch."""
+"""A2C and PPO on one recurrent policy, for any memory and any auxiliary loss. `settings` loads no torch."""

@@ -1,69 +1,109 @@
 """Runs the policy in a VecEnv, for A2C and PPO alike."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.recurrent.actor import Actor
-from agents.recurrent.policy import MlpLstmPolicy
-from agents.recurrent.rollout import Rollout
-
-# Where each env stands between rollouts: fresh, codes, previous actions and memory.
-Position = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.rollout import Cursor, Rollout
 
 
-def starting_position(policy: MlpLstmPolicy, observations: Any, n: int) -> Position:
-    state = policy.initial_state(n)
-    return np.ones(n, bool), policy.encoder.codes(observations, n), state.previous_action, state.memory
+class Overrides(NamedTuple):
+    """Actions [T, N, ...] that take the place of the policy's wherever the mask [T, N] is set."""
+
+    mask: np.ndarray
+    actions: np.ndarray
+
+
+class CollectedStep(NamedTuple):
+    """One step of N envs, just after the env has taken it."""
+
+    before: Cursor
+    i_states: np.ndarray
+    action_outputs: np.ndarray
+    actions: np.ndarray
+    env_actions: np.ndarray
+    observations: Any
+    rewards: np.ndarray
+    dones: np.ndarray
+    infos: list[dict[str, Any]]
+
+
+def starting_cursor(policy: RecurrentPolicy, env: VecEnv, observations: Any) -> Cursor:
+    """After a reset that showed `observations`."""
+    n, actions = env.num_envs, policy.actions
+    return Cursor(
+        np.ones(n, bool),
+        policy.encoder.codes(observations, n),
+        np.zeros((n, *actions.shape), actions.dtype),
+        np.zeros(n, np.float32),
+        policy.initial_state(n).memory,
+        _true_states(env.unwrapped.reset_infos) if policy.privileged else np.zeros(n, np.int32),
+    )
 
 
 def collect(
-    policy: MlpLstmPolicy,
+    actor: Actor,
     env: VecEnv,
-    position: Position,
-    forced: np.ndarray,
+    cursor: Cursor,
+    overrides: Overrides,
+    keep: np.ndarray,
     rng: np.random.Generator,
-    on_step: Callable[[dict[str, Any]], bool],
-) -> tuple[Rollout | None, Position]:
-    """A step for each row of `forced`, whose actions override the policy's unless they are −1.
+    on_step: Callable[[CollectedStep], bool],
+) -> tuple[Rollout | None, Cursor]:
+    """A step for each row of `keep`, which marks the steps whose memory is wanted afterwards.
 
-    There is no rollout if `on_step` says stop.
+    The memory after each sequence's last step is always kept. There is no rollout if `on_step` says stop.
     """
-    actor, encoder, n, n_actions = Actor(policy), policy.encoder, env.num_envs, policy.actions.n
-    noise = rng.gumbel(size=(*forced.shape, n_actions))  # the largest of logits plus this is a sample
-    noise[forced[..., None] == np.arange(n_actions)] = np.inf
-    fresh, codes, previous, before = position
-    before = np.where(fresh[:, None, None], actor.initial, before)
-    rows = []
-    for t in range(len(forced)):
-        inputs = encoder.inputs(codes, previous, n_actions)
-        i_states, memory = actor.advance(inputs, before)
-        logits = actor.logits(i_states)
-        actions = (logits + noise[t]).argmax(axis=1)
-        env_actions = policy.actions.to_env[actions]
-        observations, rewards, done, infos = env.step(env_actions)
-        seen = (fresh, codes, previous, inputs, before, memory, i_states, logits, actions, rewards)
-        fresh, codes, previous, before = done, encoder.codes(observations, n), actions, memory
-        next_codes, terminated = codes, done
-        if done.any():
-            next_codes, terminated = codes.copy(), done.copy()
-            for i in np.flatnonzero(done):
+    policy, n = actor.policy, env.num_envs
+    encoder, space, privileged = policy.encoder, policy.actions, policy.privileged
+    noise, keep = space.noise(rng, keep.shape), keep.copy()
+    keep[-1] = True
+    start = cursor = cursor._replace(memory=_restarted(cursor.memory, cursor.first, actor))
+    rows, memories = [], []
+    for t in range(len(keep)):
+        first, codes, previous, paid, memory, states = before = cursor
+        i_states, memory = actor.step(actor.inputs(codes, previous, paid, first), memory)
+        outputs = actor.action_outputs(i_states)
+        actions = space.draw(outputs, noise[t])
+        np.copyto(actions.T, overrides.actions[t].T, where=overrides.mask[t])
+        taken = space.taken(actions)
+        observations, rewards, done, infos = env.step(env_actions := space.to_env(taken))
+        # A callback may change these in place, so they are read only afterwards.
+        go_on = on_step(CollectedStep(before, i_states, outputs, actions, env_actions, observations, rewards, done, infos))
+
+        rewards, next_codes, terminated = rewards.astype(np.float32), encoder.codes(observations, n), done
+        next_states = _true_states(infos) if privileged else states
+        cursor = Cursor(done, next_codes, taken, rewards, memory, next_states)
+        if len(ended := done.nonzero()[0]):
+            next_codes, terminated, keep[t, ended] = next_codes.copy(), done.copy(), True
+            for i in ended:
                 next_codes[i] = encoder.codes(infos[i]["terminal_observation"], 1)[0]
                 terminated[i] = not infos[i].get("TimeLimit.truncated", False)
-            previous = np.where(done, n_actions, actions)
-            before = np.where(done[:, None, None], actor.initial, memory)
-        rows.append((*seen, next_codes, terminated, done))
-        step = {
-            "new_obs": observations,
-            "actions": env_actions,
-            "rewards": rewards,
-            "dones": done,
-            "infos": infos,
-        }
-        if not on_step(step):
-            return None, (fresh, codes, previous, before)
-    rollout = Rollout(forced < 0, *(np.array(column) for column in zip(*rows, strict=True)))
+            cursor = cursor._replace(memory=_restarted(memory, done, actor))
+            if privileged:
+                cursor = cursor._replace(states=np.where(done, _true_states(env.unwrapped.reset_infos), next_states))
+        if not go_on:
+            return None, cursor
+        memories.append(memory[keep[t]])
+        seen = first, codes, states, i_states, outputs, actions, taken
+        rows.append((*seen, rewards, next_codes, next_states, terminated, done))
+    slots = np.where(keep, keep.cumsum().reshape(keep.shape) - 1, -1)
+    columns = (np.array(column) for column in zip(*rows, strict=True))
+    rollout = Rollout(start, ~overrides.mask, np.concatenate(memories), slots, *columns)
+    encoder.check(rollout.codes)
     encoder.check(rollout.next_codes)
-    return rollout, (fresh, codes, previous, before)
+    return rollout, cursor
+
+
+def _restarted(memory: np.ndarray, first: np.ndarray, actor: Actor) -> np.ndarray:
+    memory = memory.copy()
+    memory[first] = actor.initial
+    return memory
+
+
+def _true_states(infos: list[dict[str, Any]]) -> np.ndarray:
+    return np.array([info["state"] for info in infos], np.int32)

@@ -1,4 +1,4 @@
-"""Exploration: an entropy bonus that tunes itself, and envs that explore for the predictor's sake."""
+"""Exploration: an entropy bonus that tunes itself, and envs that act at random."""
 
 import math
 
@@ -12,35 +12,37 @@ GAIN = 0.3
 LASTING = 0.12
 
 
-def fading(settings: Settings, remaining: float) -> float:
+def fading(settings: ExplorationSettings, remaining: float) -> float:
     """Falls from 1 to 0 over the exploring part of the run."""
     return max(0.0, 1 - (1 - remaining) / settings.exploration_fraction)
 
 
-def lasting(settings: Settings, remaining: float) -> float:
+def exploration_level(settings: ExplorationSettings, remaining: float) -> float:
     """The same, but a little stays to the end."""
     return max(LASTING, fading(settings, remaining))
 
 
-def tuned_bonus(bonus: float, entropy_share: float, settings: Settings, remaining: float) -> float:
+def tuned_bonus(bonus: float, entropy_share: float, settings: ExplorationSettings, remaining: float) -> float:
     """The next entropy bonus: larger while the policy's entropy is under its target, and smaller above."""
     target = settings.entropy_start * fading(settings, remaining)
     return min(max(bonus * math.exp(GAIN * (target - entropy_share)), LEAST_BONUS), MOST_BONUS)
 
 
 def random_actions(
-    settings: Settings, shape: tuple[int, int], n_actions: int, remaining: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Actions [T, N] that override the policy's in the next rollout, and −1 where the policy acts.
+    settings: ExplorationSettings, shape: tuple[int, int], space: Actions, remaining: float, rng: np.random.Generator
+) -> Overrides:
+    """The random actions of the next rollout, [T, N].
 
     The envs' rates of random actions are spread as widely as their mean allows. Every other env holds an
     action for a heavy-tailed time (Dabney et al., 2021), and so gets to the far end of a corridor.
     """
     n_steps, n_envs = shape
-    share = settings.random_share * lasting(settings, remaining)
+    share = settings.random_share * exploration_level(settings, remaining)
+    if not share:
+        return Overrides(np.zeros(shape, bool), np.zeros((*shape, *space.shape), space.dtype))
     rates = share + min(share, 1 - share) * (np.linspace(1, -1, n_envs) if n_envs > 1 else 0)
-    forced = np.where(rng.random(shape) < rates, rng.integers(n_actions, size=shape), -1)
+    mask, actions = rng.random(shape) < rates, space.random(rng, shape)
     for env in range(1, n_envs, 2):
-        held = np.minimum(rng.zipf(2, n_steps), settings.longest_repeat)
-        forced[:, env] = forced[:, env].repeat(held)[:n_steps]
-    return forced
+        held = np.arange(n_steps).repeat(np.minimum(rng.zipf(2, n_steps), settings.longest_repeat))[:n_steps]
+        mask[:, env], actions[:, env] = mask[held, env], actions[held, env]
+    return Overrides(mask, actions)

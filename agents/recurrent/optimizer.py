@@ -1,43 +1,71 @@
-"""Adam with its own clip, so that one loss never shrinks another's gradient."""
+"""Gradient steps. Gradients are passed by hand, so that nothing depends on what is left in `.grad`."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from agents.recurrent.policy import RecurrentPolicy
 
-class ClippedAdam(torch.optim.Adam):
-    """Works on all its parameters as one vector, since on small networks the cost is per tensor."""
+_DIVERGED = "a loss or its gradient is NaN or infinite; check the rewards, or lower the learning rates"
 
-    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        self._trained: list[Tensor] = [parameter for parameter in parameters if parameter.numel()]
-        self._move = torch.zeros_like(nn.utils.parameters_to_vector(self._trained))
-        parts = self._move.split([parameter.numel() for parameter in self._trained])
-        self._moves = [part.view_as(parameter) for part, parameter in zip(parts, self._trained, strict=True)]
-        super().__init__([self._move], eps=1e-5, fused=True)
 
-    def descend(self, loss: Tensor, learning_rate: float, max_norm: float) -> None:
-        """One step. Gradient that another loss left on these parameters is part of it."""
-        loss.backward()
-        gradients = (torch.zeros_like(each) if each.grad is None else each.grad for each in self._trained)
-        gradient = torch.cat([each.ravel() for each in gradients])
-        norm = gradient.norm().item()
-        if not math.isfinite(norm + loss.item()):
-            raise FloatingPointError(
-                "a loss or its gradient is NaN or infinite; check the rewards, or lower the learning rates"
-            )
-        self._move.zero_().grad = gradient * (max_norm / norm) if norm > max_norm else gradient
-        self.param_groups[0]["lr"] = learning_rate
-        self.step()
-        with torch.no_grad():
-            torch._foreach_add_(self._trained, self._moves)
-        for parameter in self._trained:
+def make_optimizer(policy: RecurrentPolicy, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+    """The policy's `optimizer_class` over `parameters`. Those of its extractors form a second group."""
+    options: dict[str, Any] = dict(policy.optimizer_kwargs)
+    if policy.optimizer_class is torch.optim.Adam:
+        options = {"eps": 1e-5} | (options or {"fused": True})
+    trained = [parameter for parameter in dict.fromkeys(parameters) if parameter.numel()]
+    extracting = set(policy.extractors.parameters())
+    groups = [
+        {"params": [each for each in trained if (each in extracting) == extracts], "extracts": extracts}
+        for extracts in (False, True)
+    ]
+    return policy.optimizer_class([group for group in groups if group["params"]], **{"lr": 0.001} | options)
+
+
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[nn.Parameter]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def gradients_of(loss: Tensor, parameters: Sequence[nn.Parameter]) -> list[Tensor | None]:
+    """None for a parameter that is frozen, or that the loss does not depend on."""
+    if not math.isfinite(loss.item()):
+        raise FloatingPointError(_DIVERGED)
+    free = [parameter for parameter in parameters if parameter.requires_grad]
+    if not (free and loss.requires_grad):
+        return [None] * len(parameters)
+    found = iter(torch.autograd.grad(loss, free, allow_unused=True))
+    return [next(found) if parameter.requires_grad else None for parameter in parameters]
+
+
+def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float, most_for_extractors: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = float(min(rate, most_for_extractors) if group.get("extracts") else rate)
+
+
+def descend(optimizer: torch.optim.Optimizer, gradients: Sequence[Tensor | None], max_norm: float) -> None:
+    """One step along the gradients of the optimizer's parameters, clipped together."""
+    pairs = [(p, g) for p, g in zip(parameters_of(optimizer), gradients, strict=True) if g is not None]
+    if not pairs:
+        return
+    joined = torch.cat([gradient.ravel() for _, gradient in pairs])
+    if not math.isfinite(norm := joined.norm().item()):
+        raise FloatingPointError(_DIVERGED)
+    if norm > max_norm:
+        joined *= max_norm / norm
+    for parameter, gradient in zip(parameters_of(optimizer), gradients, strict=True):
+        if gradient is None:
             parameter.grad = None
+    for (parameter, _), part in zip(pairs, joined.split([p.numel() for p, _ in pairs]), strict=True):
+        parameter.grad = part.view_as(parameter)
+    optimizer.step()
 
 
 def current(setting: float | Callable[[float], float], remaining: float, anneal: bool = False) -> float:
     """A setting's value when `remaining` of the run is left. An SB3 schedule is followed as it is."""
     if callable(setting):
         return float(setting(remaining))
-    return setting * remaining if anneal else setting
+    return float(setting * remaining if anneal else setting)

@@ -1,129 +1,113 @@
-"""The SB3 policy: i-dynamics, a policy head, a critic and, optionally, the predictor."""
+"""The recurrent policy as users call it: `predict`, and the state that it hands back."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium import spaces
-from stable_baselines3.common.policies import BasePolicy
-from torch import Tensor, nn
+from torch import Tensor
 
-from agents.predictive.predictor import Predictor
-from agents.recurrent.encoding import Actions, Encoder
-from agents.recurrent.networks import Dynamics, NoDynamics, Standardizer, head
+from agents._moved import moved_to
+from agents.memory import Memory
+from agents.memory.states import tensors_of
+from agents.recurrent.cells import NoMemory
+from agents.recurrent.contrib import NEEDS_REWARD, ContribPolicy
+
+__getattr__ = moved_to("agents.predictive.policy", "MlpLstmPolicy", "MlpPolicy")
 
 
 class RecurrentState(NamedTuple):
-    """What `predict` hands back, with a row for each env."""
+    """What `predict` hands back, with a row for each env. None stands for what is not known."""
 
     memory: np.ndarray
-    previous_action: np.ndarray
+    previous_action: np.ndarray | None = None
+    previous_reward: np.ndarray | None = None
 
 
-class MlpLstmPolicy(BasePolicy):
-    """Reads the observation and its own previous action, so the env needs no wrapper."""
+class RecurrentPolicy(ContribPolicy):
+    """Takes the fields of `Architecture` as keywords."""
 
-    reward_scale: Tensor
-
-    def __init__(
-        self,
-        observation_space: spaces.Space,
-        action_space: spaces.Space,
-        cell: str = "lstm",
-        hidden_size: int = 64,
-        n_layers: int = 1,
-        strong_init: bool = True,
-        memory_init: int = 0,
-        predictive: bool = False,
-    ) -> None:
-        super().__init__(observation_space, action_space)
-        self.architecture: dict[str, Any] = {
-            "cell": cell,
-            "hidden_size": hidden_size,
-            "n_layers": n_layers,
-            "strong_init": strong_init,
-            "memory_init": memory_init,
-            "predictive": predictive,
-        }
-        self.encoder, self.actions = Encoder(observation_space), Actions(action_space)
-        self.dynamics = self._build_dynamics()
-        self.standardizer = Standardizer(self.dynamics.size)
-        self.action_net, self.value_net = (
-            nn.Sequential(*[self.standardizer] * predictive, *head(self.dynamics.size, hidden_size, outputs))
-            for outputs in (self.actions.n, 1)
-        )
-        self.predictor = Predictor(self.dynamics.size, self.actions.n, self.encoder) if predictive else None
-        # The critic and the r-model work in units of this many rewards. 0 until a reward is seen.
-        self.register_buffer("reward_scale", torch.zeros((), dtype=torch.float64))
-        if strong_init:
-            for parameter in self.action_net[-1].parameters():
-                parameter.data *= 0.01
-
-    def _build_dynamics(self) -> Dynamics | NoDynamics:
-        shape = (
-            self.architecture[k] for k in ("cell", "hidden_size", "n_layers", "strong_init", "memory_init")
-        )
-        return Dynamics(self.encoder.size + self.actions.n + 1, *shape)
-
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        return {
-            "observation_space": self.observation_space,
-            "action_space": self.action_space,
-        } | self.architecture
-
-    @property
-    def reward_unit(self) -> float:
-        return float(self.reward_scale) or 1.0
-
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.reward_scale.device)
-
-    def inputs(self, codes: np.ndarray, previous_actions: np.ndarray) -> np.ndarray:
-        return self.encoder.inputs(codes, previous_actions, self.actions.n)
+    built_in: ClassVar[bool] = True  # read from the class itself, so that no subclass inherits it
 
     def initial_state(self, n: int) -> RecurrentState:
-        memory = self.dynamics.initial.detach().cpu().numpy()
-        return RecurrentState(np.repeat(memory[None], n, axis=0), np.full(n, self.actions.n))
-
-    @torch.no_grad()
-    def perceive(self, observation: Any, state: Any, episode_start: Any) -> tuple[Tensor, Tensor]:
-        """The i-states [N, H] and the memory after one more observation."""
-        if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
-            raise ValueError("predict was given (observation, info); unpack what env.reset() returns")
-        codes = self.encoder.codes(observation, self.encoder.batch_size(observation) or 1)
-        self.encoder.check(codes)
-        memory, previous = self.initial_state(len(codes)) if state is None else state
-        fresh = np.broadcast_to(False if episode_start is None else episode_start, len(codes)).astype(bool)
-        inputs = self.inputs(codes, np.where(fresh, self.actions.n, previous))
-        i_states, last = self.dynamics(self.tensor(inputs)[None], self.tensor(memory), self.tensor(fresh))
-        return i_states[0], last
-
-    def answer(self, observation: Any, actions: Tensor, memory: Tensor) -> tuple[np.ndarray, RecurrentState]:
-        """What `predict` returns once `actions` are chosen."""
-        chosen = actions.cpu().numpy()
-        for_env = self.actions.to_env[chosen]
-        batched = self.encoder.batch_size(observation) is not None
-        return for_env if batched else for_env.squeeze(0), RecurrentState(memory.cpu().numpy(), chosen)
+        return RecurrentState(self.layout.pack(self.dynamics.initial_state(n)).copy())
 
     @torch.no_grad()
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, RecurrentState]:
         i_states, memory = self.perceive(observation, state, episode_start)
-        return self.answer(observation, self._predict(i_states, deterministic), memory)
+        return self.prediction(observation, self._predict(i_states, deterministic), memory)
 
-    def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
-        """Actions from i-states, which are what a recurrent policy's head observes."""
-        logits = self.action_net(observation)
-        return logits.argmax(-1) if deterministic else torch.multinomial(logits.softmax(-1), 1)[:, 0]
+    @torch.no_grad()
+    def perceive(self, observation: Any, state: Any, episode_start: Any) -> tuple[Tensor, Any]:
+        """The i-states [N, H] and the memory's state after one more observation."""
+        if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
+            raise ValueError("predict was given (observation, info); unpack what env.reset() returns")
+        self.set_training_mode(False)
+        codes = self.encoder.codes(observation, n := self.encoder.batch_size(observation) or 1)
+        self.encoder.check(codes)
+        first = np.broadcast_to(False if episode_start is None else episode_start, n).astype(bool)
+        memory, actions, rewards = self._checked(state, n)
+        no_previous = first | (actions is None)
+        if self.architecture.previous_reward and rewards is None and not no_previous.all():
+            raise ValueError(NEEDS_REWARD)
+        if actions is None:
+            actions = np.zeros((n, *self.actions.shape), self.actions.dtype)
+        inputs = self.inputs(codes, actions, np.zeros(n, np.float32) if rewards is None else rewards, no_previous)
+        return self.dynamics.step(inputs, self.restarted(self.unpacked(memory), self.tensor(first)))
 
-    def with_action(self, state: RecurrentState, action: Any) -> RecurrentState:
+    def prediction(self, observation: Any, actions: Tensor, memory: Any) -> tuple[np.ndarray, RecurrentState]:
+        """What `predict` returns once `actions` are chosen."""
+        chosen = self.actions.taken(actions.cpu().numpy())
+        for_env, batched = self.actions.to_env(chosen), self.encoder.batch_size(observation) is not None
+        return for_env if batched else for_env.squeeze(0), RecurrentState(self.layout.pack(memory), chosen)
+
+    def with_action(self, state: Any, action: Any) -> Any:
         """The state to pass on when the env was given `action` in place of the proposed one."""
-        return RecurrentState(state[0], self.actions.from_env(action))
+        if isinstance(state[0], Tensor):
+            return *state[:-1], self._after(self._held(action))[None]
+        return RecurrentState(*state)._replace(previous_action=self.actions.from_env(action))
+
+    def with_reward(self, state: Any, reward: Any) -> Any:
+        """The state to pass on after a step that paid `reward`. Only `previous_reward=True` needs it."""
+        rewards = np.array(reward, np.float32).ravel()
+        if not isinstance(state[0], Tensor):
+            return RecurrentState(*state)._replace(previous_reward=rewards)
+        previous = state[-1].clone()
+        if self.architecture.previous_reward:
+            previous[..., -1] = self.reward_feature(self.tensor(rewards))
+        return *state[:-1], previous
+
+    def _checked(self, state: Any, n: int) -> RecurrentState:
+        """Takes sb3-contrib's (h, c) too."""
+        initial = self.initial_state(n)
+        if state is None:
+            return initial
+        try:
+            parts = [None if part is None else np.asarray(part) for part in state]
+            if self._is_lstm() and len(parts) == 2 and np.ndim(parts[1]) == 3:  # type: ignore[arg-type]
+                memory = tensors_of(self.memory_of(tuple(map(self.tensor, parts)))[0])  # type: ignore[arg-type]
+                parts = [self.layout.pack(memory[0])]
+            packed, actions, rewards = RecurrentState(*parts)  # type: ignore[arg-type]
+            if actions is not None:
+                actions = actions.astype(self.actions.dtype).reshape(n, *self.actions.shape)
+                self.actions.check(actions)
+            rewards = None if rewards is None else rewards.astype(np.float32).reshape(n)
+            if packed.shape != initial.memory.shape:
+                raise ValueError(f"its memory has shape {packed.shape}, and not {initial.memory.shape}")
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"the state should be None, one that predict returned for {n} observations, or "
+                f"policy.initial_state({n}): {error}"
+            ) from error
+        return RecurrentState(packed.astype(initial.memory.dtype, copy=False), actions, rewards)
 
 
-class MlpPolicy(MlpLstmPolicy):
+class MemorylessPolicy(RecurrentPolicy):
     """The same policy without memory, for beliefs and windows."""
 
-    def _build_dynamics(self) -> NoDynamics:
-        return NoDynamics(self.encoder.size, gain=3.0 if self.architecture["strong_init"] else 1.0)
+    built_in = True
+
+    def _build_memory(self) -> Memory:
+        size, gain = self.learned_size + self.encoded_size, 3.0 if self.architecture.strong_init else 1.0
+        return NoMemory(size + self.previous_size, size, gain)

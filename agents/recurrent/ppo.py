@@ -3,47 +3,54 @@
 from statistics import fmean
 
 import numpy as np
+import torch
 from sb3_contrib import RecurrentPPO
+from torch import Tensor
 
-from agents.predictive.settings import Settings
-from agents.recurrent.algorithm import RecurrentAlgorithm
+from agents._moved import moved_to
+from agents.recurrent.algorithm import Minibatch, RecurrentAlgorithm
 from agents.recurrent.optimizer import current
 from agents.recurrent.rollout import Rollout
-from agents.recurrent.targets import Targets
+
+__getattr__ = moved_to("agents.predictive.algorithms", "PredictivePPO")
 
 
-class PredictivePPO(RecurrentAlgorithm, RecurrentPPO):
-    """PPO on an i-state that is learned by predicting observations and rewards.
-
-    `targets` is "replay", "reference", or None for plain recurrent PPO. Other keywords are fields of
-    `agents.predictive.settings.Settings`.
-    """
-
+class BasePPO(RecurrentAlgorithm, RecurrentPPO):  # type: ignore[misc]
     family = "ppo"
 
-    def _improve_policy(self, rollout: Rollout, targets: Targets, settings: Settings) -> dict[str, float]:
+    def _setup_model(self) -> None:
+        for name in ("clip_range", "clip_range_vf"):
+            if isinstance(value := getattr(self, name), int | float):
+                setattr(self, name, _Constant(value))
+        super()._setup_model()
+
+    def _update(self, rollout: Rollout) -> dict[str, float]:
         """The policy loss is −mean(min(ρ A, clip(ρ, 1 − ε, 1 + ε) A)), with ρ = π / π_old."""
+        settings, logs = self.settings, []
         clip = current(settings.clip_range, self._current_progress_remaining)
-        count = max(1, round(len(targets.actions) / settings.batch_size))
-        batches = (
-            each for _ in range(settings.n_epochs) for each in self._minibatches(rollout, count, settings)
-        )
-        logs: list[dict[str, float]] = []
-        for steps, i_states in batches:
-            batch, log_policy = targets.at(steps), self.policy.action_net(i_states).log_softmax(-1)
-            log_ratio = log_policy.gather(1, batch.actions[:, None])[:, 0] - batch.log_probabilities
-            ratio = log_ratio.exp()
+        for minibatch in self._minibatches(rollout, settings.batch_size, settings.n_epochs):
+            log_ratio = minibatch.log_probs - minibatch.old_log_probs
             logged = log_ratio.detach().cpu().numpy()
             moved = np.expm1(logged)
             kl = float(np.mean(moved - logged))
             if logs and settings.target_kl is not None and kl > 1.5 * settings.target_kl:
                 break
-            gain = (ratio * batch.advantages).minimum(ratio.clamp(1 - clip, 1 + clip) * batch.advantages)
-            log = self._descend(-gain.mean(), log_policy, i_states, batch, settings)
-            logs.append(
-                log | {"train/approx_kl": kl, "train/clip_fraction": float(np.mean(abs(moved) > clip))}
-            )
-        for parameter in self.policy.dynamics.parameters():
-            if parameter.grad is not None:  # the joint form leaves it for the predictor's step
-                parameter.grad /= len(logs)
-        return {name: fmean(log[name] for log in logs) for name in logs[0]}
+            ratio, advantages = log_ratio.exp(), minibatch.advantages
+            gain = (ratio * advantages).minimum(ratio.clamp(1 - clip, 1 + clip) * advantages)
+            log = self._descend(-gain.mean(), minibatch)
+            logs.append(log | {"approx_kl": kl, "clip_fraction": float(np.mean(abs(moved) > clip))})
+        return {name: fmean(log[name] for log in logs if name in log) for name in logs[0]}
+
+    def _value_loss(self, minibatch: Minibatch) -> Tensor:
+        if self.clip_range_vf is None:
+            return super()._value_loss(minibatch)
+        most = current(self.clip_range_vf, self._current_progress_remaining) / self.policy.reward_unit
+        moved = (self.policy.values(minibatch.i_states) - minibatch.old_values).clamp(-most, most)
+        return torch.nn.functional.mse_loss(minibatch.old_values + moved, minibatch.returns)
+
+
+class _Constant(float):
+    """A number that can be called too, since code written for SB3 takes a clip range to be a schedule."""
+
+    def __call__(self, remaining: float) -> float:
+        return float(self)

@@ -1,63 +1,95 @@
-"""One batch of experience, and what the RL losses need from it."""
+"""One batch of experience."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
-from agents.recurrent.policy import MlpLstmPolicy
+from agents.recurrent.sequences import Sequences
+
+
+class Cursor(NamedTuple):
+    """Where each of N envs stands between two steps."""
+
+    first: np.ndarray  # the next step is an episode's first
+    codes: np.ndarray
+    actions: np.ndarray  # of the step before, like the rewards; without meaning where `first` is set
+    rewards: np.ndarray
+    memory: np.ndarray  # the packed state before `codes` is read
+    states: np.ndarray  # as in `Sequences`
 
 
 @dataclass
 class Rollout:
     """T steps of N envs, as arrays [T, N, ...]. Nothing is added to a reward at a time limit."""
 
+    start: Cursor
     on_policy: np.ndarray  # the policy chose the action
-    fresh: np.ndarray  # the step is an episode's first
+    memories: np.ndarray  # the packed states after the steps that have a slot; a state can be large
+    slots: np.ndarray  # −1 for a step whose state was not kept
+
+    first: np.ndarray
     codes: np.ndarray
-    previous_actions: np.ndarray
-    inputs: np.ndarray
-    memory_before: np.ndarray
-    memory: np.ndarray
+    states: np.ndarray
     i_states: np.ndarray
-    logits: np.ndarray
-    actions: np.ndarray
+    action_outputs: np.ndarray
+    actions: np.ndarray  # as drawn
+    taken: np.ndarray  # as the env got them
     rewards: np.ndarray
     next_codes: np.ndarray  # at an episode's end, its last observation and not the next one's first
+    next_states: np.ndarray
     terminated: np.ndarray
     done: np.ndarray
 
+    def memory_after(self, steps: np.ndarray) -> np.ndarray:
+        """The packed states after the steps with these flat indices."""
+        slots = self.slots.ravel()[steps]
+        if (slots < 0).any():
+            raise ValueError("the rollout did not keep these states; ask for them in states_to_keep")
+        return self.memories[slots]
+
     @cached_property
-    def sequences(self) -> np.ndarray:
-        """Rows of (env, first step, length): the rollout cut wherever an episode begins."""
-        begins = self.fresh.T.copy()
+    def bounds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The env, the first step and the length of each sequence. One begins wherever an episode does."""
+        begins = self.first.T.copy()
         begins[:, 0] = True
         flat = np.flatnonzero(begins)
-        return np.column_stack([*np.divmod(flat, len(self.fresh)), np.diff(flat, append=begins.size)])
+        return *np.divmod(flat, len(self.first)), np.diff(flat, append=begins.size)
 
-    def recompute(self, policy: MlpLstmPolicy, sequences: np.ndarray) -> tuple[np.ndarray, Tensor]:
-        """The steps of `sequences`, as flat indices, and their i-states with gradients, in one RNN call."""
-        env, first, length = sequences.T
-        time = np.arange(length.max())[:, None]
-        steps = (first + np.minimum(time, length - 1)) * self.fresh.shape[1] + env
-        i_states, _ = policy.dynamics(
-            policy.tensor(flatten(self.inputs)[steps]),
-            policy.tensor(self.memory_before[first, env]),
-            policy.tensor(self.fresh[first, env]),
+    @cached_property
+    def sequences(self) -> Sequences:
+        env, time, lengths = self.bounds
+        first, last = self.first[time, env], (time + lengths - 1, env)
+        openings = np.cumsum(lengths + 1) - lengths - 1
+        is_step = np.ones(self.first.size + len(env), bool)
+        is_step[openings] = False
+
+        def rows(opening: np.ndarray | bool, after: np.ndarray) -> np.ndarray:
+            column = np.empty((len(is_step), *after.shape[2:]), after.dtype)
+            column[openings], column[is_step] = opening, flatten(after.swapaxes(0, 1))
+            return column
+
+        return Sequences(
+            rows(self.codes[time, env], self.next_codes),
+            rows(self.start.actions[env], self.taken),
+            rows(self.start.rewards[env], self.rewards),
+            rows(True, self.on_policy),
+            rows(self.states[time, env], self.next_states),
+            lengths,
+            first,
+            self.terminated[last],
+            self.done[last] & ~self.terminated[last],
+            self.start.memory[env[~first]],
         )
-        real = np.flatnonzero(time < length)
-        return steps.ravel()[real], i_states.flatten(0, 1).index_select(0, policy.tensor(real))
+
+    def steps_of(self, chosen: np.ndarray) -> np.ndarray:
+        """The flat indices of the steps of these sequences, end to end."""
+        env, time, lengths = (column[chosen] for column in self.bounds)
+        offsets = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths - time, lengths)
+        return offsets * self.first.shape[1] + np.repeat(env, lengths)
 
 
 def flatten(array: np.ndarray) -> np.ndarray:
     """[T, N, ...] to [T × N, ...]."""
     return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
-
-
-def advantages(errors: np.ndarray, decay: np.ndarray) -> np.ndarray:
-    """GAE: A_t = δ_t + decay_t A_{t+1}, all [T, N]. The decay is γλ, or 0 where the sum is cut."""
-    result = errors.copy()
-    for t in reversed(range(len(errors) - 1)):
-        result[t] += decay[t] * result[t + 1]
-    return result

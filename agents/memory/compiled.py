@@ -1,4 +1,4 @@
-"""A torch LSTM run through the compiled loops."""
+"""Torch's LSTM and GRU, run through the compiled loops."""
 
 from itertools import chain
 from typing import Any
@@ -7,18 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.recurrent import kernels
-
-MAX_SIZE = 128  # past this the weights outgrow the cache, and torch's own kernels win
-
-
-def fits_kernels(rnn: nn.RNNBase) -> bool:
-    return isinstance(rnn, nn.LSTM) and rnn.hidden_size % 4 == 0 and rnn.hidden_size <= MAX_SIZE
+from agents.memory import kernels
 
 
 def run_lstm(lstm: nn.RNNBase, inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
     """The outputs [T, B, H], and the last of `rows`, [2 × layers, B, H]: every h, then every c."""
     return _LSTM.apply(inputs, rows, *chain.from_iterable(lstm.all_weights))
+
+
+def run_gru(gru: nn.RNNBase, inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The outputs [T, B, H], and the last of `rows`, [layers, B, H]."""
+    lasts = []
+    for first, weights in zip(rows, gru.all_weights, strict=True):
+        inputs = _GRULayer.apply(inputs, first, *weights)
+        lasts.append(inputs[-1])
+    return inputs, torch.stack(lasts)
 
 
 class _LSTM(torch.autograd.Function):
@@ -49,3 +52,24 @@ class _LSTM(torch.autograd.Function):
             if layer or ctx.needs_input_grad[0]:
                 d_above = (d_gates @ w_input).view(*gates.shape[:2], -1)
         return d_above if ctx.needs_input_grad[0] else None, torch.from_numpy(d_rows), *d_weights
+
+
+class _GRULayer(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, first: Tensor, *weights: Tensor) -> Tensor:
+        (length, n, _), (w_input, w_hidden, b_input, b_hidden) = x.shape, weights
+        h = np.empty((length + 1, *first.shape), np.float32)
+        h[0], x, w = first.numpy(), x.flatten(0, 1), w_hidden.numpy().T.copy()
+        gates = torch.addmm(b_input, x, w_input.T).numpy().reshape(length, n, -1)
+        ctx.kept = x, w_input, gates, kernels.gru_forward(gates, w, b_hidden.numpy(), h), w, h
+        return torch.from_numpy(h[1:])
+
+    @staticmethod
+    def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
+        x, w_input, gates, shares, w, h = ctx.kept
+        gradients = kernels.gru_backward(gates, shares, w, h, given[0].contiguous().numpy())
+        d_gates, d_shares, d_first, before = (
+            torch.from_numpy(each.reshape(-1, each.shape[-1])) for each in (*gradients, h[:-1])
+        )
+        d_x = (d_gates @ w_input).view(*gates.shape[:2], -1) if ctx.needs_input_grad[0] else None
+        return d_x, d_first, d_gates.T @ x, d_shares.T @ before, d_gates.sum(0), d_shares.sum(0)

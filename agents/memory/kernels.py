@@ -1,7 +1,7 @@
 """Compiled loops for small networks on a CPU, where torch spends most of its time outside the arithmetic.
 
 All arrays are float32 and contiguous, and H is a multiple of 4. Gates lie in torch's order: input, forget,
-proposal, output. Tests hold each loop equal to torch.
+proposal and output for the LSTM, and reset, update and proposal for the GRU. Tests hold each loop equal to torch.
 """
 
 import numpy as np
@@ -72,6 +72,18 @@ def affine(x: np.ndarray, w: np.ndarray, bias: np.ndarray) -> np.ndarray:
 
 
 @compiled
+def two_layers(
+    x: np.ndarray, w_first: np.ndarray, b_first: np.ndarray, w_last: np.ndarray, b_last: np.ndarray, leak: float
+) -> np.ndarray:
+    """Two affine layers with a leaky ReLU between them."""
+    hidden = affine(x, w_first, b_first)
+    for row in hidden:
+        for j in range(len(row)):
+            row[j] *= f32(1) if row[j] > 0 else f32(leak)
+    return affine(hidden, w_last, b_last)
+
+
+@compiled
 def lstm_forward(gates: np.ndarray, w: np.ndarray, h: np.ndarray, c: np.ndarray) -> None:
     """Fill h and c, [T + 1, B, H], from their first rows, with recurrent weights w [H, 4H].
 
@@ -131,7 +143,7 @@ def lstm_backward(
 
 @compiled
 def lstm_step(
-    x: np.ndarray, w_input: np.ndarray, w: np.ndarray, bias: np.ndarray, memory: np.ndarray, layer: int
+    x: np.ndarray, w_input: np.ndarray, w: np.ndarray, b_input: np.ndarray, b_hidden: np.ndarray, memory: np.ndarray, layer: int
 ) -> np.ndarray:
     """Advance one layer of a memory [B, 2 × layers, H] in place, and return its output."""
     n, rows, size = memory.shape
@@ -141,7 +153,7 @@ def lstm_step(
         for row in range(n):
             for j in range(size):
                 state[0, row, j] = memory[row, index, j]
-    lstm_forward(affine(x, w_input, bias).reshape(1, n, 4 * size), w, h, c)
+    lstm_forward(affine(x, w_input, b_input + b_hidden).reshape(1, n, 4 * size), w, h, c)
     for state, index in kept:
         for row in range(n):
             for j in range(size):
@@ -149,12 +161,73 @@ def lstm_step(
     return h[1]
 
 
-@njit(cache=True, boundscheck=True)
-def one_hot(codes: np.ndarray, offsets: np.ndarray, last: np.ndarray, width: int) -> np.ndarray:
-    """[M, width], with a 1 for each symbol of codes [M, K] and one more in the columns `last`."""
-    out = np.zeros((len(codes), width), f32)
-    for row in range(len(codes)):
-        for k in range(len(offsets)):
-            out[row, offsets[k] + int(codes[row, k])] = 1
-        out[row, last[row]] = 1
-    return out
+@compiled
+def gru_forward(gates: np.ndarray, w: np.ndarray, bias: np.ndarray, h: np.ndarray) -> np.ndarray:
+    """Fill h, [T + 1, B, H], from its first row, and return the state's share of the gates, h w + bias.
+
+    `gates` [T, B, 3H] comes with the inputs' share, and leaves with the gates' values.
+    """
+    size, spare, shares = len(w), np.zeros(w.shape[1], f32), np.empty_like(gates)
+    for t in range(len(gates)):
+        for row in range(gates.shape[1]):
+            share = shares[t, row]
+            for j in range(3 * size):
+                share[j] = bias[j]
+        _add_product(h[t], w, shares[t], spare)
+        for row in range(gates.shape[1]):
+            g, share, before, output = gates[t, row], shares[t, row], h[t, row], h[t + 1, row]
+            for j in range(2 * size):
+                g[j] = f32(0.5) + f32(0.5) * _tanh(f32(0.5) * (g[j] + share[j]))
+            r, z, p, recalled = g[:size], g[size : 2 * size], g[2 * size :], share[2 * size :]
+            for j in range(size):
+                p[j] = _tanh(p[j] + r[j] * recalled[j])
+            for j in range(size):
+                output[j] = p[j] + z[j] * (before[j] - p[j])
+    return shares
+
+
+@compiled
+def gru_backward(
+    gates: np.ndarray, shares: np.ndarray, w: np.ndarray, h: np.ndarray, d_outputs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The gradients at the inputs' share of the gates, at the state's share, and at the first h."""
+    size, one, d_gates, d_shares = len(w), f32(1), np.empty_like(gates), np.empty_like(gates)
+    d_kept, d_h = np.zeros(h.shape[1:], f32), np.zeros(h.shape[1:], f32)
+    for t in range(len(gates) - 1, -1, -1):
+        for row in range(gates.shape[1]):
+            g, d, d_share = gates[t, row], d_gates[t, row], d_shares[t, row]
+            r, z, p, recalled = g[:size], g[size : 2 * size], g[2 * size :], shares[t, row, 2 * size :]
+            d_r, d_z, d_p, d_recalled = d[:size], d[size : 2 * size], d[2 * size :], d_share[2 * size :]
+            before, above, later, d_output = h[t, row], d_outputs[t, row], d_h[row], d_kept[row]
+            for j in range(size):
+                d_output[j] += above[j] + later[j]
+            for j in range(size):
+                d_p[j] = d_output[j] * (one - z[j]) * (one - p[j] * p[j])
+            for j in range(size):
+                d_z[j] = d_output[j] * (before[j] - p[j]) * z[j] * (one - z[j])
+            for j in range(size):
+                d_r[j] = d_p[j] * recalled[j] * r[j] * (one - r[j])
+            for j in range(size):
+                d_recalled[j] = d_p[j] * r[j]
+                d_output[j] *= z[j]
+            for j in range(2 * size):
+                d_share[j] = d[j]
+        _transposed_product(d_shares[t], w, d_h)
+    return d_gates, d_shares, d_kept + d_h
+
+
+@compiled
+def gru_step(
+    x: np.ndarray, w_input: np.ndarray, w: np.ndarray, b_input: np.ndarray, b_hidden: np.ndarray, memory: np.ndarray, layer: int
+) -> np.ndarray:
+    """Advance one layer of a memory [B, layers, H] in place, and return its output."""
+    n, _, size = memory.shape
+    h = np.empty((2, n, size), f32)
+    for row in range(n):
+        for j in range(size):
+            h[0, row, j] = memory[row, layer, j]
+    gru_forward(affine(x, w_input, b_input).reshape(1, n, 3 * size), w, b_hidden, h)
+    for row in range(n):
+        for j in range(size):
+            memory[row, layer, j] = h[1, row, j]
+    return h[1]

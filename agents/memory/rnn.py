@@ -1,0 +1,106 @@
+"""The LSTM and the GRU."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agents.memory import compiled, kernels
+from agents.memory.base import Memory
+
+MAX_COMPILED_SIZE = 128  # past this the weights outgrow the cache, and torch's own kernels win
+
+
+class GatedRNN(Memory):
+    """One of torch's recurrent networks, with a learned initial state.
+
+    The state is [n, rows, H]: each layer's output and then, for an LSTM, each layer's cell. `strong_init`
+    starts with large input weights, and `memory_init` with memory spans of up to that many steps. Other
+    keywords, such as `dropout`, go to torch.
+    """
+
+    network: ClassVar[Callable[..., nn.RNNBase]]
+    rows_per_layer: ClassVar[int]
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        n_layers: int = 1,
+        strong_init: bool = True,
+        memory_init: int = 10,
+        **options: Any,
+    ) -> None:
+        super().__init__(input_size, hidden_size)
+        self.rnn = type(self).network(input_size, hidden_size, n_layers, **options)
+        self.initial = nn.Parameter(torch.zeros(n_layers * self.rows_per_layer, hidden_size))
+        weights: Any = self.rnn.all_weights
+        with torch.no_grad():
+            for layer, (w_input, _, *biases) in enumerate(weights):
+                if strong_init:
+                    w_input.mul_(3) if layer else w_input.normal_(0, 0.5)
+                if memory_init > 1 and biases:
+                    # In both networks the second gate keeps the old state, for about exp(bias) steps.
+                    biases[0][hidden_size : 2 * hidden_size].uniform_(0, math.log(memory_init))
+
+    def initial_state(self, n: int) -> Tensor:
+        return self.initial.expand(n, -1, -1)
+
+    def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, state = GatedRNN.unroll(self, x[None], state)
+        return outputs[0], state
+
+    def unroll(self, xs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        rows, is_lstm = state.transpose(0, 1).contiguous(), self.rows_per_layer == 2
+        if xs.is_cpu and self.is_compiled() and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+            outputs, last = (compiled.run_lstm if is_lstm else compiled.run_gru)(self.rnn, xs, rows)
+        elif is_lstm:
+            outputs, both = self.rnn(xs, rows.chunk(2))
+            last = torch.cat(both)
+        else:
+            outputs, last = self.rnn(xs, rows)
+        return outputs, last.transpose(0, 1)
+
+    def is_compiled(self) -> bool:
+        """Whether the compiled loops do all that this cell does. They never stand in for a subclass."""
+        rnn = self.rnn
+        return (
+            type(self) in (LSTM, GRU)
+            and is_plain(rnn, nn.LSTM, nn.GRU)
+            and (rnn.bias and not rnn.dropout)
+            and (rnn.hidden_size % 4 == 0 and rnn.hidden_size <= MAX_COMPILED_SIZE)
+        )
+
+    def array_step(self) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """`step` on numpy arrays, with the weights as they are now. It needs `is_compiled()`."""
+        kernel: Any = kernels.lstm_step if self.rows_per_layer == 2 else kernels.gru_step
+        weights: Any = self.rnn.all_weights
+        layers = [[each.detach().cpu().numpy().T.copy() for each in layer] for layer in weights]
+
+        def step(x: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            state = state.copy()
+            for index, layer in enumerate(layers):
+                x = kernel(x, *layer, state, index)
+            return x, state
+
+        return step
+
+
+class LSTM(GatedRNN):
+    """Long short-term memory."""
+
+    network, rows_per_layer = nn.LSTM, 2
+
+
+class GRU(GatedRNN):
+    """The gated recurrent unit."""
+
+    network, rows_per_layer = nn.GRU, 1
+
+
+def is_plain(module: nn.Module, *kinds: type) -> bool:
+    """Whether the module has exactly one of these types, and no hook that a fast path would skip."""
+    return type(module) in kinds and not (module._forward_hooks or module._forward_pre_hooks)

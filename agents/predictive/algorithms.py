@@ -1,0 +1,208 @@
+"""The deep agents: A2C and PPO with prediction, curiosity and planning on their public hooks."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from stable_baselines3.common.type_aliases import GymEnv
+from torch import Tensor
+
+from agents.predictive.diagnostics import diagnose
+from agents.predictive.learner import PredictiveLearner
+from agents.predictive.lookahead import Curiosity, action_values, candidate_actions, planning_loss
+from agents.predictive.models import ObservationModel, RewardModel
+from agents.predictive.policy import MlpLstmPolicy, MlpPolicy
+from agents.predictive.settings import Settings, for_algorithm
+from agents.predictive.trace import Trace, numbered, trace
+from agents.recurrent.a2c import BaseA2C
+from agents.recurrent.actions import ListedActions
+from agents.recurrent.algorithm import Minibatch, RecurrentAlgorithm, WeightedLosses
+from agents.recurrent.construction import LSTM_NAMES, MEMORYLESS_NAMES
+from agents.recurrent.exploration import exploration_level
+from agents.recurrent.learner import ReplayLearner
+from agents.recurrent.ppo import BasePPO
+from agents.recurrent.rollout import Rollout, flatten
+
+TARGETS = ("replay", "reference", None)
+
+
+class PredictiveAlgorithm(RecurrentAlgorithm):
+    """`targets` is "replay", "reference", or None for no prediction. Other keywords are fields of `Settings`."""
+
+    settings_class = Settings
+    policy_aliases: ClassVar[dict[str, Any]] = {
+        **dict.fromkeys(LSTM_NAMES, MlpLstmPolicy),
+        **dict.fromkeys(MEMORYLESS_NAMES, MlpPolicy),
+    }
+    policy: MlpLstmPolicy
+
+    def __init__(
+        self,
+        policy: str | type[MlpLstmPolicy],
+        env: GymEnv | str | None,
+        *,
+        targets: str | None = "replay",
+        preset: str = "default",
+        **keywords: Any,
+    ) -> None:
+        if targets not in TARGETS:
+            raise ValueError(f"targets is {targets!r}; it should be one of {TARGETS}")
+        self.targets, self.preset = targets, preset
+        super().__init__(policy, env, **keywords)
+
+    def _settings_from(self, given: dict[str, Any]) -> Settings:
+        return for_algorithm(f"{self.targets or 'recurrent'}-{self.family}", self.preset, **given)
+
+    def _setup_model(self) -> None:
+        settings = self.settings
+        if self.targets and issubclass(self._policy_class_of(self.policy_class), MlpPolicy):
+            raise ValueError("MlpPolicy has no memory to train by prediction; pass targets=None")
+        if settings.lookahead_samples and not self.targets:
+            raise ValueError("lookahead_samples needs a predictor: use replay or reference targets")
+        if self.targets and not settings.ending_coef and (settings.planning_coef or settings.lookahead_samples):
+            raise ValueError("planning and lookahead must know when an episode ends; set ending_coef above 0")
+        super()._setup_model()
+
+    def _policy_keywords(self) -> dict[str, Any]:
+        keywords, settings = super()._policy_keywords() | {"predictive": bool(self.targets)}, self.settings
+        if self.targets and "auxiliaries" in keywords:
+            ending = {"given_observation": settings.ending_given_observation and settings.ending_coef > 0}
+            keywords["auxiliaries"] = {ObservationModel: {}, RewardModel: ending, **settings.auxiliaries}
+        return keywords
+
+    def _build_learner(self) -> ReplayLearner | None:
+        return PredictiveLearner(self.policy, self.targets, self.settings) if self.targets else super()._build_learner()
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        modules, variables = super()._get_torch_save_params()
+        return modules + ["learner.optimizer"] * bool(self.targets), variables
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_curiosity", "_planning_steps", "_planned"]
+
+    @property
+    def rl_trains_memory(self) -> bool:
+        return not self.targets or self.settings.joint
+
+    @property
+    def _exploration_level(self) -> float:
+        return exploration_level(self.settings, self._current_progress_remaining)
+
+    def states_to_keep(self, shape: tuple[int, int]) -> np.ndarray:
+        keep, settings = super().states_to_keep(shape), self.settings
+        count = settings.planning_states if self.targets and settings.planning_coef else 0
+        self._planning_steps = self._rng.permutation(keep.size)[:count]
+        keep.flat[self._planning_steps] = True
+        return keep
+
+    def reward_bonus(self, rollout: Rollout) -> np.ndarray | float:
+        self._curiosity, policy = None, self.policy
+        if not (self.targets and self.settings.curiosity_coef and policy.encoder.n_symbols):
+            return super().reward_bonus(rollout)
+        met = policy.o_model(policy.tensor(flatten(rollout.i_states)), policy.tensor(flatten(rollout.taken)))
+        coef = self.settings.curiosity_coef * self._exploration_level
+        self._curiosity = Curiosity(coef, usual_entropy=met.entropy().mean().item())
+        return self._curiosity.reward(met).cpu().numpy().reshape(rollout.rewards.shape)
+
+    def expected_values(self, rollout: Rollout) -> np.ndarray | None:
+        """Looks ahead, and keeps each action's advantage for the planning loss."""
+        self._planned, steps = None, self._planning_steps
+        if not len(steps):
+            return super().expected_values(rollout)
+        policy, tensor, size = self.policy, self.policy.tensor, rollout.rewards.size
+        outputs, i_states = flatten(rollout.action_outputs)[steps], tensor(flatten(rollout.i_states)[steps])
+        candidates, memory = candidate_actions(policy, outputs, self._rng), rollout.memory_after(steps)
+        q = action_values(policy, i_states, memory, candidates, self.gamma, self._rng, curiosity=self._curiosity)
+        values = (tensor(outputs).softmax(1) * q).sum(1) if isinstance(policy.actions, ListedActions) else q.mean(1)
+        q -= values[:, None]
+        if self.settings.normalize_advantage:
+            q /= q.square().mean().sqrt() + 1e-8
+        expected, slots = np.full(size, np.nan, np.float32), np.full(size, -1)
+        expected[steps], slots[steps] = values.cpu().numpy(), np.arange(len(steps))
+        self._planned = tensor(slots), tensor(candidates), q
+        return expected.reshape(rollout.rewards.shape)
+
+    def policy_losses(self, minibatch: Minibatch) -> WeightedLosses:
+        losses, space = super().policy_losses(minibatch), self.policy.actions
+        if self._planned is None:
+            return losses
+        all_slots, candidates, q = self._planned
+        slots, parameters = all_slots.index_select(0, minibatch.steps), minibatch.parameters
+        weights, advantages = (slots >= 0) * (len(all_slots) / len(q)), q[slots]
+        if isinstance(space, ListedActions):
+            planning: Tensor = planning_loss(parameters, advantages, self.entropy_bonus, self._exploration_level)
+        else:  # the policy gradient, sampled
+            log_probs = space.log_prob(parameters.repeat_interleave(q.shape[1], 0), candidates[slots].flatten(0, 1))
+            planning = -(advantages * log_probs.view_as(advantages)).mean(1)
+        return losses | {"planning_loss": (self.settings.planning_coef, (weights * planning).mean())}
+
+    def train(self) -> None:
+        if isinstance(self.learner, PredictiveLearner):
+            self.learner.configure(self.settings)
+        super().train()
+
+    def _update(self, rollout: Rollout) -> dict[str, float]:
+        metrics, policy = super()._update(rollout), self.policy  # type: ignore[safe-super]
+        if isinstance(self.learner, PredictiveLearner):
+            if self.settings.standardize_i_states:
+                policy.standardizer.update(policy.tensor(flatten(rollout.i_states)))
+            metrics |= self.learner.train(self.settings, self._current_progress_remaining, self._rng)
+        return metrics
+
+    @torch.no_grad()
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[np.ndarray, Any]:
+        """As in SB3. With `lookahead_samples` the action is the best by lookahead."""
+        policy, samples = self.policy, vars(self)["lookahead_samples"]
+        if not samples:
+            return policy.predict(observation, state, episode_start, deterministic)
+        i_states, memory = policy.perceive(observation, state, episode_start)
+        rng = np.random.default_rng(0 if deterministic else int(torch.randint(2**62, ())))
+        candidates = candidate_actions(policy, policy.action_outputs(i_states).cpu().numpy(), rng)
+        q = action_values(policy, i_states, policy.layout.pack(memory), candidates, self.gamma, rng, samples)
+        best = candidates[np.arange(len(q)), q.argmax(1).cpu().numpy()]
+        return policy.prediction(observation, torch.from_numpy(best), memory)
+
+    def diagnose(self) -> dict[str, float]:
+        """How near the predictor and the i-states are to the truth. Empty without a known model."""
+        return diagnose(self.policy, self.env, untrained=lambda: self.build_policy(seed=0))
+
+    def trace(
+        self, observations: Sequence[Any], actions: Sequence[Any], rewards: Sequence[float] | None = None
+    ) -> Trace:
+        """The i-states and predictions along a history that begins with the observation from `reset`.
+
+        On a known model, observations and actions may be names, and None is a reset that showed nothing.
+        `rewards` has one for each action, and only `previous_reward=True` needs it.
+        """
+        return trace(self.policy, *numbered(self.env, observations, actions), rewards)
+
+
+class PredictiveA2C(PredictiveAlgorithm, BaseA2C):
+    """A2C on an i-state that is learned by predicting observations and rewards.
+
+    `targets` is "replay", "reference", or None for no prediction. Other keywords are fields of
+    `agents.predictive.settings.Settings`.
+    """
+
+
+class RecurrentA2C(PredictiveA2C):
+    """A2C whose memory learns from the RL loss alone: the paper's baseline."""
+
+    def __init__(self, policy: Any, env: Any, **settings: Any) -> None:
+        super().__init__(policy, env, targets=None, **settings)
+
+    def _setup_model(self) -> None:
+        if self.targets:  # only `load` can have set it
+            raise ValueError("this file holds an agent with a predictor; use PredictiveA2C.load")
+        super()._setup_model()
+
+
+class PredictivePPO(PredictiveAlgorithm, BasePPO):  # type: ignore[misc]
+    """PPO on an i-state that is learned by predicting observations and rewards.
+
+    `targets` is "replay", "reference", or None for plain recurrent PPO. Other keywords are fields of
+    `agents.predictive.settings.Settings`.
+    """

@@ -1,0 +1,192 @@
+"""The o-model and the r-model, as auxiliaries."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d, binary_cross_entropy_with_logits
+
+from agents.predictive import losses
+from agents.predictive.reference import Reference
+from agents.recurrent.actions import ListedActions
+from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
+from agents.recurrent.encoding import channels_first
+from agents.recurrent.layers import by_symbol, head
+
+MIN_DEVIATION = 0.01  # of a standardized real; else one that is certain would swamp every other loss
+THUMBNAIL = 8  # the most cells along each side
+FEW_SYMBOLS = 8
+
+
+class ActionHead(nn.Sequential):
+    """A function of an i-state and an action.
+
+    Where the actions can be listed it has outputs for each, so that one pass serves a whole lookahead.
+    Otherwise it takes the action as an input.
+    """
+
+    def __init__(self, spec: AuxiliarySpec, outputs: int) -> None:
+        size, listed = spec.i_state_size, isinstance(spec.actions, ListedActions)
+        shape = (size, [size], spec.action_size * outputs) if listed else (size + spec.action_size, [size], outputs)
+        super().__init__(*head(*shape))
+        self.space, self.outputs = spec.actions, outputs
+
+    def at(self, i_states: Tensor, actions: Tensor | None) -> Tensor:
+        """[N, outputs] for an action each. Listed actions may be None, which gives [N × A, outputs] for all."""
+        if not isinstance(self.space, ListedActions):
+            assert actions is not None
+            return self(torch.cat([i_states, self.space.features(actions)], dim=1))
+        rows = self(i_states).view(len(i_states) * self.space.n, self.outputs)
+        if actions is None:
+            return rows
+        return rows.index_select(0, torch.arange(0, len(rows), self.space.n, device=rows.device) + actions)
+
+
+class ObservationPrediction(NamedTuple):
+    """The observation that follows an i-state and an action. Symbols are categorical, and reals Gaussian."""
+
+    log_probabilities: Tensor  # [N, sum of the symbols' sizes]
+    mean: Tensor  # [N, reals], standardized
+    deviation: Tensor  # [reals]
+    thumbnails: Tensor  # [N, cells]
+
+    def entropy(self) -> Tensor:
+        """How uncertain the observation's symbols are, in nats."""
+        return -(self.log_probabilities.exp() * self.log_probabilities).sum(-1)
+
+
+class ReferenceTargets:
+    """What both models need in order to learn from the inferential reference, and not from samples."""
+
+    reference: Reference | None = None
+    count_weighted = False
+
+
+class ObservationModel(ReferenceTargets, Auxiliary):
+    """Predicts the next observation. Of a picture it predicts a thumbnail: the mean color in a coarse grid.
+
+    That target is a fixed function of the pixels. One made of learned features could collapse, since the
+    CNN could make any prediction right by putting out a constant.
+    """
+
+    source = "replay"
+
+    def __init__(self, spec: AuxiliarySpec) -> None:
+        super().__init__(spec)
+        encoder = spec.encoder
+        shapes = [shape if channels_first(shape) else (shape[2], *shape[:2]) for shape in encoder.picture_shapes]
+        self.grids = [(min(height, THUMBNAIL), min(width, THUMBNAIL)) for _, height, width in shapes]
+        cells = sum(shape[0] * height * width for shape, (height, width) in zip(shapes, self.grids, strict=True))
+        self.parts = [encoder.one_hot_size, encoder.n_reals, cells]
+        self.log_deviation = nn.Parameter(torch.zeros(encoder.n_reals))
+        self.net = ActionHead(spec, sum(self.parts))
+        # Lookahead must imagine the learned features too. This head learns them without moving anything else.
+        self.feature_net = ActionHead(spec, spec.learned_size) if spec.learned_size else None
+
+    def forward(self, i_states: Tensor, actions: Tensor | None = None) -> ObservationPrediction:
+        logits, mean, thumbnails = self.net.at(i_states, actions).split(self.parts, dim=1)
+        log_probabilities = _log_softmax(logits, self.spec.encoder.symbol_sizes)
+        return ObservationPrediction(log_probabilities, mean, self.log_deviation.exp() + MIN_DEVIATION, thumbnails)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        prediction, encoder = self(batch.i_states, batch.held_actions), self.spec.encoder
+        if self.reference is not None:
+            count, _, _, counts = map(batch.i_states.new_tensor, self.reference.statistics(batch.sequences))
+            # Replay meets (h, a) in proportion to its count, so the count is divided out of the loss.
+            if self.count_weighted:
+                loss = losses.dirichlet_loss(prediction.log_probabilities, counts, encoder.symbol_sizes)
+            else:
+                loss = losses.cross_entropy(prediction.log_probabilities, counts) / count
+        else:
+            symbols, reals = batch.next_observation_features.split(self.parts[:2], dim=1)
+            loss = losses.cross_entropy(prediction.log_probabilities, symbols)
+            if encoder.n_reals:
+                loss = loss + losses.gaussian_loss(prediction.mean, prediction.deviation, reals)
+        if self.grids:
+            pictures = zip(encoder.pictures(batch.next_codes), self.grids, strict=True)
+            thumbnails = torch.cat([adaptive_avg_pool2d(*each).flatten(1) for each in pictures], dim=1)
+            loss = loss + losses.squared_error(prediction.thumbnails, thumbnails).sum(1)
+        if self.feature_net is None:
+            return {"observation_loss": loss}
+        guess = self.feature_net.at(batch.i_states.detach(), batch.held_actions)
+        missed = losses.squared_error(guess, batch.next_learned_features.detach())
+        return {"observation_loss": loss, "feature_loss": missed.mean(1)}
+
+    def draw(self, prediction: ObservationPrediction, rng: np.random.Generator) -> Tensor:
+        """Symbols and reals from the prediction, as the encoder would put them out, [N, encoder.size]."""
+        probabilities, sizes = prediction.log_probabilities.exp(), np.array(self.spec.encoder.symbol_sizes, int)
+        uniforms = rng.random((len(probabilities), len(sizes)))
+        symbols = torch.from_numpy(_one_hot_draws(probabilities.cpu().numpy(), sizes, uniforms)).to(probabilities)
+        if not self.parts[1]:
+            return symbols
+        noise = prediction.mean.new_tensor(rng.standard_normal(prediction.mean.shape))
+        return torch.cat([symbols, prediction.mean + prediction.deviation * noise], dim=1)
+
+
+class RewardModel(ReferenceTargets, Auxiliary):
+    """Predicts the reward, in reward units, and whether the episode ends.
+
+    With `given_observation` a second head corrects the ending's logit from the next i-state. Lookahead needs
+    that wherever the observation tells whether the episode has ended.
+    """
+
+    source = "replay"
+    bayesian = False
+
+    def __init__(self, spec: AuxiliarySpec, given_observation: bool = True) -> None:
+        super().__init__(spec)
+        self.net = ActionHead(spec, 2)
+        self.correction = nn.Linear(spec.i_state_size, 1) if given_observation else None
+        for parameter in self.correction.parameters() if self.correction else ():
+            nn.init.zeros_(parameter)
+
+    def forward(self, i_states: Tensor, actions: Tensor | None = None) -> tuple[Tensor, ...]:
+        """The reward, and the logit of the ending before the observation is known."""
+        return self.net.at(i_states, actions).unbind(1)
+
+    def ending_given_observation(self, logit: Tensor, next_i_states: Tensor) -> Tensor:
+        return logit if self.correction is None else logit.detach() + self.correction(next_i_states)[:, 0]
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        (reward, logit), ended = self(batch.i_states, batch.held_actions), batch.terminated.float()
+        ending = binary_cross_entropy_with_logits(logit, ended, reduction="none")
+        if self.correction is not None:
+            informed = self.ending_given_observation(logit, batch.next_i_states)
+            ending = ending + binary_cross_entropy_with_logits(informed, ended, reduction="none")
+        return {"reward_loss": self._reward_loss(reward, batch), "ending_loss": ending}
+
+    def _reward_loss(self, reward: Tensor, batch: Batch) -> Tensor:
+        unit = batch.reward_unit
+        if self.reference is None:
+            return losses.squared_error(reward, batch.rewards / unit)
+        count, mean, squares = map(reward.new_tensor, self.reference.statistics(batch.sequences)[:3])
+        if not self.bayesian:
+            return losses.squared_error(reward, mean / unit)
+        loss = losses.normal_gamma_loss(reward, count, mean / unit, squares / unit**2)
+        return loss if self.count_weighted else loss / count
+
+
+def _log_softmax(logits: Tensor, sizes: list[int]) -> Tensor:
+    """Over each symbol's own columns."""
+    if len(sizes) <= 1:
+        return logits.log_softmax(1)
+    if len(sizes) <= FEW_SYMBOLS:
+        return torch.cat([part.log_softmax(1) for part in logits.split(sizes, dim=1)], dim=1)
+    symbols = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes)).to(logits.device)
+    return logits - by_symbol(logits, sizes).logsumexp(2).index_select(1, symbols)
+
+
+@njit(cache=True)
+def _one_hot_draws(probabilities: np.ndarray, sizes: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    drawn = np.zeros(probabilities.shape, np.float32)
+    for row in range(len(drawn)):
+        first = 0
+        for symbol, size in enumerate(sizes):
+            column, left = first, uniforms[row, symbol] - probabilities[row, first]
+            while left > 0 and column < first + size - 1:
+                column += 1
+                left -= probabilities[row, column]
+            drawn[row, column], first = 1, first + size
+    return drawn

@@ -1,0 +1,206 @@
+"""The seam for further losses: `Auxiliary`, and what it is given."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from agents.recurrent.actions import Actions
+from agents.recurrent.encoding import Encoder
+from agents.recurrent.sequences import Sequences
+
+
+@dataclass(frozen=True)
+class AuxiliarySpec:
+    """What an auxiliary may need to build its networks."""
+
+    i_state_size: int
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    gamma: float
+    encoder: Encoder = field(repr=False)
+    actions: Actions = field(repr=False)
+    learned_size: int = 0  # of the features that a CNN or an extractor gives the memory
+    n_states: int | None = None  # for a privileged auxiliary only
+
+    @property
+    def observation_size(self) -> int:
+        """The width of `batch.observation_features`."""
+        return self.encoder.size
+
+    @property
+    def action_size(self) -> int:
+        """The width of `batch.action_features`."""
+        return self.actions.size
+
+
+class Batch:
+    """N steps of whole sequences, end to end, with no padding. Every field is a tensor with N rows.
+
+    Observations have the form of their space, and are a dict or a tuple of tensors where it is one.
+    """
+
+    def __init__(
+        self,
+        spec: AuxiliarySpec,
+        sequences: Sequences,
+        outputs: Tensor,
+        learned: Tensor,
+        reward_unit: float,
+    ) -> None:
+        """`outputs` [T + 1, B, H] is the memory unrolled over the sequences; `learned` has their rows."""
+        self.spec, self.sequences, self.reward_unit = spec, sequences, reward_unit
+        self._outputs, self._learned = outputs.flatten(0, 1), learned
+        self._sequence, self._time = sequences.steps()
+        self._rows = np.arange(len(self._time)) + self._sequence
+        self._places = self._time * len(sequences.lengths) + self._sequence
+        self.privileged = False
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self._outputs.device)
+
+    @cached_property
+    def i_states(self) -> Tensor:
+        """[N, H], with gradient to the memory."""
+        return self._outputs.index_select(0, self._tensor(self._places))
+
+    @cached_property
+    def next_i_states(self) -> Tensor:
+        """The same after the step's action and next observation, at an episode's last step too."""
+        return self._outputs.index_select(0, self._tensor(self._places + len(self.sequences.lengths)))
+
+    @cached_property
+    def codes(self) -> Tensor:
+        return self._tensor(self.sequences.codes[self._rows])
+
+    @cached_property
+    def next_codes(self) -> Tensor:
+        return self._tensor(self.sequences.codes[self._rows + 1])
+
+    @cached_property
+    def observations(self) -> Any:
+        return self.spec.encoder.observations(self.codes)
+
+    @cached_property
+    def next_observations(self) -> Any:
+        return self.spec.encoder.observations(self.next_codes)
+
+    @cached_property
+    def observation_features(self) -> Tensor:
+        """One-hot symbols, then standardized reals, for any space. Pictures are left out."""
+        return self.spec.encoder(self.codes)
+
+    @cached_property
+    def next_observation_features(self) -> Tensor:
+        return self.spec.encoder(self.next_codes)
+
+    @cached_property
+    def next_learned_features(self) -> Tensor:
+        """What the CNN or the extractor makes of the next observation."""
+        return self._learned[self._tensor(self._rows + 1)]
+
+    @cached_property
+    def held_actions(self) -> Tensor:
+        """The actions in the form of `spec.actions`: a number from 0 where the space is small and discrete."""
+        return self._tensor(self.sequences.actions[self._rows + 1])
+
+    @cached_property
+    def actions(self) -> Tensor:
+        """As the env got them."""
+        return self._tensor(self.spec.actions.to_env(self.sequences.actions[self._rows + 1]))
+
+    @cached_property
+    def action_features(self) -> Tensor:
+        """One-hot for discrete actions, and scaled to [−1, 1] for continuous ones."""
+        return self.spec.actions.features(self.held_actions)
+
+    @cached_property
+    def rewards(self) -> Tensor:
+        """In the env's units. Divide by `reward_unit` for the scale that the critic works in."""
+        return self._tensor(self.sequences.rewards[self._rows + 1])
+
+    @cached_property
+    def on_policy(self) -> Tensor:
+        """The policy of that time chose the action, and not the random exploration."""
+        return self._tensor(self.sequences.on_policy[self._rows + 1])
+
+    @cached_property
+    def first(self) -> Tensor:
+        """The step is an episode's first."""
+        return self._tensor(self.sequences.first[self._sequence] & (self._time == 0))
+
+    @cached_property
+    def last(self) -> Tensor:
+        """The step is its sequence's last, so that the next row belongs to another."""
+        return self._tensor(self._time == self.sequences.lengths[self._sequence] - 1)
+
+    @cached_property
+    def terminated(self) -> Tensor:
+        return self.last & self._tensor(self.sequences.terminated[self._sequence])
+
+    @cached_property
+    def truncated(self) -> Tensor:
+        return self.last & self._tensor(self.sequences.truncated[self._sequence])
+
+    @property
+    def states(self) -> Tensor:
+        """The true states, for a privileged auxiliary."""
+        return self._states(self._rows)
+
+    @property
+    def next_states(self) -> Tensor:
+        return self._states(self._rows + 1)
+
+    def _states(self, rows: np.ndarray) -> Tensor:
+        if not self.privileged:
+            raise ValueError("only an auxiliary with privileged = True may read the true states")
+        return self._tensor(self.sequences.states[rows]).long()
+
+
+class Auxiliary(nn.Module, ABC):
+    """A further loss on the i-states. Its parameters are trained and saved with the agent.
+
+    With `source = "rollout"` it joins each RL step. With "replay" it is given old histories, with importance
+    weights, and sets their priorities. `privileged = True` gives it the true states, and labels the run.
+    The agent multiplies all its losses by `weight`, and each by its entry in `loss_weights`, if it has one.
+    """
+
+    source: Literal["rollout", "replay"] = "rollout"
+    privileged: bool = False
+    weight: float = 1.0
+
+    def __init__(self, spec: AuxiliarySpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.loss_weights: dict[str, float] = {}
+
+    @abstractmethod
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Each loss by its name, with a value for each step. Its mean is logged as train/NAME."""
+
+    def after_update(self) -> None:
+        """Called once after each update of the agent, as for moving a target network."""
+
+
+def weighted_losses(auxiliary: Auxiliary, batch: Batch) -> dict[str, tuple[float, Tensor]]:
+    """Each of the auxiliary's losses, checked, with its weight."""
+    batch.privileged = auxiliary.privileged
+    losses = auxiliary.losses(batch)
+    if not (isinstance(losses, dict) and losses):
+        raise ValueError(f"{type(auxiliary).__name__}.losses should return a dict from names to tensors")
+    for name, loss in losses.items():
+        if not isinstance(loss, Tensor) or loss.shape != (len(batch),):
+            raise ValueError(
+                f"the loss {name!r} of {type(auxiliary).__name__} has shape {tuple(np.shape(loss))}; "
+                f"it should be a tensor with a value for each step, of shape ({len(batch)},)"
+            )
+    weights = auxiliary.loss_weights
+    return {name: (auxiliary.weight * weights.get(name, 1.0), loss) for name, loss in losses.items()}

@@ -1,0 +1,119 @@
+"""From a name or a class to a checked memory, and the memories that only a policy needs."""
+
+import inspect
+import pkgutil
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from agents.memory import CELLS, Memory, check_memory
+from agents.recurrent.settings import MemorySettings
+
+
+def find_class(name: str | type, base: type, built_in: Mapping[str, type], what: str) -> Any:
+    """The subclass of `base` that a built-in name, a `module:Class` or a class stands for."""
+    found: Any = name
+    if isinstance(name, str) and ":" not in name:
+        if name.lower() not in built_in:
+            raise ValueError(f"{what} is {name!r}; it should be one of {', '.join(built_in)}, or module:Class")
+        found = built_in[name.lower()]
+    elif isinstance(name, str):
+        try:
+            found = pkgutil.resolve_name(name)
+        except Exception as error:
+            raise ValueError(f"cannot import the {what} {name}: {type(error).__name__}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ValueError(f"the {what} {name} is not a subclass of {base.__name__}")
+    return found
+
+
+def build_cell(
+    cell: str | type, input_size: int, hidden_size: int, options: dict[str, Any], settings: dict[str, Any]
+) -> Memory:
+    """The cell gets all of `options`, and those of the agent's `settings` that its constructor names."""
+    kind = find_class(cell, Memory, CELLS, "cell")
+    named = _keywords(kind)
+    for name, value in settings.items():
+        # The policy reads strong_init too, and a memory_init of 0 asks for nothing.
+        if name not in (*named, "strong_init") and value not in (0, getattr(MemorySettings, name)):
+            warnings.warn(f"{kind.__name__} does not read {name}, so {name}={value} does nothing", stacklevel=2)
+    try:
+        built = kind(input_size, hidden_size, **{k: v for k, v in settings.items() if k in named} | options)
+    except TypeError as error:
+        raise ValueError(f"cannot build the cell {kind.__name__} with {options}: {error}") from error
+    if kind not in CELLS.values():
+        check_memory(built)
+    return built
+
+
+def _keywords(kind: type) -> set[str]:
+    """The names that a constructor takes, with its parents' where it passes keywords on."""
+    names: set[str] = set()
+    for each in kind.__mro__:
+        if "__init__" in vars(each):
+            parameters = inspect.signature(vars(each)["__init__"]).parameters
+            names |= parameters.keys()
+            if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+                break
+    return names
+
+
+class NoMemory(Memory):
+    """The i-state is the observation, the first `hidden_size` inputs, for beliefs and windows."""
+
+    initial: Tensor
+
+    def __init__(self, input_size: int, hidden_size: int, gain: float = 1.0) -> None:
+        super().__init__(input_size, hidden_size)
+        self.gain = gain
+        self.register_buffer("initial", torch.zeros(0, 0))
+
+    def initial_state(self, n: int) -> Tensor:
+        return self.initial.expand(n, -1, -1)
+
+    def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self.gain * x[..., : self.hidden_size], state
+
+    unroll = step
+
+
+class Feedforward(NoMemory):
+    """A linear layer in a memory's place."""
+
+    def __init__(self, input_size: int, hidden_size: int) -> None:
+        super().__init__(input_size, hidden_size)
+        self.layer = nn.Linear(input_size, hidden_size)
+
+    def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self.layer(x), state
+
+    unroll = step
+
+
+class MemoryPair(Memory):
+    """A memory for the policy and one for the critic, with their outputs side by side.
+
+    The input begins with `private` columns for each, and goes on with those that both read.
+    """
+
+    def __init__(self, actor: Memory, critic: Memory, private: int = 0) -> None:
+        super().__init__(actor.input_size + private, 2 * actor.hidden_size)
+        self.actor, self.critic, self.private = actor, critic, private
+
+    def initial_state(self, n: int) -> tuple[Any, Any]:
+        return self.actor.initial_state(n), self.critic.initial_state(n)
+
+    def step(self, x: Tensor, state: Any) -> tuple[Tensor, Any]:
+        return self._both("step", x, state)
+
+    def unroll(self, xs: Tensor, state: Any) -> tuple[Tensor, Any]:
+        return self._both("unroll", xs, state)
+
+    def _both(self, method: str, x: Tensor, state: Any) -> tuple[Tensor, Any]:
+        for_actor = torch.cat([x[..., : self.private], x[..., 2 * self.private :]], dim=-1)
+        acting, first = getattr(self.actor, method)(for_actor, state[0])
+        judging, second = getattr(self.critic, method)(x[..., self.private :], state[1])
+        return torch.cat([acting, judging], dim=-1), (first, second)

@@ -1,0 +1,72 @@
+"""The small networks around the memory."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+LEAK = 0.01
+LEAKY_RELU = partial(nn.LeakyReLU, LEAK)
+IMPOSSIBLE = -1e9  # a logit with no probability; −inf would turn p log p into NaN
+
+
+def head(
+    inputs: int, hidden: Sequence[int], outputs: int, activation: Callable[[], nn.Module] = LEAKY_RELU
+) -> nn.Sequential:
+    sizes = [inputs, *hidden]
+    layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), activation())]
+    return nn.Sequential(*layers, nn.Linear(sizes[-1], outputs))
+
+
+def by_symbol(logits: Tensor, sizes: Sequence[int]) -> Tensor:
+    """[N, symbols, most values] from [N, Σ sizes]. A symbol with fewer values is padded with impossible ones."""
+    if len(set(sizes)) == 1:
+        return logits.unflatten(1, (len(sizes), sizes[0]))
+    counts, values = torch.tensor(sizes, device=logits.device), torch.arange(max(sizes), device=logits.device)
+    columns = torch.where(values < counts[:, None], (counts.cumsum(0) - counts)[:, None] + values, sum(sizes))
+    padded = nn.functional.pad(logits, (0, 1), value=IMPOSSIBLE)
+    return padded.index_select(1, columns.flatten()).unflatten(1, columns.shape)
+
+
+class Standardizer(nn.Module):
+    """Rescales each unit of the i-state by its recent mean and spread.
+
+    Where the RL loss does not train the memory, a cue that decides the return may be only a faint trace.
+    """
+
+    RATE, LEAST_VARIANCE = 0.1, 0.01
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.full((size,), 1 - self.LEAST_VARIANCE))
+
+    def gain(self) -> Tensor:
+        return (self.variance + self.LEAST_VARIANCE).rsqrt()
+
+    def forward(self, i_states: Tensor) -> Tensor:
+        return (i_states - self.mean) * self.gain()
+
+    def update(self, i_states: Tensor) -> None:
+        self.mean.lerp_(i_states.mean(0), self.RATE)
+        self.variance.lerp_((i_states - self.mean).square().mean(0), self.RATE)
+
+
+class Half(nn.Module):
+    """The first or the second half of each row."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self.index = index
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.chunk(2, dim=-1)[self.index]
+
+
+class StopGradient(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.detach()

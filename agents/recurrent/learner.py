@@ -1,0 +1,128 @@
+"""Replay for the auxiliaries that ask for it: from rollouts to histories, and from histories to a loss."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agents.recurrent.auxiliary import weighted_losses
+from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.replay import LossQueues, PrioritizedReplay
+from agents.recurrent.rollout import Rollout
+from agents.recurrent.sequences import Sequences, joined, pack, unpack
+from agents.recurrent.settings import ReplaySettings
+
+
+class ReplayLearner:
+    """Its loss joins each RL step. A subclass may instead train some parameters itself, in `trained`."""
+
+    def __init__(self, policy: RecurrentPolicy, settings: ReplaySettings) -> None:
+        self.policy, self.auxiliaries = policy, policy.auxiliaries_of("replay")
+        self.trained: list[nn.Parameter] = []
+        bounds = settings.replay_size, 1e6 * (settings.replay_megabytes or math.inf), len(self.auxiliaries)
+        self.store: PrioritizedReplay | LossQueues = (
+            LossQueues(*bounds)
+            if settings.replay == "queues"
+            else PrioritizedReplay(*bounds, settings.priority_exponent)
+        )
+        self.unfinished: dict[int, Sequences] = {}
+        self.mean_length = 0.0  # of recent histories; 0 until the first is finished
+
+    def remember(self, rollout: Rollout, settings: ReplaySettings) -> None:
+        if histories := self.finished_histories(rollout, settings.max_history):
+            length = sum(int(history.lengths[0]) for history in histories) / len(histories)
+            self.mean_length = 0.99 * (self.mean_length or length) + 0.01 * length
+            self.add(histories)
+
+    def add(self, histories: list[Sequences]) -> None:
+        self.store.add(histories, self._scores)
+
+    def finished_histories(self, rollout: Rollout, limit: int) -> list[Sequences]:
+        """The histories that end, or reach `limit` steps, in this rollout. Others wait in `unfinished`."""
+        finished = []
+        for env, begin, piece in zip(*rollout.bounds[:2], rollout.sequences.split(), strict=True):
+            while True:
+                earlier, rest = self.unfinished.pop(int(env), None), None
+                room = max(1, limit - (0 if earlier is None else int(earlier.lengths[0])))
+                if piece.lengths[0] > room:
+                    begin += room
+                    piece, rest = piece.cut(room, self._memory_after(rollout, begin - 1, env, piece, room))
+                history = piece if earlier is None else earlier.followed_by(piece)
+                if history.terminated[0] or history.truncated[0] or history.lengths[0] >= limit:
+                    finished.append(history)
+                else:
+                    self.unfinished[int(env)] = history
+                if rest is None:
+                    break
+                piece = rest
+        return finished
+
+    @torch.no_grad()
+    def _memory_after(self, rollout: Rollout, time: int, env: int, piece: Sequences, steps: int) -> np.ndarray:
+        """The state after the piece's first `steps` steps, which end at `time`."""
+        if (slot := rollout.slots[time, env]) >= 0:
+            return rollout.memories[[slot]]
+        _, state, _ = self.policy.unroll(piece.cut(steps - 1, piece.memory)[0])
+        return self.policy.layout.pack(state).copy()
+
+    def loss(self, settings: ReplaySettings, rng: np.random.Generator) -> tuple[Tensor, dict[str, float]]:
+        """The weighted loss on a drawn batch, whose priorities it renews, and each part's mean for the log."""
+        histories, weights = self.store.draw(max(1, round(settings.replay_batch_size / self.mean_length)), rng)
+        lengths = (sequences := joined(histories)).lengths
+        names, losses, coefs = self._losses(sequences)
+        importance = weights[:, coefs.owners]
+        step_weights = np.repeat(importance * coefs.values / lengths.sum(), lengths, axis=0)
+        means = _history_means(losses, lengths)
+        self.store.report(coefs.totals(means))
+        logged = np.average(means, axis=0, weights=importance * lengths[:, None]).tolist()
+        total = (losses * self.policy.tensor(step_weights.astype(np.float32))).sum()
+        return total, dict(zip(names, logged, strict=True))
+
+    @torch.no_grad()
+    def _scores(self, histories: list[Sequences]) -> np.ndarray:
+        _, losses, coefs = self._losses(sequences := joined(histories))
+        return coefs.totals(_history_means(losses, sequences.lengths))
+
+    def _losses(self, sequences: Sequences) -> tuple[list[str], Tensor, "_Coefs"]:
+        """The names of all J losses, their values [N, J], and their weights."""
+        batch = self.policy.batch(sequences)
+        found = [
+            (name, loss, owner, weight)
+            for owner, auxiliary in enumerate(self.auxiliaries)
+            for name, (weight, loss) in weighted_losses(auxiliary, batch).items()
+        ]
+        names, losses, owners, weights = zip(*found, strict=True)
+        return list(names), torch.stack(losses, dim=1), _Coefs(np.array(owners), np.array(weights))
+
+    def add_gradient(self, gradients: list[Tensor | None]) -> None:
+        """Receives the gradient of an RL step on the parameters in `trained`."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "store": self.store.state_dict(),
+            "unfinished_envs": list(self.unfinished),
+            "unfinished": pack(list(self.unfinished.values())),
+            "mean_length": self.mean_length,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.store.load_state_dict(state["store"])
+        self.unfinished = dict(zip(state["unfinished_envs"], unpack(state["unfinished"]), strict=True))
+        self.mean_length = state["mean_length"]
+
+
+class _Coefs:
+    """The weight of each of J losses, and the index of the auxiliary that owns it."""
+
+    def __init__(self, owners: np.ndarray, values: np.ndarray) -> None:
+        self.owners, self.values = owners, values
+
+    def totals(self, losses: np.ndarray) -> np.ndarray:
+        """Each auxiliary's weighted sum, [B, K], of losses [B, J]."""
+        return (losses * self.values) @ np.eye(self.owners[-1] + 1)[self.owners]
+
+
+def _history_means(losses: Tensor, lengths: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(losses.detach().cpu().numpy(), np.cumsum(lengths) - lengths) / lengths[:, None]

@@ -1,0 +1,63 @@
+"""The auxiliary losses that can be asked for by name. They use only what a user's own would."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
+from agents.recurrent.layers import head
+
+
+class LambdaDiscrepancy(Auxiliary):
+    """The squared difference of two critics that learn λ-returns with different λ (Allen et al., 2024).
+
+    On a Markov state both have the same fixed point, so the difference shows what the memory lacks.
+    """
+
+    def __init__(self, spec: AuxiliarySpec, lambdas: tuple[float, float] = (0.95, 0.5)) -> None:
+        super().__init__(spec)
+        if np.shape(lambdas) != (2,) or not all(0 <= each <= 1 for each in lambdas):
+            raise ValueError(f"lambdas is {lambdas!r}; it should be two numbers from 0 to 1")
+        self.lambdas = np.array(lambdas)
+        self.critics = head(spec.i_state_size, [spec.i_state_size], 2)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        values = self.critics(batch.i_states)
+        with torch.no_grad():
+            returns = self._returns(batch, self.critics(batch.next_i_states))
+        return {
+            "lambda_value_loss": batch.on_policy * (values - returns).square().mean(1),
+            "lambda_discrepancy": (values[:, 0] - values[:, 1]).square(),
+        }
+
+    def _returns(self, batch: Batch, next_values: Tensor) -> Tensor:
+        """G = r + γ ((1 − λ) V' + λ G'), [N, 2]. V' stands for G' where the policy's own steps end."""
+        discounts = self.spec.gamma * ~batch.terminated[:, None]
+        goes_on = ~batch.last & batch.on_policy.roll(-1)
+        traces = goes_on[:, None] * next_values.new_tensor(self.lambdas)
+        targets = batch.rewards[:, None] / batch.reward_unit + discounts * (1 - traces) * next_values
+        returns, decay = targets.cpu().numpy(), (discounts * traces).cpu().numpy()
+        for t in reversed(range(len(returns) - 1)):
+            returns[t] += decay[t] * returns[t + 1]
+        return next_values.new_tensor(returns)
+
+
+class StatePrediction(Auxiliary):
+    """The cross-entropy from the i-state to the true state, which the belief minimizes."""
+
+    privileged = True
+
+    def __init__(self, spec: AuxiliarySpec) -> None:
+        super().__init__(spec)
+        assert spec.n_states is not None
+        self.logits = head(spec.i_state_size, [spec.i_state_size], spec.n_states)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        logits = self.logits(batch.i_states)
+        return {"state_loss": torch.nn.functional.cross_entropy(logits, batch.states, reduction="none")}
+
+
+AUXILIARIES: dict[str, type[Auxiliary]] = {
+    "lambda-discrepancy": LambdaDiscrepancy,
+    "state-prediction": StatePrediction,
+}

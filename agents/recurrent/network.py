@@ -1,0 +1,224 @@
+"""The policy's networks, and the way from an observation through the memory to the heads."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from torch import Tensor, nn
+
+from agents.memory import Memory
+from agents.memory.states import StateLayout, tensors_of, where
+from agents.recurrent.actions import ContinuousActions, actions_of
+from agents.recurrent.architecture import Architecture
+from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
+from agents.recurrent.cells import Feedforward, MemoryPair, build_cell, find_class
+from agents.recurrent.encoding import Encoder
+from agents.recurrent.extractors import PictureFeatures, UserFeatures
+from agents.recurrent.losses import AUXILIARIES
+from agents.recurrent.layers import LEAKY_RELU, Half, Standardizer, StopGradient, head
+from agents.recurrent.sequences import Sequences
+
+FEW_INPUTS = 16
+
+
+class PolicyNetwork(BasePolicy):
+    """The memory reads the observation's features and the previous action, so the env needs no wrapper.
+
+    A subclass may override `features`, `action_outputs` and `values`: acting and learning both call them.
+    """
+
+    reward_scale: Tensor
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, **architecture: Any) -> None:
+        self.architecture = built = Architecture.of(**architecture)
+        super().__init__(
+            observation_space,
+            action_space,
+            normalize_images=built.normalize_images,
+            optimizer_class=built.optimizer_class,
+            optimizer_kwargs=built.optimizer_kwargs,
+        )
+        self.encoder = Encoder(observation_space, built.normalize_images)
+        self.actions = actions_of(action_space)
+        self._build_features()
+        self.dynamics = self._build_memory()
+        self.layout = StateLayout(self.dynamics.initial_state(1))
+        self._build_heads()
+        self.spec = AuxiliarySpec(
+            self.dynamics.hidden_size,
+            observation_space,
+            action_space,
+            built.gamma,
+            self.encoder,
+            self.actions,
+            self.learned_size,
+        )
+        self.auxiliaries = nn.ModuleDict()
+        for kind, options in built.auxiliaries.items():
+            self.add_auxiliary(kind, **options)
+        # The critic works in units of this many rewards. 0 until a reward is seen.
+        self.register_buffer("reward_scale", torch.zeros((), dtype=torch.float64))
+
+    def _build_features(self) -> None:
+        built, encoder = self.architecture, self.encoder
+        kind, options = built.features_extractor_class, built.features_extractor_kwargs or {}
+        self.extractors = nn.ModuleList(
+            UserFeatures(kind(self.observation_space, **options)) if kind else PictureFeatures(encoder, options)
+            for _ in range(bool(kind or encoder.picture_shapes) * (1 if built.share_features_extractor else 2))
+        )
+        self.learned_size: int = sum(extractor.size for extractor in self.extractors)
+        self.encoded_size = 0 if kind else encoder.size
+        self.encoded_gain, self.learned_gain = (
+            2 / math.sqrt(count) if built.scale_inputs and count > FEW_INPUTS else 1.0
+            for count in (encoder.n_symbols + len(encoder.standardized), self.learned_size)
+        )
+        self.previous_size = self.actions.size + 1 + built.previous_reward
+
+    def _build_memory(self) -> Memory:
+        built = self.architecture
+        private = 0 if built.share_features_extractor else self.learned_size // 2
+        inputs = self.learned_size - private + self.encoded_size + self.previous_size
+        settings = {name: getattr(built, name) for name in ("n_layers", "strong_init", "memory_init")}
+        build = partial(build_cell, built.cell, inputs, int(built.hidden_size or 0), built.cell_kwargs, settings)
+        cell = build()
+        if built.critic_memory in ("shared", "detached"):
+            return cell
+        return MemoryPair(cell, build() if built.critic_memory == "own" else Feedforward(inputs, cell.hidden_size), private)
+
+    def _build_heads(self) -> None:
+        built, size, paired = self.architecture, self.dynamics.hidden_size, isinstance(self.dynamics, MemoryPair)
+        self.standardizer = Standardizer(size)
+        self.action_net, self.value_net = (
+            nn.Sequential(
+                *[self.standardizer] * built.standardize,
+                *[Half(index)] * paired,
+                *[StopGradient()] * (part == "vf" and built.critic_memory == "detached"),
+                *head(size // (1 + paired), built.layers(part), outputs, built.activation_fn or LEAKY_RELU),
+            )
+            for index, (part, outputs) in enumerate([("pi", self.actions.n_outputs), ("vf", 1)])
+        )
+        if built.ortho_init:
+            for part in (self.extractors, self.action_net, self.value_net):
+                part.apply(partial(self.init_weights, gain=math.sqrt(2)))
+            self.init_weights(self.action_net[-1], gain=0.01)
+            self.init_weights(self.value_net[-1], gain=1)
+        elif built.strong_init:
+            for parameter in self.action_net[-1].parameters():
+                parameter.data *= 0.01
+        if isinstance(self.actions, ContinuousActions):
+            self.log_std = nn.Parameter(torch.full((self.actions.size,), float(built.log_std_init)))
+
+    def add_auxiliary(self, kind: str | type[Auxiliary], /, weight: float | None = None, **options: Any) -> None:
+        """Build an auxiliary, and keep it in `auxiliaries` under its class's name."""
+        found, n_states = find_class(kind, Auxiliary, AUXILIARIES, "auxiliary"), self.architecture.n_states
+        name = found.__name__
+        if found.privileged and n_states is None:
+            raise ValueError(f"{name} is privileged, and needs the true states of an env with a POMDP model")
+        if weight is not None and not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise ValueError(f"the weight of {name} is {weight!r}; it should be a number of at least 0")
+        if name in self.auxiliaries:
+            raise ValueError(f"two auxiliaries are named {name}")
+        try:
+            auxiliary = found(replace(self.spec, n_states=n_states if found.privileged else None), **options)
+        except TypeError as error:
+            raise ValueError(f"cannot build the auxiliary {name} with {options}: {error}") from error
+        if auxiliary.source not in ("rollout", "replay"):
+            raise ValueError(f"the source of {name} is {auxiliary.source!r}; it should be rollout or replay")
+        if auxiliary.privileged != found.privileged:
+            raise ValueError(f"set privileged on the class {name}, and not in its constructor")
+        if weight is not None:
+            auxiliary.weight = float(weight)
+        self.auxiliaries[name] = auxiliary
+
+    def auxiliaries_of(self, source: str) -> list[Auxiliary]:
+        return [each for each in self.auxiliaries.values() if isinstance(each, Auxiliary) and each.source == source]
+
+    def memory_parameters(self) -> list[nn.Parameter]:
+        """All the parameters that an i-state depends on."""
+        return [*self.dynamics.parameters(), *self.extractors.parameters()]
+
+    @property
+    def privileged(self) -> bool:
+        return any(auxiliary.privileged for auxiliary in self.auxiliaries.values())
+
+    @property
+    def reward_unit(self) -> float:
+        return float(self.reward_scale) or 1.0
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.reward_scale.device)
+
+    def features(self, codes: Tensor) -> Tensor:
+        """What the memory reads of observations: the learned features, then the encoded symbols and reals."""
+        parts = [self.learned_gain * extractor(self.encoder, codes) for extractor in self.extractors]
+        if self.encoded_size:
+            encoded = self.encoder(codes)
+            parts.append(encoded if self.encoded_gain == 1 else self.encoded_gain * encoded)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+    def previous(self, actions: Tensor, rewards: Tensor, first: Tensor) -> Tensor:
+        """What the memory reads of the step before: its action, a flag if there was none, and its reward."""
+        parts = [where(first, rewards.new_zeros(()), self.actions.features(actions)), first[:, None]]
+        if self.architecture.previous_reward:
+            parts.append(torch.where(first, 0.0, self.reward_feature(rewards))[:, None])
+        return torch.cat(parts, dim=1)
+
+    def reward_feature(self, rewards: Tensor) -> Tensor:
+        """Near the scaled reward for small ones, and its logarithm for large ones."""
+        return (rewards / torch.where(self.reward_scale > 0, self.reward_scale, 1.0)).asinh()
+
+    def inputs(self, codes: np.ndarray, actions: np.ndarray, rewards: np.ndarray, first: np.ndarray) -> Tensor:
+        """The memory's input [N, D], from observations and the steps that led to them."""
+        previous = self.previous(*map(self.tensor, (actions, rewards, first)))
+        return torch.cat([self.features(self.tensor(codes)), previous], dim=1)
+
+    def restarted(self, state: Any, first: Tensor) -> Any:
+        """The memory's state, with the initial one in the rows that begin an episode."""
+        pairs = zip(tensors_of(self.dynamics.initial_state(len(first))), tensors_of(state), strict=True)
+        return self.layout.state([where(first, initial, tensor) for initial, tensor in pairs])
+
+    def unpacked(self, memory: np.ndarray) -> Any:
+        return self.layout.unpack(memory, self.reward_scale.device)
+
+    def action_outputs(self, i_states: Tensor) -> Tensor:
+        """The logits or, for continuous actions, the means and then the log standard deviations."""
+        outputs = self.action_net(i_states)
+        if isinstance(self.actions, ContinuousActions):
+            return torch.cat([outputs, self.log_std.expand_as(outputs)], dim=1)
+        return outputs
+
+    def values(self, i_states: Tensor) -> Tensor:
+        """The critic's values [N], in reward units."""
+        return self.value_net(i_states)[:, 0]
+
+    def unroll(self, sequences: Sequences) -> tuple[Tensor, Any, Tensor]:
+        """The outputs [T + 1, B, H] in one call of the memory, its last state, and its input for each row."""
+        starts, lengths = sequences.starts, sequences.lengths
+        first = np.zeros(len(sequences.codes), bool)
+        first[starts] = sequences.first
+        inputs = self.inputs(sequences.codes, sequences.actions, sequences.rewards, first)
+        state = self.dynamics.initial_state(len(lengths))
+        if len(sequences.memory):
+            slots = (np.cumsum(~sequences.first) - 1).clip(0)
+            state = self.restarted(self.unpacked(sequences.memory[slots]), self.tensor(sequences.first))
+        rows = starts + np.minimum(np.arange(lengths.max() + 1)[:, None], lengths)
+        padded = inputs.index_select(0, self.tensor(rows.ravel())).unflatten(0, rows.shape)
+        return *self.dynamics.unroll(padded, state), inputs
+
+    def batch(self, sequences: Sequences) -> Batch:
+        outputs, _, inputs = self.unroll(sequences)
+        return Batch(self.spec, sequences, outputs, inputs[:, : self.learned_size], self.reward_unit)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        spaces = {"observation_space": self.observation_space, "action_space": self.action_space}
+        return spaces | vars(self.architecture)
+
+    def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
+        """Actions from i-states, which are what a recurrent policy's head observes."""
+        return self.actions.choose(self.action_outputs(observation), deterministic)
