@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agents.evaluation import evaluate
     from agents.latent.agent import LatentAgent
-    from agents.recurrent.a2c import PredictiveA2C, RecurrentA2C
-    from agents.recurrent.policy import MlpLstmPolicy
-    from agents.recurrent.ppo import PredictivePPO
+    from agents.predictive.algorithms import PredictiveA2C, PredictivePPO, RecurrentA2C
+    from agents.predictive.policy import MlpLstmPolicy
+    from agents.recurrent.auxiliary import Auxiliary
     from agents.tabular import PASQL
 
 __all__ = [
     "PASQL",
+    "Auxiliary",
     "LatentAgent",
     "MlpLstmPolicy",
     "PredictiveA2C",
@@ -23,11 +24,12 @@ __all__ = [
 
 _HOMES = {
     "PASQL": "agents.tabular",
+    "Auxiliary": "agents.recurrent.auxiliary",
     "LatentAgent": "agents.latent",
-    "MlpLstmPolicy": "agents.recurrent.policy",
-    "PredictiveA2C": "agents.recurrent.a2c",
-    "PredictivePPO": "agents.recurrent.ppo",
-    "RecurrentA2C": "agents.recurrent.a2c",
+    "MlpLstmPolicy": "agents.predictive.policy",
+    "PredictiveA2C": "agents.predictive.algorithms",
+    "PredictivePPO": "agents.predictive.algorithms",
+    "RecurrentA2C": "agents.predictive.algorithms",
     "evaluate": "agents.evaluation",
 }
 

@@ -1,7 +1,8 @@
 """Compiled loops for small networks on a CPU, where torch spends most of its time outside the arithmetic.
 
 All arrays are float32 and contiguous, and H is a multiple of 4. Gates lie in torch's order: input, forget,
-proposal and output for the LSTM, and reset, update and proposal for the GRU. Tests hold each loop equal to torch.
+proposal and output for the LSTM, and reset, update and proposal for the GRU.
+Tests hold each loop equal to torch.
 """
 
 import numpy as np
@@ -73,7 +74,12 @@ def affine(x: np.ndarray, w: np.ndarray, bias: np.ndarray) -> np.ndarray:
 
 @compiled
 def two_layers(
-    x: np.ndarray, w_first: np.ndarray, b_first: np.ndarray, w_last: np.ndarray, b_last: np.ndarray, leak: float
+    x: np.ndarray,
+    w_first: np.ndarray,
+    b_first: np.ndarray,
+    w_last: np.ndarray,
+    b_last: np.ndarray,
+    leak: float,
 ) -> np.ndarray:
     """Two affine layers with a leaky ReLU between them."""
     hidden = affine(x, w_first, b_first)
@@ -143,7 +149,13 @@ def lstm_backward(
 
 @compiled
 def lstm_step(
-    x: np.ndarray, w_input: np.ndarray, w: np.ndarray, b_input: np.ndarray, b_hidden: np.ndarray, memory: np.ndarray, layer: int
+    x: np.ndarray,
+    w_input: np.ndarray,
+    w: np.ndarray,
+    b_input: np.ndarray,
+    b_hidden: np.ndarray,
+    memory: np.ndarray,
+    layer: int,
 ) -> np.ndarray:
     """Advance one layer of a memory [B, 2 × layers, H] in place, and return its output."""
     n, rows, size = memory.shape
@@ -218,7 +230,13 @@ def gru_backward(
 
 @compiled
 def gru_step(
-    x: np.ndarray, w_input: np.ndarray, w: np.ndarray, b_input: np.ndarray, b_hidden: np.ndarray, memory: np.ndarray, layer: int
+    x: np.ndarray,
+    w_input: np.ndarray,
+    w: np.ndarray,
+    b_input: np.ndarray,
+    b_hidden: np.ndarray,
+    memory: np.ndarray,
+    layer: int,
 ) -> np.ndarray:
     """Advance one layer of a memory [B, layers, H] in place, and return its output."""
     n, _, size = memory.shape

@@ -27,7 +27,9 @@ class LRU(Memory):
         super().__init__(input_size, hidden_size)
         if not (0 < min_radius <= max_radius < 1 and max_phase > 0):
             raise ValueError("the LRU needs 0 < min_radius ≤ max_radius < 1, and max_phase above 0")
-        self.embedding = nn.Sequential(nn.Linear(input_size, hidden_size), nn.LayerNorm(hidden_size), nn.GELU())
+        self.embedding = nn.Sequential(
+            nn.Linear(input_size, hidden_size), nn.LayerNorm(hidden_size), nn.GELU()
+        )
         self.layers = nn.ModuleList(
             _Layer(hidden_size, min_radius, max_radius, max_phase) for _ in range(n_layers)
         )

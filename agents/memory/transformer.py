@@ -30,7 +30,9 @@ class Transformer(Memory):
         if not (1 <= window <= MAX_WINDOW and 1 <= n_heads <= hidden_size):
             raise ValueError(f"the window should be 1 to {MAX_WINDOW:,}, and n_heads 1 to the hidden size")
         head_size = hidden_size // n_heads
-        self.embedding = nn.Sequential(nn.Linear(input_size, hidden_size), nn.LayerNorm(hidden_size), nn.GELU())
+        self.embedding = nn.Sequential(
+            nn.Linear(input_size, hidden_size), nn.LayerNorm(hidden_size), nn.GELU()
+        )
         self.layers = nn.ModuleList(
             _Layer(hidden_size, n_heads, head_size, window, dropout) for _ in range(n_layers)
         )

@@ -28,7 +28,7 @@ TARGETS = ("replay", "reference", None)
 
 
 class PredictiveAlgorithm(RecurrentAlgorithm):
-    """`targets` is "replay", "reference", or None for no prediction. Other keywords are fields of `Settings`."""
+    """`targets` is "replay", "reference", or None for no prediction. Other keywords are `Settings`."""
 
     settings_class = Settings
     policy_aliases: ClassVar[dict[str, Any]] = {
@@ -60,7 +60,11 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
             raise ValueError("MlpPolicy has no memory to train by prediction; pass targets=None")
         if settings.lookahead_samples and not self.targets:
             raise ValueError("lookahead_samples needs a predictor: use replay or reference targets")
-        if self.targets and not settings.ending_coef and (settings.planning_coef or settings.lookahead_samples):
+        if (
+            self.targets
+            and not settings.ending_coef
+            and (settings.planning_coef or settings.lookahead_samples)
+        ):
             raise ValueError("planning and lookahead must know when an episode ends; set ending_coef above 0")
         super()._setup_model()
 
@@ -72,7 +76,11 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         return keywords
 
     def _build_learner(self) -> ReplayLearner | None:
-        return PredictiveLearner(self.policy, self.targets, self.settings) if self.targets else super()._build_learner()
+        return (
+            PredictiveLearner(self.policy, self.targets, self.settings)
+            if self.targets
+            else super()._build_learner()
+        )
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         modules, variables = super()._get_torch_save_params()
@@ -113,8 +121,14 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         policy, tensor, size = self.policy, self.policy.tensor, rollout.rewards.size
         outputs, i_states = flatten(rollout.action_outputs)[steps], tensor(flatten(rollout.i_states)[steps])
         candidates, memory = candidate_actions(policy, outputs, self._rng), rollout.memory_after(steps)
-        q = action_values(policy, i_states, memory, candidates, self.gamma, self._rng, curiosity=self._curiosity)
-        values = (tensor(outputs).softmax(1) * q).sum(1) if isinstance(policy.actions, ListedActions) else q.mean(1)
+        q = action_values(
+            policy, i_states, memory, candidates, self.gamma, self._rng, curiosity=self._curiosity
+        )
+        values = (
+            (tensor(outputs).softmax(1) * q).sum(1)
+            if isinstance(policy.actions, ListedActions)
+            else q.mean(1)
+        )
         q -= values[:, None]
         if self.settings.normalize_advantage:
             q /= q.square().mean().sqrt() + 1e-8
@@ -131,9 +145,13 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         slots, parameters = all_slots.index_select(0, minibatch.steps), minibatch.parameters
         weights, advantages = (slots >= 0) * (len(all_slots) / len(q)), q[slots]
         if isinstance(space, ListedActions):
-            planning: Tensor = planning_loss(parameters, advantages, self.entropy_bonus, self._exploration_level)
+            planning: Tensor = planning_loss(
+                parameters, advantages, self.entropy_bonus, self._exploration_level
+            )
         else:  # the policy gradient, sampled
-            log_probs = space.log_prob(parameters.repeat_interleave(q.shape[1], 0), candidates[slots].flatten(0, 1))
+            log_probs = space.log_prob(
+                parameters.repeat_interleave(q.shape[1], 0), candidates[slots].flatten(0, 1)
+            )
             planning = -(advantages * log_probs.view_as(advantages)).mean(1)
         return losses | {"planning_loss": (self.settings.planning_coef, (weights * planning).mean())}
 

@@ -2,8 +2,8 @@
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.predictive.settings import Settings
 from agents.predictive.algorithms import PredictiveA2C, PredictiveAlgorithm, PredictivePPO
+from agents.predictive.settings import Settings
 
 
 def build_agent(

@@ -27,7 +27,9 @@ def diagnose(policy: MlpLstmPolicy, env: Any, untrained: Callable[[], RecurrentP
     if isinstance(policy, MlpPolicy) or type(env) is not POMDPVecEnv or env.observe != "observation":
         return {}
     model = env.model
-    n_envs = 2 * int(np.clip(MAX_OUTCOMES * model.n_actions // (2 * STEPS * len(model.outcomes.state)), 1, ENVS // 2))
+    n_envs = 2 * int(
+        np.clip(MAX_OUTCOMES * model.n_actions // (2 * STEPS * len(model.outcomes.state)), 1, ENVS // 2)
+    )
     rollout = _play(policy, POMDPVecEnv(model, n_envs, env.max_episode_steps))
     i_states, actions = policy.tensor(flatten(rollout.i_states)), policy.tensor(flatten(rollout.actions))
     # A random signed sum of states into fewer columns keeps sums of squares, and so R², in expectation.
@@ -50,12 +52,15 @@ def diagnose(policy: MlpLstmPolicy, env: Any, untrained: Callable[[], RecurrentP
         "untrained_probe_r2": probe_score(_i_states_of(untrained(), rollout), sketches),
     }
     if policy.predictive:
-        metrics |= {"observation_kl": np.mean(divergences), "reward_rmse": np.sqrt(np.mean(np.square(errors)))}
+        metrics |= {
+            "observation_kl": np.mean(divergences),
+            "reward_rmse": np.sqrt(np.mean(np.square(errors))),
+        }
     return {f"diagnostics/{name}": float(value) for name, value in metrics.items()}
 
 
 def true_beliefs(model: POMDP, rollout: Rollout) -> Iterator[tuple[int, int, np.ndarray]]:
-    """The time, the env and the exact belief of each step of a rollout that began with a reset, env by env."""
+    """The time, env and exact belief of each step, env by env. The rollout began with a reset."""
     for env, t in np.ndindex(rollout.first.T.shape):
         seen = int(rollout.codes[t, env, 0])
         if rollout.first[t, env]:

@@ -10,7 +10,14 @@ from agents.predictive.reference import Reference
 from agents.predictive.settings import Settings
 from agents.recurrent.actions import ContinuousActions
 from agents.recurrent.learner import ReplayLearner
-from agents.recurrent.optimizer import current, descend, gradients_of, make_optimizer, parameters_of, set_learning_rate
+from agents.recurrent.optimizer import (
+    current,
+    descend,
+    gradients_of,
+    make_optimizer,
+    parameters_of,
+    set_learning_rate,
+)
 from agents.recurrent.sequences import Sequences, joined
 
 
@@ -60,7 +67,11 @@ class PredictiveLearner(ReplayLearner):
         for index in range(settings.replay_batches if self.mean_length else 0):
             loss, metrics = self.loss(settings, rng)
             gradients = gradients_of(loss, self.trained)
-            descend(self.optimizer, gradients if index else _sum(gradients, received), settings.predictor_max_grad_norm)
+            descend(
+                self.optimizer,
+                gradients if index else _sum(gradients, received),
+                settings.predictor_max_grad_norm,
+            )
         return metrics
 
     def state_dict(self) -> dict[str, Any]:

@@ -35,7 +35,9 @@ def candidate_actions(policy: MlpLstmPolicy, outputs: np.ndarray, rng: np.random
     space = policy.actions
     if isinstance(space, ListedActions):
         return np.tile(np.arange(space.n), (len(outputs), 1))
-    return np.stack([space.draw(outputs, noise) for noise in space.noise(rng, (SAMPLED_ACTIONS, len(outputs)))], 1)
+    return np.stack(
+        [space.draw(outputs, noise) for noise in space.noise(rng, (SAMPLED_ACTIONS, len(outputs)))], 1
+    )
 
 
 @torch.no_grad()
@@ -56,7 +58,10 @@ def action_values(
     (n, n_actions), o_model, r_model = candidates.shape[:2], policy.o_model, policy.r_model
     row_bytes = max(policy.layout.row_bytes, 4 * policy.dynamics.input_size)
     if n > (most := max(1, MAX_BYTES // (n_actions * row_bytes))):
-        parts = ((i_states[i : i + most], memory[i : i + most], candidates[i : i + most]) for i in range(0, n, most))
+        parts = (
+            (i_states[i : i + most], memory[i : i + most], candidates[i : i + most])
+            for i in range(0, n, most)
+        )
         return torch.cat([action_values(policy, *part, gamma, rng, samples, curiosity) for part in parts])
 
     actions = policy.tensor(candidates).flatten(0, 1)
@@ -64,7 +69,9 @@ def action_values(
     given = (i_states, None) if listed else (i_states.repeat_interleave(n_actions, dim=0), actions)
     prediction, (reward, ending) = o_model(*given), r_model(*given)
     learned = [] if o_model.feature_net is None else [o_model.feature_net.at(*given)]
-    previous = policy.previous(actions, reward * policy.reward_unit, torch.zeros_like(reward, dtype=torch.bool))
+    previous = policy.previous(
+        actions, reward * policy.reward_unit, torch.zeros_like(reward, dtype=torch.bool)
+    )
     state, future = policy.unpacked(memory.repeat(n_actions, axis=0)), torch.zeros_like(reward)
     for _ in range(samples):
         encoded = [policy.encoded_gain * o_model.draw(prediction, rng)] if policy.encoded_size else []

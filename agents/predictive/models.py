@@ -29,12 +29,16 @@ class ActionHead(nn.Sequential):
 
     def __init__(self, spec: AuxiliarySpec, outputs: int) -> None:
         size, listed = spec.i_state_size, isinstance(spec.actions, ListedActions)
-        shape = (size, [size], spec.action_size * outputs) if listed else (size + spec.action_size, [size], outputs)
+        shape = (
+            (size, [size], spec.action_size * outputs)
+            if listed
+            else (size + spec.action_size, [size], outputs)
+        )
         super().__init__(*head(*shape))
         self.space, self.outputs = spec.actions, outputs
 
     def at(self, i_states: Tensor, actions: Tensor | None) -> Tensor:
-        """[N, outputs] for an action each. Listed actions may be None, which gives [N × A, outputs] for all."""
+        """[N, outputs] for an action each. None stands for all listed actions: [N × A, outputs]."""
         if not isinstance(self.space, ListedActions):
             assert actions is not None
             return self(torch.cat([i_states, self.space.features(actions)], dim=1))
@@ -76,9 +80,13 @@ class ObservationModel(ReferenceTargets, Auxiliary):
     def __init__(self, spec: AuxiliarySpec) -> None:
         super().__init__(spec)
         encoder = spec.encoder
-        shapes = [shape if channels_first(shape) else (shape[2], *shape[:2]) for shape in encoder.picture_shapes]
+        shapes = [
+            shape if channels_first(shape) else (shape[2], *shape[:2]) for shape in encoder.picture_shapes
+        ]
         self.grids = [(min(height, THUMBNAIL), min(width, THUMBNAIL)) for _, height, width in shapes]
-        cells = sum(shape[0] * height * width for shape, (height, width) in zip(shapes, self.grids, strict=True))
+        cells = sum(
+            shape[0] * height * width for shape, (height, width) in zip(shapes, self.grids, strict=True)
+        )
         self.parts = [encoder.one_hot_size, encoder.n_reals, cells]
         self.log_deviation = nn.Parameter(torch.zeros(encoder.n_reals))
         self.net = ActionHead(spec, sum(self.parts))
@@ -88,7 +96,9 @@ class ObservationModel(ReferenceTargets, Auxiliary):
     def forward(self, i_states: Tensor, actions: Tensor | None = None) -> ObservationPrediction:
         logits, mean, thumbnails = self.net.at(i_states, actions).split(self.parts, dim=1)
         log_probabilities = _log_softmax(logits, self.spec.encoder.symbol_sizes)
-        return ObservationPrediction(log_probabilities, mean, self.log_deviation.exp() + MIN_DEVIATION, thumbnails)
+        return ObservationPrediction(
+            log_probabilities, mean, self.log_deviation.exp() + MIN_DEVIATION, thumbnails
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         prediction, encoder = self(batch.i_states, batch.held_actions), self.spec.encoder
@@ -116,9 +126,14 @@ class ObservationModel(ReferenceTargets, Auxiliary):
 
     def draw(self, prediction: ObservationPrediction, rng: np.random.Generator) -> Tensor:
         """Symbols and reals from the prediction, as the encoder would put them out, [N, encoder.size]."""
-        probabilities, sizes = prediction.log_probabilities.exp(), np.array(self.spec.encoder.symbol_sizes, int)
+        probabilities, sizes = (
+            prediction.log_probabilities.exp(),
+            np.array(self.spec.encoder.symbol_sizes, int),
+        )
         uniforms = rng.random((len(probabilities), len(sizes)))
-        symbols = torch.from_numpy(_one_hot_draws(probabilities.cpu().numpy(), sizes, uniforms)).to(probabilities)
+        symbols = torch.from_numpy(_one_hot_draws(probabilities.cpu().numpy(), sizes, uniforms)).to(
+            probabilities
+        )
         if not self.parts[1]:
             return symbols
         noise = prediction.mean.new_tensor(rng.standard_normal(prediction.mean.shape))

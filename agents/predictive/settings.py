@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from agents.recurrent.settings import (
+    Checked,
     HeadSettings,
     MemorySettings,
     PPOSettings,
-    Checked,
     RecurrentSettings,
     ReplaySettings,
     setting,
@@ -36,7 +36,7 @@ class PredictorSettings(Checked):
     ending_coef: float = setting(1.0, least=0)
     """Weight of the loss for predicting that the episode ends, which planning needs."""
     ending_given_observation: bool = setting(True, formerly=False)
-    """Predict the ending from the next observation too. Without it, lookahead takes the two as independent."""
+    """Predict the ending from the next observation too. Else lookahead takes the two as independent."""
     predictor_learning_rate: float = setting(0.02, least=0, scheduled=True)
     """The step size for the memory, the o-model and the r-model."""
     predictor_max_grad_norm: float = setting(1.0, most=math.inf)

@@ -29,7 +29,10 @@ class Trace(NamedTuple):
 
 @torch.no_grad()
 def trace(
-    policy: MlpLstmPolicy, observations: Sequence[Any], actions: Sequence[Any], rewards: Sequence[float] | None
+    policy: MlpLstmPolicy,
+    observations: Sequence[Any],
+    actions: Sequence[Any],
+    rewards: Sequence[float] | None,
 ) -> Trace:
     if len(observations) != len(actions) + 1:
         raise ValueError(
@@ -76,4 +79,6 @@ def numbered(env: Any, observations: Sequence[Any], actions: Sequence[Any]) -> t
             raise ValueError(f"there is no {kind} {value!r}; the first are {', '.join(map(str, names[:12]))}")
         return names.index(value)
 
-    return [number(each, "observation") for each in observations], [number(each, "action") for each in actions]
+    return [number(each, "observation") for each in observations], [
+        number(each, "action") for each in actions
+    ]

@@ -25,7 +25,9 @@ class Actor:
         self.initial = policy.initial_state(1).memory
 
     @torch.no_grad()
-    def inputs(self, codes: np.ndarray, actions: np.ndarray, rewards: np.ndarray, first: np.ndarray) -> np.ndarray:
+    def inputs(
+        self, codes: np.ndarray, actions: np.ndarray, rewards: np.ndarray, first: np.ndarray
+    ) -> np.ndarray:
         return _array(self.policy.inputs(codes, actions, rewards, first))
 
     @torch.no_grad()

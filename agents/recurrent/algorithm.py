@@ -85,12 +85,21 @@ class RecurrentAlgorithm(Construction):
         if self.env is None:
             raise ValueError("this agent has no env; give one to load() or set_env()")
         tb_log_name, iteration = tb_log_name or type(self).__name__, 0
-        total, hooks = self._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+        total, hooks = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
         # Freeing one large block makes glibc keep freed memory. Else each update faults in its buffers anew.
         np.empty(30_000_000, np.uint8)
         # Not locals(), which holds the callback: that cycle would keep the agent's memory from being freed.
-        shown = {"self": self, "total_timesteps": total, "log_interval": log_interval, "tb_log_name": tb_log_name}
-        hooks.on_training_start(shown | {"reset_num_timesteps": reset_num_timesteps, "iteration": 0}, globals())
+        shown = {
+            "self": self,
+            "total_timesteps": total,
+            "log_interval": log_interval,
+            "tb_log_name": tb_log_name,
+        }
+        hooks.on_training_start(
+            shown | {"reset_num_timesteps": reset_num_timesteps, "iteration": 0}, globals()
+        )
         while self.num_timesteps < total:
             self._update_current_progress_remaining(self.num_timesteps, total)
             if not self.collect_rollouts(self.env, hooks, self.rollout_buffer, self.n_steps):
@@ -102,11 +111,15 @@ class RecurrentAlgorithm(Construction):
         hooks.on_training_end()
         return self
 
-    def collect_rollouts(self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int) -> bool:
+    def collect_rollouts(
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int
+    ) -> bool:
         """Fill the buffer. False if the callback stopped the rollout."""
         own_env, policy = self.env, self.policy
         rollout_buffer.reset()
-        callback.update_locals({"env": env, "rollout_buffer": rollout_buffer, "n_rollout_steps": n_rollout_steps})
+        callback.update_locals(
+            {"env": env, "rollout_buffer": rollout_buffer, "n_rollout_steps": n_rollout_steps}
+        )
         callback.on_rollout_start()
         env = env if self.env is own_env or self.env is None else self.env
         policy.set_training_mode(False)
@@ -143,7 +156,10 @@ class RecurrentAlgorithm(Construction):
     def _begin_episodes(self, env: VecEnv) -> None:
         if self._last_obs is None:
             self._last_obs = env.reset()  # type: ignore[assignment]
-        self._cursor, self._cursor_observations = starting_cursor(self.policy, env, self._last_obs), self._last_obs
+        self._cursor, self._cursor_observations = (
+            starting_cursor(self.policy, env, self._last_obs),
+            self._last_obs,
+        )
         self._last_episode_starts = self._cursor.first
         if self.learner:
             self.learner.unfinished.clear()
@@ -164,7 +180,9 @@ class RecurrentAlgorithm(Construction):
         remaining, rollout = self._current_progress_remaining, buffer.rollout
         if self._scheduled != (self.learning_rate, settings.anneal):
             self._setup_lr_schedule()
-        set_learning_rate(policy.optimizer, rate := self.lr_schedule(remaining), settings.extractor_learning_rate)
+        set_learning_rate(
+            policy.optimizer, rate := self.lr_schedule(remaining), settings.extractor_learning_rate
+        )
         most_entropy = policy.actions.max_entropy
         if settings.ent_coef is not None or most_entropy is None:
             self.entropy_bonus = current(settings.ent_coef or 0.0, remaining)
@@ -213,7 +231,9 @@ class RecurrentAlgorithm(Construction):
                 parameters = policy.actions.parameters(policy.action_outputs(i_states))
                 log_probs = policy.actions.log_prob(parameters, tensor(actions[steps]))
                 old, advantages, returns, values = tensor(table[:, steps])
-                yield Minibatch(tensor(steps), i_states, parameters, log_probs, old, advantages, returns, values, batch)
+                yield Minibatch(
+                    tensor(steps), i_states, parameters, log_probs, old, advantages, returns, values, batch
+                )
 
     def _value_loss(self, minibatch: Minibatch) -> Tensor:
         return torch.nn.functional.mse_loss(self.policy.values(minibatch.i_states), minibatch.returns)
@@ -231,7 +251,9 @@ class RecurrentAlgorithm(Construction):
             assert minibatch.batch is not None
             for name, (weight, losses) in weighted_losses(auxiliary, minibatch.batch).items():
                 if name in parts:
-                    raise ValueError(f"two losses are named {name!r}; rename that of {type(auxiliary).__name__}")
+                    raise ValueError(
+                        f"two losses are named {name!r}; rename that of {type(auxiliary).__name__}"
+                    )
                 parts[name] = weight, losses.mean()
         weights, values = zip(*parts.values(), strict=True)
         stacked = torch.stack(values)
@@ -240,7 +262,9 @@ class RecurrentAlgorithm(Construction):
             replayed, logged = learner.loss(settings, self._rng)
             loss, metrics = loss + replayed, logged | metrics
         own = parameters_of(policy.optimizer)
-        gradients = gradients_of(loss, own + (learner.trained if learner and minibatch.batch is not None else []))
+        gradients = gradients_of(
+            loss, own + (learner.trained if learner and minibatch.batch is not None else [])
+        )
         descend(policy.optimizer, gradients[: len(own)], settings.max_grad_norm)
         if learner and gradients[len(own) :]:
             learner.add_gradient(gradients[len(own) :])

@@ -47,12 +47,16 @@ class Architecture(AuxiliarySettings, MemorySettings):
 
 def in_our_names(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
     """sb3-contrib's `policy_kwargs`, with those that are settings here under the setting's name."""
-    found = {RENAMED.get(name, name): value for name, value in policy_kwargs.items() if name not in ONLY_FOR_SDE}
+    found = {
+        RENAMED.get(name, name): value for name, value in policy_kwargs.items() if name not in ONLY_FOR_SDE
+    }
     if found.pop("squash_output", False):
         raise ValueError("squash_output needs gSDE, which these agents do not have")
     if found.get("cell_kwargs", {}) is None:
         del found["cell_kwargs"]
-    if {"shared_lstm", "enable_critic_lstm"} & found.keys() or not found.get("share_features_extractor", True):
+    if {"shared_lstm", "enable_critic_lstm"} & found.keys() or not found.get(
+        "share_features_extractor", True
+    ):
         shared, own = found.pop("shared_lstm", False), found.pop("enable_critic_lstm", True)
         if shared and own:
             raise ValueError("shared_lstm=True needs enable_critic_lstm=False")

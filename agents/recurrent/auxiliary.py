@@ -109,7 +109,7 @@ class Batch:
 
     @cached_property
     def held_actions(self) -> Tensor:
-        """The actions in the form of `spec.actions`: a number from 0 where the space is small and discrete."""
+        """The actions as `spec.actions` holds them: numbered from 0 in a small discrete space."""
         return self._tensor(self.sequences.actions[self._rows + 1])
 
     @cached_property

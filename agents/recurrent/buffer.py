@@ -23,7 +23,9 @@ class RolloutBuffer:
 
     rollout: Rollout
 
-    def __init__(self, policy: RecurrentPolicy, n_steps: int, n_envs: int, gamma: float, gae_lambda: float) -> None:
+    def __init__(
+        self, policy: RecurrentPolicy, n_steps: int, n_envs: int, gamma: float, gae_lambda: float
+    ) -> None:
         self.policy, self.buffer_size, self.n_envs = policy, n_steps, n_envs
         self.gamma, self.gae_lambda = gamma, gae_lambda
         self.reset()
@@ -61,7 +63,9 @@ class RolloutBuffer:
         errors = own * (targets - self.values)
         if self._expected is not None:
             errors = np.where(own | np.isnan(self._expected), errors, self._expected - self.values)
-        self.advantages = advantages(errors, self.gamma * self.gae_lambda * (own & ~rollout.done)).astype(np.float32)
+        self.advantages = advantages(errors, self.gamma * self.gae_lambda * (own & ~rollout.done)).astype(
+            np.float32
+        )
         self.returns = self.values + self.advantages
 
     @cached_property
@@ -93,7 +97,10 @@ class RolloutBuffer:
         before = policy.unpacked(np.concatenate([rollout.start.memory, rollout.memories[: -self.n_envs]]))
         state = policy.restarted(before, policy.tensor(rollout.first.ravel()))
         parts = policy.states_of(state, torch.empty(0))[:-1]
-        return [p.detach().cpu().unflatten(1, self.rewards.shape).transpose(0, 1).numpy() for p in (parts[0], parts[-1])]
+        return [
+            p.detach().cpu().unflatten(1, self.rewards.shape).transpose(0, 1).numpy()
+            for p in (parts[0], parts[-1])
+        ]
 
     def get(self, batch_size: int | None = None) -> Iterator[RecurrentRolloutBufferSamples]:
         """Padded minibatches of whole sequences, for `policy.evaluate_actions` in a `train` of your own."""
@@ -104,9 +111,15 @@ class RolloutBuffer:
     @torch.no_grad()
     def _samples(self, chosen: np.ndarray) -> RecurrentRolloutBufferSamples:
         rollout, policy, tensor = self.rollout, self.policy, self.policy.tensor
-        sequences, (env, begin, lengths) = rollout.sequences, (column[chosen, None] for column in rollout.bounds)
+        sequences, (env, begin, lengths) = (
+            rollout.sequences,
+            (column[chosen, None] for column in rollout.bounds),
+        )
         time = np.minimum(np.arange(lengths.max()), lengths - 1)
-        steps, rows = ((begin + time) * self.n_envs + env).ravel(), (sequences.starts[chosen, None] + time).ravel()
+        steps, rows = (
+            ((begin + time) * self.n_envs + env).ravel(),
+            (sequences.starts[chosen, None] + time).ravel(),
+        )
         real = (np.arange(lengths.max()) < lengths).ravel()
         first = tensor(rollout.first.ravel()[steps] & real)
         previous = policy.previous(tensor(sequences.actions[rows]), tensor(sequences.rewards[rows]), first)

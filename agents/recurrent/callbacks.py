@@ -11,7 +11,7 @@ from agents.recurrent.encoding import mapped
 
 
 def needs_steps(callback: BaseCallback) -> bool:
-    """False if no `on_step` has work to do. A callback can say so with the attribute `needs_steps = False`."""
+    """False if no `on_step` has work to do. A callback can say so with `needs_steps = False`."""
     if type(callback) is CallbackList:
         return any(map(needs_steps, callback.callbacks))
     if type(callback) is ConvertCallback:

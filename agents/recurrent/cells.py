@@ -18,7 +18,9 @@ def find_class(name: str | type, base: type, built_in: Mapping[str, type], what:
     found: Any = name
     if isinstance(name, str) and ":" not in name:
         if name.lower() not in built_in:
-            raise ValueError(f"{what} is {name!r}; it should be one of {', '.join(built_in)}, or module:Class")
+            raise ValueError(
+                f"{what} is {name!r}; it should be one of {', '.join(built_in)}, or module:Class"
+            )
         found = built_in[name.lower()]
     elif isinstance(name, str):
         try:
@@ -39,7 +41,9 @@ def build_cell(
     for name, value in settings.items():
         # The policy reads strong_init too, and a memory_init of 0 asks for nothing.
         if name not in (*named, "strong_init") and value not in (0, getattr(MemorySettings, name)):
-            warnings.warn(f"{kind.__name__} does not read {name}, so {name}={value} does nothing", stacklevel=2)
+            warnings.warn(
+                f"{kind.__name__} does not read {name}, so {name}={value} does nothing", stacklevel=2
+            )
     try:
         built = kind(input_size, hidden_size, **{k: v for k, v in settings.items() if k in named} | options)
     except TypeError as error:

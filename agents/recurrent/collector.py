@@ -73,7 +73,9 @@ def collect(
         taken = space.taken(actions)
         observations, rewards, done, infos = env.step(env_actions := space.to_env(taken))
         # A callback may change these in place, so they are read only afterwards.
-        go_on = on_step(CollectedStep(before, i_states, outputs, actions, env_actions, observations, rewards, done, infos))
+        go_on = on_step(
+            CollectedStep(before, i_states, outputs, actions, env_actions, observations, rewards, done, infos)
+        )
 
         rewards, next_codes, terminated = rewards.astype(np.float32), encoder.codes(observations, n), done
         next_states = _true_states(infos) if privileged else states
@@ -85,7 +87,9 @@ def collect(
                 terminated[i] = not infos[i].get("TimeLimit.truncated", False)
             cursor = cursor._replace(memory=_restarted(memory, done, actor))
             if privileged:
-                cursor = cursor._replace(states=np.where(done, _true_states(env.unwrapped.reset_infos), next_states))
+                cursor = cursor._replace(
+                    states=np.where(done, _true_states(env.unwrapped.reset_infos), next_states)
+                )
         if not go_on:
             return None, cursor
         memories.append(memory[keep[t]])

@@ -95,7 +95,9 @@ class Construction(Storage, OnPolicyAlgorithm):
         if isinstance(policy, str) or policy in _CONTRIB:
             return self._get_policy_from_name(policy if isinstance(policy, str) else LSTM_NAMES[0])
         if not (isinstance(policy, type) and issubclass(policy, RecurrentPolicy)):
-            raise ValueError(f"policy is {policy!r}; it should be a name or a subclass of agents.MlpLstmPolicy")
+            raise ValueError(
+                f"policy is {policy!r}; it should be a name or a subclass of agents.MlpLstmPolicy"
+            )
         for name in _NOT_CALLED:
             if getattr(policy, name) is not getattr(RecurrentPolicy, name):
                 advice = "override features, action_outputs or values to change what is learned"
@@ -141,10 +143,18 @@ class Construction(Storage, OnPolicyAlgorithm):
         self.policy = policy = self.build_policy(self._seed_streams(self.seed))
         self.learner = self._build_learner()
         elsewhere = set(self.learner.trained if self.learner else ())
-        ordered = [*policy.action_net.parameters(), *policy.value_net.parameters(), *policy.dynamics.parameters()]
-        policy.optimizer = make_optimizer(policy, (p for p in [*ordered, *policy.parameters()] if p not in elsewhere))
+        ordered = [
+            *policy.action_net.parameters(),
+            *policy.value_net.parameters(),
+            *policy.dynamics.parameters(),
+        ]
+        policy.optimizer = make_optimizer(
+            policy, (p for p in [*ordered, *policy.parameters()] if p not in elsewhere)
+        )
         policy.optimizer.param_groups[0]["lr"] = self.lr_schedule(1)
-        self.rollout_buffer = RolloutBuffer(policy, self.n_steps, self.n_envs, self.gamma, settings.gae_lambda)
+        self.rollout_buffer = RolloutBuffer(
+            policy, self.n_steps, self.n_envs, self.gamma, settings.gae_lambda
+        )
         self._cursor = self._cursor_observations = None
 
     def build_policy(self, seed: int) -> RecurrentPolicy:
@@ -152,17 +162,23 @@ class Construction(Storage, OnPolicyAlgorithm):
         policy_class: Any = self.policy_class
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            return policy_class(self.observation_space, self.action_space, **self._policy_keywords()).to(self.device)
+            return policy_class(self.observation_space, self.action_space, **self._policy_keywords()).to(
+                self.device
+            )
 
     def _policy_keywords(self) -> dict[str, Any]:
         settings, names = self.settings, self.settings_class.names()
-        keywords = {name: getattr(settings, name) for name in (*MemorySettings.names(), "auxiliaries", "gamma")}
+        keywords = {
+            name: getattr(settings, name) for name in (*MemorySettings.names(), "auxiliaries", "gamma")
+        }
         keywords |= {k: v for k, v in in_our_names(self.policy_kwargs).items() if k not in names}
         keywords["n_states"] = self.n_states
         # A subclass whose constructor lists only some keywords is not given the others at their defaults.
         taken = inspect.signature(self.policy_class).parameters
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in taken.values()):
-            plain = vars(Architecture()) | {name: keywords[name] for name in ("gamma", "n_states", "scale_inputs")}
+            plain = vars(Architecture()) | {
+                name: keywords[name] for name in ("gamma", "n_states", "scale_inputs")
+            }
             return {k: v for k, v in keywords.items() if k in taken or v != plain.get(k, ...)}
         return keywords
 

@@ -63,7 +63,12 @@ class ContribPolicy(PolicyNetwork):
         chosen = self.actions.choose(outputs, deterministic)
         log_prob = self.actions.log_prob(self.actions.parameters(outputs), chosen)
         states = self.states_of(state, self._after(chosen)[None])
-        return self.actions.env_tensor(chosen), self._env_values(i_states), log_prob, RNNStates(states, states)
+        return (
+            self.actions.env_tensor(chosen),
+            self._env_values(i_states),
+            log_prob,
+            RNNStates(states, states),
+        )
 
     def evaluate_actions(
         self, obs: Any, actions: Tensor, lstm_states: RNNStates, episode_starts: Tensor
@@ -72,23 +77,33 @@ class ContribPolicy(PolicyNetwork):
         held = self._held(actions)
         i_states, _ = self._i_states(obs, lstm_states.pi, episode_starts, held)
         parameters = self.actions.parameters(self.action_outputs(i_states))
-        return self._env_values(i_states), self.actions.log_prob(parameters, held), self.actions.entropy(parameters)
+        return (
+            self._env_values(i_states),
+            self.actions.log_prob(parameters, held),
+            self.actions.entropy(parameters),
+        )
 
     def predict_values(self, obs: Any, lstm_states: States, episode_starts: Tensor) -> Tensor:
         """Values [N, 1], in the env's units."""
         return self._env_values(self._i_states(obs, lstm_states, episode_starts)[0])
 
-    def get_distribution(self, obs: Any, lstm_states: States, episode_starts: Tensor) -> tuple[Distribution, States]:
+    def get_distribution(
+        self, obs: Any, lstm_states: States, episode_starts: Tensor
+    ) -> tuple[Distribution, States]:
         """The next states assume the likeliest action. After another, pass them through `with_action`."""
         i_states, state = self._i_states(obs, lstm_states, episode_starts)
         outputs, n = self.action_outputs(i_states), len(tensors_of(state)[0])
         likeliest = self.actions.choose(outputs.unflatten(0, (n, -1))[:, -1].detach(), deterministic=True)
         return self.actions.distribution(outputs), self.states_of(state, self._after(likeliest)[None])
 
-    def _i_states(self, obs: Any, states: States, starts: Tensor, actions: Tensor | None = None) -> tuple[Tensor, Any]:
+    def _i_states(
+        self, obs: Any, states: States, starts: Tensor, actions: Tensor | None = None
+    ) -> tuple[Tensor, Any]:
         state, previous = self.memory_of(states)
         n, features = previous.shape[1], self.features(self.encoder.codes_of_tensors(obs))
-        features, starts = (each.unflatten(0, (n, -1)).transpose(0, 1) for each in (features, starts.flatten() > 0))
+        features, starts = (
+            each.unflatten(0, (n, -1)).transpose(0, 1) for each in (features, starts.flatten() > 0)
+        )
         if len(previous) < len(features):
             if actions is None:
                 raise ValueError(

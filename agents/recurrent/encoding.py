@@ -35,7 +35,9 @@ class Encoder(nn.Module):
         leaves = list(_leaves(space))
         symbols = [(path, leaf) for path, leaf in leaves if not isinstance(leaf, spaces.Box)]
         pictures = [(path, leaf) for path, leaf in leaves if self._is_picture(leaf)]
-        reals = [(p, leaf) for p, leaf in leaves if isinstance(leaf, spaces.Box) and not self._is_picture(leaf)]
+        reals = [
+            (p, leaf) for p, leaf in leaves if isinstance(leaf, spaces.Box) and not self._is_picture(leaf)
+        ]
         self._leaves = [*symbols, *reals, *pictures]
         self._widths = [int(np.prod(leaf.shape)) for _, leaf in self._leaves]
         self.picture_shapes: list[tuple[int, ...]] = [leaf.shape for _, leaf in pictures]
@@ -73,11 +75,15 @@ class Encoder(nn.Module):
     def codes(self, observation: Any, n: int) -> np.ndarray:
         """[n, K] from a batch of n observations, or from a single one with n = 1."""
         parts = [np.asarray(reduce(getitem, path, observation)) for path, _ in self._leaves]
-        for index in range(-len(self.picture_shapes), 0):  # SB3 trains on channels first, whatever the env has
+        for index in range(
+            -len(self.picture_shapes), 0
+        ):  # SB3 trains on channels first, whatever the env has
             parts[index] = maybe_transpose(parts[index], self._leaves[index][1])
         joined = np.concatenate([part.reshape(n, -1) for part in parts], axis=1)
         if joined.shape[1] != sum(self._widths):
-            raise ValueError(f"an observation has {joined.shape[1]} values; its space has {sum(self._widths)}")
+            raise ValueError(
+                f"an observation has {joined.shape[1]} values; its space has {sum(self._widths)}"
+            )
         if self._shifted:
             joined = np.hstack([joined[:, : self.n_symbols] - self._starts, joined[:, self.n_symbols :]])
         return joined.astype(self.dtype)
@@ -85,13 +91,17 @@ class Encoder(nn.Module):
     def codes_of_tensors(self, observation: Any) -> Tensor:
         """`codes` for a batch of tensors, as SB3 hands them to a policy."""
         parts = (reduce(getitem, path, observation) for path, _ in self._leaves)
-        joined = torch.cat([p.reshape(-1, w).float() for p, w in zip(parts, self._widths, strict=True)], dim=1)
+        joined = torch.cat(
+            [p.reshape(-1, w).float() for p, w in zip(parts, self._widths, strict=True)], dim=1
+        )
         return self._with_starts(joined, -1)
 
     def observations(self, codes: Tensor) -> Any:
         """The inverse of `codes_of_tensors`. Symbols are integers."""
         found = {}
-        for (path, leaf), part in zip(self._leaves, self._with_starts(codes, 1).split(self._widths, 1), strict=True):
+        for (path, leaf), part in zip(
+            self._leaves, self._with_starts(codes, 1).split(self._widths, 1), strict=True
+        ):
             found[path] = (part if isinstance(leaf, spaces.Box) else part.long()).reshape(-1, *leaf.shape)
         return _assembled(self.space, found)
 

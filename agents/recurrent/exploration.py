@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from agents.predictive.settings import Settings
+from agents.recurrent.actions import Actions
+from agents.recurrent.collector import Overrides
+from agents.recurrent.settings import ExplorationSettings
 
 FIRST_BONUS, LEAST_BONUS, MOST_BONUS = 0.3, 0.003, 5.0
 GAIN = 0.3
@@ -29,7 +31,11 @@ def tuned_bonus(bonus: float, entropy_share: float, settings: ExplorationSetting
 
 
 def random_actions(
-    settings: ExplorationSettings, shape: tuple[int, int], space: Actions, remaining: float, rng: np.random.Generator
+    settings: ExplorationSettings,
+    shape: tuple[int, int],
+    space: Actions,
+    remaining: float,
+    rng: np.random.Generator,
 ) -> Overrides:
     """The random actions of the next rollout, [T, N].
 

@@ -54,7 +54,9 @@ class UserFeatures(nn.Module):
         self.extractor, self.size = extractor, extractor.features_dim
 
     def forward(self, encoder: Encoder, codes: Tensor) -> Tensor:
-        return self.extractor(preprocess_obs(encoder.observations(codes), encoder.space, encoder.normalize_images))
+        return self.extractor(
+            preprocess_obs(encoder.observations(codes), encoder.space, encoder.normalize_images)
+        )
 
 
 def _cnn(shape: tuple[int, ...], options: dict[str, Any]) -> BaseFeaturesExtractor:

@@ -21,7 +21,7 @@ def head(
 
 
 def by_symbol(logits: Tensor, sizes: Sequence[int]) -> Tensor:
-    """[N, symbols, most values] from [N, Σ sizes]. A symbol with fewer values is padded with impossible ones."""
+    """[N, symbols, most values] from [N, Σ sizes]. Shorter symbols are padded with impossible values."""
     if len(set(sizes)) == 1:
         return logits.unflatten(1, (len(sizes), sizes[0]))
     counts, values = torch.tensor(sizes, device=logits.device), torch.arange(max(sizes), device=logits.device)

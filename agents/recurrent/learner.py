@@ -60,7 +60,9 @@ class ReplayLearner:
         return finished
 
     @torch.no_grad()
-    def _memory_after(self, rollout: Rollout, time: int, env: int, piece: Sequences, steps: int) -> np.ndarray:
+    def _memory_after(
+        self, rollout: Rollout, time: int, env: int, piece: Sequences, steps: int
+    ) -> np.ndarray:
         """The state after the piece's first `steps` steps, which end at `time`."""
         if (slot := rollout.slots[time, env]) >= 0:
             return rollout.memories[[slot]]
@@ -68,8 +70,10 @@ class ReplayLearner:
         return self.policy.layout.pack(state).copy()
 
     def loss(self, settings: ReplaySettings, rng: np.random.Generator) -> tuple[Tensor, dict[str, float]]:
-        """The weighted loss on a drawn batch, whose priorities it renews, and each part's mean for the log."""
-        histories, weights = self.store.draw(max(1, round(settings.replay_batch_size / self.mean_length)), rng)
+        """The weighted loss on a drawn batch, whose priorities it renews, and each part's mean."""
+        histories, weights = self.store.draw(
+            max(1, round(settings.replay_batch_size / self.mean_length)), rng
+        )
         lengths = (sequences := joined(histories)).lengths
         names, losses, coefs = self._losses(sequences)
         importance = weights[:, coefs.owners]

@@ -11,7 +11,7 @@ from agents.recurrent.sequences import Sequences
 
 
 def optimizer_state(stored: dict[str, Any], optimizer: torch.optim.Optimizer) -> dict[str, Any]:
-    """Format 1 kept Adam's moments as one vector. Parameters that it did not have come last, and start anew."""
+    """Format 1 kept Adam's moments as one vector. Parameters that it lacked come last."""
     if "extracts" in stored["param_groups"][0]:
         return stored
     state, first = {}, 0
@@ -20,7 +20,9 @@ def optimizer_state(stored: dict[str, Any], optimizer: torch.optim.Optimizer) ->
             if first + parameter.numel() > len(flat["exp_avg"]):
                 break
             part, first = slice(first, first + parameter.numel()), first + parameter.numel()
-            moments = {name: flat[name][part].view_as(parameter).clone() for name in ("exp_avg", "exp_avg_sq")}
+            moments = {
+                name: flat[name][part].view_as(parameter).clone() for name in ("exp_avg", "exp_avg_sq")
+            }
             state[index] = {"step": flat["step"].clone(), **moments}
     return {"state": state, "param_groups": optimizer.state_dict()["param_groups"]}
 

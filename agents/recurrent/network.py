@@ -20,8 +20,8 @@ from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
 from agents.recurrent.cells import Feedforward, MemoryPair, build_cell, find_class
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.extractors import PictureFeatures, UserFeatures
-from agents.recurrent.losses import AUXILIARIES
 from agents.recurrent.layers import LEAKY_RELU, Half, Standardizer, StopGradient, head
+from agents.recurrent.losses import AUXILIARIES
 from agents.recurrent.sequences import Sequences
 
 FEW_INPUTS = 16
@@ -35,7 +35,9 @@ class PolicyNetwork(BasePolicy):
 
     reward_scale: Tensor
 
-    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, **architecture: Any) -> None:
+    def __init__(
+        self, observation_space: spaces.Space, action_space: spaces.Space, **architecture: Any
+    ) -> None:
         self.architecture = built = Architecture.of(**architecture)
         super().__init__(
             observation_space,
@@ -69,8 +71,12 @@ class PolicyNetwork(BasePolicy):
         built, encoder = self.architecture, self.encoder
         kind, options = built.features_extractor_class, built.features_extractor_kwargs or {}
         self.extractors = nn.ModuleList(
-            UserFeatures(kind(self.observation_space, **options)) if kind else PictureFeatures(encoder, options)
-            for _ in range(bool(kind or encoder.picture_shapes) * (1 if built.share_features_extractor else 2))
+            UserFeatures(kind(self.observation_space, **options))
+            if kind
+            else PictureFeatures(encoder, options)
+            for _ in range(
+                bool(kind or encoder.picture_shapes) * (1 if built.share_features_extractor else 2)
+            )
         )
         self.learned_size: int = sum(extractor.size for extractor in self.extractors)
         self.encoded_size = 0 if kind else encoder.size
@@ -85,14 +91,22 @@ class PolicyNetwork(BasePolicy):
         private = 0 if built.share_features_extractor else self.learned_size // 2
         inputs = self.learned_size - private + self.encoded_size + self.previous_size
         settings = {name: getattr(built, name) for name in ("n_layers", "strong_init", "memory_init")}
-        build = partial(build_cell, built.cell, inputs, int(built.hidden_size or 0), built.cell_kwargs, settings)
+        build = partial(
+            build_cell, built.cell, inputs, int(built.hidden_size or 0), built.cell_kwargs, settings
+        )
         cell = build()
         if built.critic_memory in ("shared", "detached"):
             return cell
-        return MemoryPair(cell, build() if built.critic_memory == "own" else Feedforward(inputs, cell.hidden_size), private)
+        return MemoryPair(
+            cell, build() if built.critic_memory == "own" else Feedforward(inputs, cell.hidden_size), private
+        )
 
     def _build_heads(self) -> None:
-        built, size, paired = self.architecture, self.dynamics.hidden_size, isinstance(self.dynamics, MemoryPair)
+        built, size, paired = (
+            self.architecture,
+            self.dynamics.hidden_size,
+            isinstance(self.dynamics, MemoryPair),
+        )
         self.standardizer = Standardizer(size)
         self.action_net, self.value_net = (
             nn.Sequential(
@@ -114,7 +128,9 @@ class PolicyNetwork(BasePolicy):
         if isinstance(self.actions, ContinuousActions):
             self.log_std = nn.Parameter(torch.full((self.actions.size,), float(built.log_std_init)))
 
-    def add_auxiliary(self, kind: str | type[Auxiliary], /, weight: float | None = None, **options: Any) -> None:
+    def add_auxiliary(
+        self, kind: str | type[Auxiliary], /, weight: float | None = None, **options: Any
+    ) -> None:
         """Build an auxiliary, and keep it in `auxiliaries` under its class's name."""
         found, n_states = find_class(kind, Auxiliary, AUXILIARIES, "auxiliary"), self.architecture.n_states
         name = found.__name__
@@ -137,7 +153,11 @@ class PolicyNetwork(BasePolicy):
         self.auxiliaries[name] = auxiliary
 
     def auxiliaries_of(self, source: str) -> list[Auxiliary]:
-        return [each for each in self.auxiliaries.values() if isinstance(each, Auxiliary) and each.source == source]
+        return [
+            each
+            for each in self.auxiliaries.values()
+            if isinstance(each, Auxiliary) and each.source == source
+        ]
 
     def memory_parameters(self) -> list[nn.Parameter]:
         """All the parameters that an i-state depends on."""
@@ -173,7 +193,9 @@ class PolicyNetwork(BasePolicy):
         """Near the scaled reward for small ones, and its logarithm for large ones."""
         return (rewards / torch.where(self.reward_scale > 0, self.reward_scale, 1.0)).asinh()
 
-    def inputs(self, codes: np.ndarray, actions: np.ndarray, rewards: np.ndarray, first: np.ndarray) -> Tensor:
+    def inputs(
+        self, codes: np.ndarray, actions: np.ndarray, rewards: np.ndarray, first: np.ndarray
+    ) -> Tensor:
         """The memory's input [N, D], from observations and the steps that led to them."""
         previous = self.previous(*map(self.tensor, (actions, rewards, first)))
         return torch.cat([self.features(self.tensor(codes)), previous], dim=1)

@@ -53,7 +53,9 @@ class RecurrentPolicy(ContribPolicy):
             raise ValueError(NEEDS_REWARD)
         if actions is None:
             actions = np.zeros((n, *self.actions.shape), self.actions.dtype)
-        inputs = self.inputs(codes, actions, np.zeros(n, np.float32) if rewards is None else rewards, no_previous)
+        inputs = self.inputs(
+            codes, actions, np.zeros(n, np.float32) if rewards is None else rewards, no_previous
+        )
         return self.dynamics.step(inputs, self.restarted(self.unpacked(memory), self.tensor(first)))
 
     def prediction(self, observation: Any, actions: Tensor, memory: Any) -> tuple[np.ndarray, RecurrentState]:

@@ -18,10 +18,8 @@ MAX_HIDDEN_UNITS = 8192  # over all layers
 def setting(default: Any, **rules: Any) -> Any:
     """A field with rules. A number should be above 0 and finite, unless `least` or `most` say otherwise.
 
-    `scheduled` allows an SB3 schedule. `formerly` is the value for what was stored before the setting existed.
+    `scheduled` allows an SB3 schedule. `formerly` is the value for files from before the setting existed.
     """
-    if isinstance(default, dict):
-        return field(default_factory=dict, metadata=rules)
     return field(default=default, metadata=rules)
 
 
@@ -116,7 +114,7 @@ class MemorySettings(HeadSettings):
 
     cell: str = setting("lstm", accepts=type)
     """The memory: lstm, gru, lru, transformer, or your own subclass of Memory as module:Class."""
-    cell_kwargs: dict[str, Any] = setting({}, formerly={})
+    cell_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"formerly": {}})
     """Keywords for the cell, such as window=64."""
     n_layers: int = setting(1, most=64)
     """Layers of the cell."""
@@ -155,7 +153,7 @@ class ExplorationSettings(Checked):
 class AuxiliarySettings(Checked):
     """Further losses."""
 
-    auxiliaries: dict[str, dict[str, Any]] = setting({}, formerly={})
+    auxiliaries: dict[str, dict[str, Any]] = field(default_factory=dict, metadata={"formerly": {}})
     """Further losses: lambda-discrepancy, state-prediction, or your own Auxiliary as module:Class."""
 
     def __post_init__(self) -> None:
@@ -168,7 +166,7 @@ class ReplaySettings(Checked):
     """The store of old histories, for the losses that ask for it."""
 
     replay: Literal["prioritized", "queues"] = "prioritized"
-    """Draw histories by priority, or keep a queue of the highest losses for each auxiliary, as the paper does."""
+    """Draw histories by priority, or keep a queue of the highest losses for each auxiliary."""
     replay_size: int = setting(4096, most=10**8)
     """Histories kept in the replay, or in each queue."""
     replay_megabytes: float | None = setting(500.0, most=10**6, formerly=None)

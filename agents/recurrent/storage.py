@@ -81,7 +81,9 @@ class Storage(BaseAlgorithm):
             if env is not None:
                 env = as_vec_env(env, n_envs := kwargs.get("n_envs", saved["n_envs"]))
                 if kwargs.pop("n_envs", None) not in (None, found := getattr(env, "num_envs", 1)):
-                    raise ValueError(f"n_envs is {n_envs}, but the env has {found}; give its id, or no n_envs")
+                    raise ValueError(
+                        f"n_envs is {n_envs}, but the env has {found}; give its id, or no n_envs"
+                    )
             return super().load(file, env, *args, **kwargs)
         except (zipfile.BadZipFile, KeyError) as error:
             raise ValueError(f"{path} is not a whole saved agent: {error}") from error
@@ -91,7 +93,9 @@ class Storage(BaseAlgorithm):
 
     @classmethod
     def _load_keywords(cls, saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        cls.settings_class.check_names(given.keys() - saved.keys() - signature(BaseAlgorithm.load).parameters.keys())
+        cls.settings_class.check_names(
+            given.keys() - saved.keys() - signature(BaseAlgorithm.load).parameters.keys()
+        )
         # A setting that is missing from an old file takes its `formerly` value.
         missing = (each for each in fields(cls.settings_class) if each.name not in saved)
         keywords = {each.name: each.metadata["formerly"] for each in missing} | given
@@ -104,7 +108,9 @@ class Storage(BaseAlgorithm):
 
     def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
         given = load_path_or_dict
-        stored = dict(given if isinstance(given, dict) else load_from_zip_file(given, False, device=device)[1])
+        stored = dict(
+            given if isinstance(given, dict) else load_from_zip_file(given, False, device=device)[1]
+        )
         for name in stored.keys() & self._get_torch_save_params()[0]:
             if isinstance(optimizer := recursive_getattr(self, name), torch.optim.Optimizer):
                 stored[name] = migration.optimizer_state(stored[name], optimizer)
@@ -116,7 +122,15 @@ class Storage(BaseAlgorithm):
         super().set_env(vec_env, force_reset or vec_env is not env)  # copies have not been reset
 
     def _excluded_save_params(self) -> list[str]:
-        derived = ["learner", "lr_schedule", "_scheduled", "_rng", "_settings", "_cursor", "_cursor_observations"]
+        derived = [
+            "learner",
+            "lr_schedule",
+            "_scheduled",
+            "_rng",
+            "_settings",
+            "_cursor",
+            "_cursor_observations",
+        ]
         return [*super()._excluded_save_params(), *derived, "_last_obs", "_last_episode_starts"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
