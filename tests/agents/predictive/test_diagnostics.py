@@ -12,10 +12,9 @@ from tests.agents.toy_envs import Counter
 def test_the_distances_from_the_truth_have_their_closed_forms():
     coin = POMDP.from_arrays([[[1.0]]], [[[0.9, 0.1]]], [[3.0]])
     agent = PredictiveA2C("MlpLstmPolicy", gym.wrappers.TimeLimit(POMDPEnv(coin), 10), seed=0)
-    predictor = agent.policy.predictor
     for model, outputs in [
-        (predictor.o_model, torch.tensor([0.5, 0.25, 0.25]).log()),
-        (predictor.r_model, torch.ones(2)),
+        (agent.policy.o_model.net, torch.tensor([0.5, 0.25, 0.25]).log()),
+        (agent.policy.r_model.net, torch.ones(2)),
     ]:
         model[-1].weight.data.zero_()
         model[-1].bias.data = outputs
@@ -38,7 +37,25 @@ def test_the_probe_finds_a_linear_map_and_no_more():
 def test_diagnostics_need_a_model_and_the_predictions_a_predictor():
     assert PredictiveA2C("MlpLstmPolicy", Counter()).diagnose() == {}
     plain = RecurrentA2C("MlpLstmPolicy", "POMDP/Tiger-v0")
-    assert list(plain.diagnose()) == ["diagnostics/belief_probe_r2"]
+    assert list(plain.diagnose()) == ["diagnostics/belief_probe_r2", "diagnostics/untrained_probe_r2"]
     assert plain.trace([2], []).rewards is None
     with pytest.raises(ValueError, match="one observation more"):
         plain.trace([2], [0])
+
+
+def test_the_probes_baseline_is_the_same_network_without_its_training():
+    agent = RecurrentA2C("MlpLstmPolicy", "POMDP/Tiger-v0", hidden_size=8)
+    agent.policy = agent.build_policy(seed=0)
+    probe, baseline = agent.diagnose().values()
+    assert probe == pytest.approx(baseline, abs=1e-3)
+    agent.policy.dynamics.rnn.weight_ih_l0.data.zero_()
+    blind, baseline = agent.diagnose().values()
+    assert blind < 0.05 < 0.3 < baseline
+
+
+def test_the_probe_on_many_states_keeps_few_columns_and_its_score(monkeypatch):
+    agent = RecurrentA2C("MlpLstmPolicy", "POMDP/Hallway2-v0", seed=0)
+    exact = agent.diagnose()
+    monkeypatch.setattr("agents.predictive.diagnostics.MAX_COLUMNS", 40)
+    assert agent.diagnose() == pytest.approx(exact, abs=0.03)
+    assert agent.diagnose() != exact

@@ -4,15 +4,63 @@ import torch
 from gymnasium import spaces
 
 from agents import PredictiveA2C
+from agents.memory import Memory
 from agents.predictive.lookahead import Curiosity, action_values, planning_loss
-from agents.predictive.predictor import Prediction
+from agents.predictive.models import ObservationPrediction
+from pomdp_gym import POMDP, Outcome, POMDPEnv
 from tests.agents.toy_envs import Noise
 
 
-def test_lookahead_is_the_sum_over_every_next_observation():
+def lookahead(agent, observation, n=4000):
+    """The values of n independent lookaheads from the start of an episode, [n, A]."""
+    policy, rng = agent.policy, np.random.default_rng(0)
+    i_states, memory = policy.perceive(np.array([observation] * n), None, None)
+    every = np.tile(np.arange(policy.actions.n), (n, 1))
+    return action_values(policy, i_states, policy.layout.pack(memory), every, agent.gamma, rng, samples=2)
+
+
+def coin_then_prize():
+    """Step 1 ends (o = 0) or goes on (o = 1) at even odds, and step 2 pays 1. Its value is 0.95 / 2."""
+    first = [Outcome(0, 0, 0.5, terminal=True), Outcome(1, 1, 0.5)]
+    steps = [first, [Outcome(0, 0, 1.0, reward=1.0, terminal=True)]]
+    return POMDPEnv(
+        POMDP.from_rules(lambda s, _: steps[s], states=2, actions=1, observations=2, start=[1, 0])
+    )
+
+
+class LastInput(Memory):
+    def initial_state(self, n):
+        return torch.zeros(n, 1)
+
+    def step(self, x, state):
+        return x, state
+
+
+@pytest.mark.parametrize("seen", [0, 1])
+def test_with_true_heads_lookahead_has_the_true_value_of_each_observation(seen):
+    """So it is 0.475 at even odds. The critic's value after an ending is arbitrary, and must not count."""
+    agent = PredictiveA2C("MlpLstmPolicy", coin_then_prize(), cell=LastInput, hidden_size=5)
+    policy = agent.policy
+    for parameter in policy.parameters():
+        parameter.data.zero_()
+    policy.o_model.net[-1].bias.data[seen] = 50
+    policy.r_model.correction.weight.data[0, :2] = torch.tensor([50.0, -50.0])
+    policy.value_net[1].weight.data[0, :2] = torch.tensor([7.0, 1.0])
+    policy.value_net[-1].weight.data[0, 0] = 1
+    assert lookahead(agent, 2, n=1).item() == pytest.approx(0.95 * seen, abs=1e-6)
+    policy.o_model.net[-1].bias.data[:2] = 50
+    assert lookahead(agent, 2).mean().item() == pytest.approx(0.475, abs=0.02)
+
+
+def test_after_learning_lookahead_knows_that_the_observation_tells_the_ending():
+    agent = PredictiveA2C("MlpLstmPolicy", coin_then_prize(), seed=0, hidden_size=16, replay_batch_size=100)
+    assert lookahead(agent.learn(20_000), 2).mean().item() == pytest.approx(0.475, abs=0.08)
+
+
+def test_imagined_observations_follow_the_o_model_symbol_by_symbol():
     env = Noise(spaces.MultiDiscrete([2, 3]))
     agent = PredictiveA2C("MlpLstmPolicy", env, hidden_size=8, seed=0, lookahead_samples=500)
-    for parameter in [*agent.policy.value_net.parameters(), *agent.policy.predictor.parameters()]:
+    for parameter in [*agent.policy.value_net.parameters(), *agent.policy.auxiliaries.parameters()]:
         parameter.data *= 4
     first, expected = [1, 2], []
     now = agent.trace([first], [])
@@ -22,10 +70,18 @@ def test_lookahead_is_the_sum_over_every_next_observation():
             x[i] * y[j] * agent.trace([first, [i, j]], [action]).values[1] for i, j in np.ndindex(2, 3)
         )
         expected.append(now.rewards[0, action] + 0.99 * (1 - now.ending_probabilities[0, action]) * future)
-    i_states, memory = agent.policy.perceive(np.tile(first, (4000, 1)), None, None)
-    found = action_values(agent.policy, i_states, memory, 0.99, np.random.default_rng(0), samples=2)
+    found = lookahead(agent, first)
     assert (abs(found.mean(0) - torch.tensor(expected)) < 4 * found.std(0) / 4000**0.5 + 1e-4).all()
     assert agent.predict(first)[0] == np.argmax(expected)
+
+
+def test_many_symbols_of_uneven_sizes_each_get_a_distribution():
+    sizes = [3, 2, 5] * 4
+    agent = PredictiveA2C("MlpLstmPolicy", Noise(spaces.MultiDiscrete(sizes)), hidden_size=8)
+    i_states = torch.randn(4, 8)
+    logits = agent.policy.o_model.net.at(i_states, None).split(sizes, dim=1)
+    expected = torch.cat([part.log_softmax(1) for part in logits], dim=1)
+    torch.testing.assert_close(agent.policy.o_model(i_states).log_probabilities, expected)
 
 
 def gradient(logits, loss):
@@ -49,7 +105,7 @@ def test_the_floor_revives_a_dead_action_and_leaves_the_optimum_at_rest():
 
 def test_curiosity_pays_for_a_rare_cue_and_not_for_noise_everywhere():
     def rewards(probabilities):
-        prediction = Prediction(torch.tensor(probabilities).log(), None, None, None, None)
+        prediction = ObservationPrediction(torch.tensor(probabilities).log(), None, None, None)
         return Curiosity(1.0, prediction.entropy().mean().item()).reward(prediction)
 
     cue = rewards([[0.5, 0.5]] + [[1.0, 1e-9]] * 9)

@@ -7,8 +7,13 @@ from torch.distributions import Dirichlet, Normal
 
 from agents import PredictiveA2C
 from agents.predictive import losses
-from agents.predictive.histories import batch_of
+from agents.recurrent.sequences import joined
 from tests.agents.toy_envs import TINY, Noise
+
+
+def step_losses(agent, histories):
+    batch = agent.policy.batch(joined(histories))
+    return torch.stack([*(agent.policy.o_model.losses(batch) | agent.policy.r_model.losses(batch)).values()], 1)
 
 
 def test_the_reference_loss_is_dirichlets_and_its_gradient_is_equation_8():
@@ -54,10 +59,10 @@ def test_padding_changes_no_loss_and_no_gradient(targets):
     agent = PredictiveA2C("MlpLstmPolicy", Noise(spaces.Discrete(3)), targets=targets, seed=0, **TINY).learn(
         100
     )
-    histories, learner = agent.learner.store.histories, agent.learner
+    histories = agent.learner.store.histories
     assert len({len(history.rewards) for history in histories}) > 2
-    padded = learner.step_losses(batch_of(histories), agent.settings)
-    alone = torch.cat([learner.step_losses(batch_of([history]), agent.settings) for history in histories])
+    padded = step_losses(agent, histories)
+    alone = torch.cat([step_losses(agent, [history]) for history in histories])
     torch.testing.assert_close(padded, alone)
     parameters = list(agent.policy.dynamics.parameters())
     gradients = [torch.autograd.grad(each.mean(), parameters) for each in (padded, alone)]
@@ -67,10 +72,10 @@ def test_padding_changes_no_loss_and_no_gradient(targets):
 def test_reference_targets_have_the_gradient_of_the_samples_that_they_sum_up():
     env = Noise(spaces.Discrete(2), spaces.Discrete(2), ending=0.5)
     agent = PredictiveA2C("MlpLstmPolicy", env, targets="reference", seed=0, **TINY).learn(400)
-    learner, batch = agent.learner, batch_of(agent.learner.store.histories)
-    assert learner.reference.statistics(batch).count.max() > 20
-    summed_up = learner.step_losses(batch, agent.settings).mean()
-    learner.reference = None
-    sampled = learner.step_losses(batch, agent.settings).mean()
+    histories = agent.learner.store.histories
+    assert agent.learner.reference.statistics(joined(histories)).count.max() > 20
+    summed_up = step_losses(agent, histories).mean()
+    agent.policy.o_model.reference = agent.policy.r_model.reference = None
+    sampled = step_losses(agent, histories).mean()
     parameters = list(agent.policy.dynamics.parameters())
     torch.testing.assert_close(*(torch.autograd.grad(each, parameters) for each in (summed_up, sampled)))

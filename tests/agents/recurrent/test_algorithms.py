@@ -1,7 +1,9 @@
 """What trains what, which envs work, and what is refused."""
 
+import gc
 import subprocess
 import sys
+import weakref
 
 import gymnasium as gym
 import numpy as np
@@ -9,16 +11,23 @@ import pytest
 import torch
 from gymnasium import spaces
 from sb3_contrib import RecurrentPPO
+from scipy.stats import entropy
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from agents import PredictiveA2C, PredictivePPO, RecurrentA2C, evaluate
 from agents.recurrent.encoding import Encoder
-from tests.agents.toy_envs import TINY, Counter, Noise, weights
+from agents.predictive.build import build_agent
+from agents.predictive.settings import ALGORITHMS, for_algorithm
+from agents.vec_env import POMDPVecEnv
+from pomdp_gym import POMDP, Outcome
+from tests.agents.toy_envs import TINY, Calls, Counter, Noise, Recall, weights
 
 SHOPPING = "POMDP/Shopping-v0"
+COUNTS = "hidden_size n_layers n_envs n_steps n_epochs replay_size replay_batches replay_batch_size"
+COUNTS = [*COUNTS.split(), "reference_megabytes", "lookahead_samples", "longest_repeat"]
 both = pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO])
-BOX = spaces.Box(-5, 5, (3,))
+BOX, PICTURE = spaces.Box(-5, 5, (3,)), spaces.Box(0, 255, (7, 7, 3), np.uint8)
 
 
 @both
@@ -60,19 +69,93 @@ def test_one_epoch_of_ppo_on_a_whole_rollout_is_a2c():
     np.testing.assert_allclose(weights(ppo.policy), weights(a2c.policy), atol=1e-4)
 
 
-def test_the_joint_gradient_is_that_of_the_last_rollout_whatever_ppos_epochs():
-    """No episode has ended yet, so the predictor has taken no step and the gradient is still there."""
+def test_the_joint_gradient_is_that_of_the_last_rollout_whatever_ppos_epochs_and_whatever_is_in_grad():
+    """With plain gradient descent and no predictive loss, the memory's move shows the gradient."""
 
-    def gradient(algorithm, left_over, **given):
-        agent = algorithm("MlpLstmPolicy", SHOPPING, seed=0, joint=True, learning_rate=1e-12, **given, **TINY)
+    def move(algorithm, left_over, **given):
+        settings = {"learning_rate": 0, "predictor_learning_rate": 1, "anneal": False, **given, **TINY}
+        sgd = {"optimizer_class": torch.optim.SGD}
+        agent = algorithm("MlpLstmPolicy", Counter(), seed=0, joint=True, policy_kwargs=sgd, **settings)
+        agent.observation_coef = agent.reward_coef = agent.ending_coef = 0
         weight = agent.policy.dynamics.rnn.weight_hh_l0
-        weight.grad = torch.full_like(weight, left_over)
-        agent.learn(40)
-        return weight.grad
+        weight.grad, before = torch.full_like(weight, left_over), weight.detach().clone()
+        agent.learn(20)
+        return weight.detach() - before
 
-    expected = gradient(PredictiveA2C, left_over=0)
+    expected = move(PredictiveA2C, left_over=0)
     assert expected.abs().max() > 1e-4
-    np.testing.assert_allclose(gradient(PredictivePPO, 9, n_epochs=3, batch_size=40), expected, atol=1e-7)
+    np.testing.assert_allclose(move(PredictivePPO, 9, n_epochs=3, batch_size=20), expected, atol=1e-6)
+
+
+def test_ppos_clipped_loss_and_the_barrier_equal_a_sum_over_steps():
+    settings = {"learning_rate": 0, "n_epochs": 1, "batch_size": None, "normalize_advantage": False}
+    agent = PredictivePPO("MlpLstmPolicy", SHOPPING, targets=None, seed=0, **settings, **TINY)
+    chances, rng, expected = np.array([0.4, 0.3, 0.1, 0.1, 0.05, 0.05]), np.random.default_rng(0), []
+    agent.policy.action_net[-1].weight.data.zero_()
+    agent.policy.action_net[-1].bias.data = torch.tensor(chances).log().float()
+
+    def pretend_that_the_policy_has_moved(_):
+        buffer = agent.rollout_buffer
+        for step in np.ndindex(buffer.rewards.shape):
+            ratio, gain = rng.uniform(0.5, 1.5), rng.normal()
+            buffer.log_probs[step] = np.log(chances[buffer.actions[step].item()] / ratio)
+            buffer.advantages[step] = gain * agent.policy.reward_unit
+            expected.append(gain * (min(ratio, 1.2) if gain > 0 else max(ratio, 0.8)))
+
+    log = agent.learn(
+        40, Calls(end=pretend_that_the_policy_has_moved), log_interval=None
+    ).logger.name_to_value
+    assert log["train/policy_loss"] == pytest.approx(-np.mean(expected), abs=1e-5)
+    assert log["train/barrier_loss"] == pytest.approx(entropy([1] * 6, chances) + np.log(6), abs=1e-5)
+
+
+def test_the_barrier_pulls_the_logits_toward_the_uniform_policy():
+    """Its gradient is π − 1 / A, which does not vanish for an action that has died out."""
+    settings = {"barrier_coef": 2.0, "ent_coef": 0, "learning_rate": 0.1, "max_grad_norm": np.inf}
+    sgd = {"optimizer_class": torch.optim.SGD}
+    agent = RecurrentA2C("MlpLstmPolicy", Counter(), policy_kwargs=sgd, seed=0, **settings, **TINY)
+    agent.policy.action_net[-1].weight.data.zero_()
+    agent.policy.action_net[-1].bias.data = torch.tensor([0.0, -30.0])
+    agent.learn(20, Calls(end=lambda _: agent.rollout_buffer.advantages.fill(0)))
+    np.testing.assert_allclose(agent.policy.action_net[-1].bias.detach(), [-0.1, -29.9], atol=1e-5)
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_family_learns_to_follow_a_cue(algo):
+    """Guessing gets half of the best return, which is 1."""
+
+    def rules(state, action):
+        ends = state >= 2  # states 0 and 1 show the cue, and lead to the junctions 2 and 3
+        return [Outcome(2 + state % 2, 2, 1.0, ends and action == state - 2, terminal=ends)]
+
+    cues = np.eye(3)[[0, 1, 2, 2]]
+    model = POMDP.from_rules(
+        rules,
+        states=4,
+        actions=2,
+        observations=3,
+        start=[0.5, 0.5, 0, 0],
+        discount=1,
+        initial_observation=cues,
+    )
+    observe = algo.partition("-")[0] if algo.startswith(("belief", "window")) else "observation"
+    env = POMDPVecEnv(model, 8, 10, observe)
+    settings = for_algorithm(algo, hidden_size=16, n_steps=10, batch_size=40, replay_batch_size=40)
+    assert evaluate(build_agent(algo, env, settings, seed=0).learn(5000), env, 200).mean > 0.9
+
+
+def test_a_finished_agent_is_freed_without_the_garbage_collector():
+    RecurrentA2C("MlpLstmPolicy", SHOPPING, **TINY).learn(
+        40
+    )  # torch's lazy imports keep their callers' frames
+    gc.disable()
+    try:
+        agent = PredictiveA2C("MlpLstmPolicy", SHOPPING, targets="reference", **TINY).learn(120, Calls())
+        table = weakref.ref(agent.learner.reference.table)
+        del agent
+        assert table() is None
+    finally:
+        gc.enable()
 
 
 def test_ppo_stops_at_its_target_kl():
@@ -113,18 +196,21 @@ def test_a_seed_fixes_the_result_and_neighbors_share_no_env_stream(algorithm):
         (spaces.MultiDiscrete([3, 4]), spaces.MultiDiscrete([2, 3])),
         (spaces.MultiBinary(3), None),
         (BOX, None),
-        (spaces.Tuple([BOX, spaces.Discrete(3)]), None),
+        (spaces.Tuple([BOX, spaces.Discrete(3)]), spaces.MultiBinary(3)),
+        (spaces.MultiDiscrete([3, 2] * 10), spaces.MultiDiscrete([30, 20, 10], start=[1, 0, -4])),
+        (spaces.Box(-1, 1, (2, 2, 2)), spaces.Box(-0.1, 0.3, (2, 2), np.float64)),
+        (PICTURE, None),
+        (spaces.Dict({"a": BOX, "b": PICTURE, "c": spaces.Box(0, 255, (40, 36, 1), np.uint8)}), BOX),
         (spaces.Dict({"a": BOX, "b": spaces.MultiDiscrete([2, 5])}), None),
     ],
     ids=str,
 )
 def test_other_peoples_spaces(algorithm, observations, actions):
     env = Noise(observations, actions)
-    agent = algorithm("MlpLstmPolicy", env, seed=0, **TINY).learn(100)
-    assert np.isfinite(
-        agent.logger.name_to_value.get("train/observation_loss", 0) + weights(agent.policy)
-    ).all()
-    assert env.action_space.contains(agent.predict(env.reset(seed=0)[0])[0])
+    agent = algorithm("MlpLstmPolicy", env, seed=0, **TINY).learn(60, log_interval=None)
+    assert agent.logger.name_to_value["train/observation_loss"] > 0
+    for agent.lookahead_samples in (1, 0):
+        assert env.action_space.contains(agent.predict(env.reset(seed=0)[0])[0])
     assert len(evaluate(agent, env, episodes=2).returns) == 2
 
 
@@ -142,14 +228,14 @@ def test_inputs_are_gymnasiums_flattening_with_standardized_reals():
         encoder.update_moments(part)
     expected = np.array([spaces.flatten(space, sample) for sample in samples])
     expected[:, -3:] = (expected[:, -3:] - expected[:, -3:].mean(0)) / expected[:, -3:].std(0)
-    np.testing.assert_allclose(encoder.inputs(codes, np.zeros(30, int), 1)[:, :-2], expected, atol=1e-5)
+    np.testing.assert_allclose(encoder(torch.tensor(codes)), expected, atol=1e-5)
 
 
 def test_subprocess_and_normalized_envs_with_episodes_longer_than_a_rollout():
     env = make_vec_env("CartPole-v1", 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
     agent = PredictivePPO("MlpLstmPolicy", VecNormalize(env), seed=0, **TINY | {"n_steps": 5}).learn(200)
     env.close()
-    assert min(len(history.rewards) for history in agent.learner.store.histories) > 5
+    assert min(history.lengths[0] for history in agent.learner.store.histories) > 5
     assert agent.gamma == 0.99
 
 
@@ -163,15 +249,20 @@ def test_defaults_come_from_the_model_and_our_envs_are_batched():
     ("env", "given", "message"),
     [
         (Noise(BOX), {"targets": "reference"}, "continuous observations never repeat"),
-        (Noise(BOX, BOX), {}, "need Discrete or MultiDiscrete"),
-        (Noise(spaces.Box(0, 255, (3, 8, 8), np.uint8)), {}, "image"),
+        (Noise(spaces.Discrete(2), BOX), {"targets": "reference"}, "needs discrete actions"),
+        (Noise(BOX, spaces.Box(0, 9, (1,), int)), {}, "needs floats"),
+        (Noise(BOX, spaces.Tuple([BOX])), {}, "ActionWrapper"),
+        (SHOPPING, {"use_sde": True}, "no gSDE"),
+        (SHOPPING, {"policy_kwargs": {"net_ark": []}}, "nearest are net_arch"),
+        *[(SHOPPING, {name: 10**9}, f"{name} is .*,") for name in COUNTS],
+        (SHOPPING, {"hidden_size": 8000, "n_layers": 3}, "limit"),
         (Noise(spaces.Discrete(10**9)), {}, "limit"),
         (Noise(BOX), {"preset": "paper"}, "give hidden_size"),
         (SHOPPING, {"targets": "repaly"}, "one of"),
         (SHOPPING, {"learning_rat": 1}, "nearest are learning_rate"),
         (SHOPPING, {"gamma": 1.5}, "from 0 to 1"),
         (SHOPPING, {"n_steps": 2.5}, "whole number"),
-        (SHOPPING, {"learning_rate": float("nan")}, "above 0"),
+        (SHOPPING, {"learning_rate": float("nan")}, "at least 0"),
         (SHOPPING, {"preset": "paper", "planning_coef": 0.3}, "set ending_coef above 0"),
         (SHOPPING, {"cell": "rnn"}, "lstm, gru"),
         (SHOPPING, {"targets": None, "lookahead_samples": 4}, "needs a predictor"),
@@ -193,3 +284,38 @@ def test_a_nan_reward_stops_learning_and_spares_the_weights():
 def test_settings_load_no_torch():
     code = "import sys, agents.predictive.settings; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_memory_task_is_learned_from_pictures():
+    cues = np.zeros((3, 7, 7, 3), np.uint8)
+    cues[0, 1, 1], cues[1, 5, 2] = 255, 255
+    env = DummyVecEnv([lambda: Recall(PICTURE, spaces.Discrete(2), cues[:2], cues[2], int, length=2)] * 4)
+    settings = {"hidden_size": 16, "n_steps": 10, "batch_size": 20, "replay_batch_size": 40}
+    agent = PredictivePPO("CnnLstmPolicy", env, seed=0, **settings).learn(2400)
+    assert evaluate(agent, env, 100).mean > 0.9
+
+
+@pytest.mark.parametrize("targets", ["replay", None])
+def test_a_memory_task_is_learned_with_continuous_actions(targets):
+    """`Recall` also asserts that each action lies within its bounds."""
+    steering = spaces.Box(-0.5, 0.5, (1,))
+    env = DummyVecEnv([lambda: Recall(spaces.Discrete(3), steering, [0, 1], 2, lambda a: a[0] > 0, 2)] * 4)
+    settings = {"hidden_size": 16, "n_steps": 20, "batch_size": 40, "replay_batch_size": 80}
+    agent = PredictivePPO("MlpLstmPolicy", env, targets=targets, seed=0, **settings).learn(4800)
+    assert evaluate(agent, env, 100, deterministic=True).mean > 0.9
+
+
+def test_the_memory_and_the_predictor_see_the_action_that_the_env_got():
+    got, narrow = [], spaces.Box(-0.1, 0.1, (2,))
+    env = gym.wrappers.TransformAction(Noise(BOX, narrow, ending=1), lambda a: got.append(a) or a, narrow)
+    agent = PredictiveA2C("MlpLstmPolicy", env, seed=0, **TINY).learn(20)
+    assert np.abs(agent.rollout_buffer.actions).max() > 0.1
+    np.testing.assert_array_equal([history.actions[1] for history in agent.learner.store.histories], got)
+
+
+@pytest.mark.parametrize("replay", ["prioritized", "queues"])
+def test_replay_of_pictures_stays_within_its_megabytes(replay):
+    agent = PredictiveA2C("CnnLstmPolicy", Noise(PICTURE), replay=replay, replay_megabytes=0.02, **TINY)
+    store = agent.learn(200).learner.store
+    kept = store.histories if replay == "prioritized" else [each for queue in store.queues for each in queue]
+    assert 8_000 < sum(history.codes.nbytes for history in kept) <= 20_000

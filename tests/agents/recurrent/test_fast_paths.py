@@ -5,28 +5,33 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from agents import PredictiveA2C
-from agents.recurrent.lstm import run_lstm
-from agents.recurrent.optimizer import ClippedAdam
+from agents import MlpLstmPolicy, PredictiveA2C
+from agents.memory import LSTM
+from agents.memory.compiled import run_gru, run_lstm
+from agents.recurrent.actor import Actor, make_actor
+from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
 from agents.recurrent.rollout import flatten
 from agents.vec_env import make_vec_env
-from tests.agents.toy_envs import Noise, rollouts
+from tests.agents.toy_envs import TINY, Counter, Noise, rollouts
 
 
 @pytest.mark.parametrize(("size", "layers", "batch", "gain"), [(4, 1, 1, 1), (60, 2, 19, 1), (64, 1, 16, 20)])
-def test_compiled_lstm_has_torchs_outputs_and_gradients(size, layers, batch, gain):
+@pytest.mark.parametrize("is_lstm", [True, False])
+def test_compiled_cells_have_torchs_outputs_and_gradients(is_lstm, size, layers, batch, gain):
     torch.manual_seed(0)
-    lstm = torch.nn.LSTM(7, size, layers)
+    lstm = (torch.nn.LSTM if is_lstm else torch.nn.GRU)(7, size, layers)
     inputs = (gain * torch.randn(11, batch, 7)).requires_grad_()
-    rows = torch.randn(2 * layers, batch, size, requires_grad=True)
+    rows = torch.randn((1 + is_lstm) * layers, batch, size, requires_grad=True)
     pulls = torch.randn(11, batch, size), torch.randn_like(rows)
-    outputs, last = lstm(inputs, rows.chunk(2))
+    outputs, last = lstm(inputs, rows.chunk(2) if is_lstm else rows)
 
     def with_gradients(results):
         return [*results, *torch.autograd.grad(results, [inputs, rows, *lstm.parameters()], pulls)]
 
     pairs = zip(
-        with_gradients(run_lstm(lstm, inputs, rows)), with_gradients((outputs, torch.cat(last))), strict=True
+        with_gradients((run_lstm if is_lstm else run_gru)(lstm, inputs, rows)),
+        with_gradients((outputs, torch.cat(last) if is_lstm else last)),
+        strict=True,
     )
     for ours, torchs in pairs:
         assert (ours - torchs).abs().max() < 1e-4 * max(1, torchs.abs().max())
@@ -45,7 +50,7 @@ def test_collection_and_one_call_recomputation_equal_stepping_torchs_rnn(archite
     for i in range(3):
         for t in range(50):
             rollout, step = (first, second)[t // 25], (t % 25, i)
-            if rollout.fresh[step]:
+            if rollout.first[step]:
                 rows, previous = policy.dynamics.initial[:, None], 6
                 state = rows.chunk(2) if isinstance(rnn, torch.nn.LSTM) else rows
             seen = torch.cat([torch.eye(5)[int(rollout.codes[step][0])], torch.eye(7)[previous]])
@@ -53,10 +58,11 @@ def test_collection_and_one_call_recomputation_equal_stepping_torchs_rnn(archite
             expected[t, i], previous = output.detach().numpy(), rollout.actions[step]
     np.testing.assert_allclose(np.concatenate([first.i_states, second.i_states]), expected, atol=1e-4)
     logits = policy.action_net(torch.tensor(expected[25:])).detach()
-    np.testing.assert_allclose(second.logits, logits, atol=1e-5)
+    np.testing.assert_allclose(second.action_outputs, logits, atol=1e-5)
 
-    assert len(set(second.sequences[:, 2])) > 1  # so there is padding
-    steps, i_states = second.recompute(policy, second.sequences)
+    assert len(set(second.sequences.lengths)) > 1  # so there is padding
+    order = np.random.default_rng(0).permutation(len(second.sequences.lengths))
+    steps, i_states = second.steps_of(order), policy.batch(second.sequences.select(order)).i_states
     assert sorted(steps) == list(range(75))
     np.testing.assert_allclose(i_states.detach(), flatten(expected[25:])[steps], atol=1e-4)
 
@@ -72,21 +78,79 @@ def test_collected_actions_follow_the_policy_mixed_with_random_ones(epsilon):
     np.testing.assert_allclose(shares, (1 - epsilon) * chances + epsilon / 3, atol=0.025)
 
 
-def test_clipped_adam_equals_torchs_clip_and_adam():
+@pytest.mark.parametrize(
+    ("env", "policy", "given"),
+    [
+        (lambda: make_vec_env("POMDP/Hallway-v0", 3, observe="belief"), "MlpPolicy", {"targets": None}),
+        (
+            lambda: Noise(spaces.Tuple([spaces.MultiDiscrete([3] * 20), spaces.Box(-9, 9, (2,))])),
+            "MlpLstmPolicy",
+            {},
+        ),
+        (lambda: "POMDP/TMaze-v0", "MlpLstmPolicy", {"cell": "gru", "n_layers": 2}),
+    ],
+)
+def test_the_compiled_actor_equals_the_torch_one(env, policy, given):
+    agent = PredictiveA2C(policy, env(), seed=0, **given, **TINY).learn(100)
+    compiled, plain = make_actor(agent.policy), Actor(agent.policy)
+    assert {"inputs", "step", "action_outputs", "values"} <= vars(compiled).keys()
+    found = []
+    for actor in (compiled, plain):
+        agent.env.seed(0)
+        (rollout,) = rollouts(agent, 30, make_actor=lambda _, actor=actor: actor)
+        found.append([rollout.i_states, rollout.action_outputs, actor.values(rollout.i_states[-1])])
+    for ours, torchs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, torchs, atol=2e-4)
+
+
+class HalvedLSTM(LSTM):
+    def step(self, x, state):
+        output, state = super().step(x, state)
+        return output / 2, state
+
+
+class Lopsided(MlpLstmPolicy):
+    def action_outputs(self, i_states):
+        return super().action_outputs(i_states) + 30 * torch.eye(3)[2]
+
+
+class LopsidedLayer(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + 30 * torch.eye(3)[2]
+
+
+def test_a_subclass_of_a_cell_acts_and_learns_through_its_own_step():
+    agents = [PredictiveA2C("MlpLstmPolicy", Counter(), cell=cell, seed=0) for cell in (LSTM, HalvedLSTM)]
+    whole, halved = (rollouts(agent, 9, epsilon=1)[0] for agent in agents)
+    np.testing.assert_allclose(halved.i_states, whole.i_states / 2, atol=1e-5)
+    replayed = agents[1].policy.batch(halved.sequences).i_states.detach()
+    np.testing.assert_allclose(replayed, halved.i_states[:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("change", ["policy", "layer", "appended", "hook"])
+def test_collection_never_skips_a_change_to_the_policy_or_its_head(change):
+    agent = PredictiveA2C(
+        Lopsided if change == "policy" else "MlpLstmPolicy", Noise(spaces.Discrete(2)), **TINY
+    )
+    net = agent.policy.action_net
+    if change == "layer":
+        net[-1] = LopsidedLayer(8, 3)
+    elif change == "appended":
+        net.append(LopsidedLayer(3, 3))
+    elif change == "hook":
+        net[-1].register_forward_hook(lambda _, __, output: output + 30 * torch.eye(3)[2])
+    assert (rollouts(agent, 30)[0].actions == 2).all()
+
+
+def test_a_gradient_step_equals_torchs_clip_and_adam():
+    agent = PredictiveA2C("MlpLstmPolicy", Counter(), **TINY)
     ours, plain = (torch.nn.Parameter(torch.tensor([3.0, -1.0])) for _ in range(2))
-    clipped, adam = ClippedAdam([ours]), torch.optim.Adam([plain], lr=0.3, eps=1e-5)
+    optimizer, adam = make_optimizer(agent.policy, [ours]), torch.optim.Adam([plain], eps=1e-5)
     for _ in range(20):
-        clipped.descend((ours**2).sum(), 0.3, max_norm=2.0)
+        descend(optimizer, gradients_of((ours**2).sum(), [ours]), max_norm=2.0)
         adam.zero_grad()
         (plain**2).sum().backward()
         torch.nn.utils.clip_grad_norm_([plain], 2.0)
         adam.step()
     torch.testing.assert_close(ours, plain)
-
-
-def test_collection_without_memory_equals_the_torch_policy_on_the_beliefs():
-    env = make_vec_env("POMDP/Hallway-v0", 3, observe="belief")
-    agent = PredictiveA2C("MlpPolicy", env, targets=None, seed=0).learn(800)
-    (rollout,) = rollouts(agent, 10)
-    i_states, _ = agent.policy.dynamics(torch.tensor(rollout.codes), None)
-    np.testing.assert_allclose(rollout.logits, agent.policy.action_net(i_states).detach(), atol=1e-5)
+    torch.testing.assert_close(optimizer.state[ours], adam.state[plain])

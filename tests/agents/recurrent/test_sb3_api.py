@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +20,7 @@ from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO, RecurrentA2C, ev
 from tests.agents.toy_envs import TINY, weights
 
 SHOPPING = "POMDP/Shopping-v0"
+RELEASE = Path(__file__).parents[1] / "experiments" / "fixtures" / "release-0.1"
 every = pytest.mark.parametrize("algorithm", [RecurrentA2C, PredictiveA2C, PredictivePPO])
 
 
@@ -124,19 +126,24 @@ def test_a_checkpoint_continues_exactly(algorithm, given):
 @pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO])
 def test_callbacks_schedules_and_a_log_that_includes_the_last_update(algorithm, tmp_path):
     env = Monitor(gym.make(SHOPPING))
-    evaluation = EvalCallback(env, n_eval_episodes=1, eval_freq=30, best_model_save_path=tmp_path, verbose=0)
+    paths = {"best_model_save_path": tmp_path, "log_path": tmp_path}
+    evaluation = EvalCallback(env, n_eval_episodes=1, eval_freq=30, verbose=0, **paths)
     agent = algorithm(
         "MlpLstmPolicy", SHOPPING, learning_rate=lambda left: left / 8, tensorboard_log=str(tmp_path), **TINY
     )
     agent.learn(160, [evaluation, CheckpointCallback(40, tmp_path)], progress_bar=True)
     assert algorithm.load(tmp_path / "rl_model_80_steps").num_timesteps == 80
-    best, _ = evaluate_policy(algorithm.load(tmp_path / "best_model"), env, n_eval_episodes=1)
-    assert -250 <= best <= 500
+    best, played = algorithm.load(tmp_path / "best_model"), []
+    assert best.num_timesteps == 60 * (1 + np.argmax(evaluation.evaluations_results))
+    evaluate_policy(best, env, n_eval_episodes=1, callback=lambda step, _: played.append(step))
+    assert played[-1]["states"].previous_action == played[-1]["actions"]
     log = EventAccumulator(str(tmp_path / f"{algorithm.__name__}_1")).Reload()
     last = log.Scalars("train/learning_rate")[-1]
     assert (last.step, last.value) == (160, 0.25 / 8)
     losses = {f"train/{name}_loss" for name in ("policy", "value", "observation", "reward")}
-    assert losses | {"train/entropy", "rollout/ep_rew_mean"} <= set(log.Tags()["scalars"])
+    assert losses | {"train/explained_variance", "time/fps", "rollout/ep_rew_mean"} <= set(
+        log.Tags()["scalars"]
+    )
 
 
 def test_a_callback_can_stop_learning():
@@ -161,3 +168,53 @@ def test_the_state_carries_the_previous_action_which_a_caller_can_override():
 def test_predict_refuses_what_is_no_observation(observation, message):
     with pytest.raises(ValueError, match=message):
         PredictiveA2C("MlpLstmPolicy", SHOPPING).predict(observation)
+
+
+@pytest.mark.parametrize(
+    "state", [(1, 2), np.zeros(3), (np.zeros((2, 2, 8)), [0]), (np.zeros((1, 2, 8)), [6])]
+)
+def test_a_state_that_is_none_of_ours_gets_a_message(state):
+    with pytest.raises(ValueError, match="the state should be"):
+        PredictiveA2C("MlpLstmPolicy", SHOPPING, **TINY).predict(0, state)
+
+
+def test_a_gymnasium_vector_env_is_refused_with_the_fix():
+    with pytest.raises(ValueError, match="pass the env's id with n_envs"):
+        PredictivePPO("MlpLstmPolicy", gym.make_vec(SHOPPING, 2))
+
+
+def test_names_stand_for_numbers_in_a_trace():
+    agent = PredictiveA2C("MlpLstmPolicy", "POMDP/Tiger-v0", **TINY)
+    model = agent.env.model
+    named = agent.trace([None, model.observation_names[1]], [model.action_names[2]])
+    np.testing.assert_array_equal(named.i_states, agent.trace([2, 1], [2]).i_states)
+    with pytest.raises(ValueError, match="there is no action 'roar'"):
+        agent.trace([None, 0], ["roar"])
+
+
+def test_a_released_policy_file_and_the_released_module_paths_open():
+    from agents.recurrent import a2c, policy, ppo, settings
+
+    assert (a2c.RecurrentA2C, ppo.PredictivePPO, policy.MlpLstmPolicy) == (
+        RecurrentA2C,
+        PredictivePPO,
+        MlpLstmPolicy,
+    )
+    assert settings.Settings(hidden_size=8).hidden_size == 8
+    (file,) = (RELEASE / "finished" / "TMaze").rglob("agent.zip")
+    agent = PredictiveA2C.load(file, policy_kwargs={"lstm_hidden_size": 4})
+    np.testing.assert_array_equal(
+        weights(MlpLstmPolicy.load(RELEASE / "policy.pth", "cpu")), weights(agent.policy)
+    )
+    with pytest.raises(ValueError, match="but the agent has 4"):
+        PredictiveA2C.load(file, policy_kwargs={"lstm_hidden_size": 8})
+
+
+def test_a_released_optimizers_moments_reach_their_own_parameters():
+    (file,) = (RELEASE / "finished" / "CartPole-v1").rglob("agent.zip")
+    agent, archive = PredictivePPO.load(file, device="cpu"), zipfile.ZipFile(file)
+    for name in ("policy", "learner"):
+        (flat,) = torch.load(io.BytesIO(archive.read(f"{name}.optimizer.pth")))["state"].values()
+        optimizer = getattr(agent, name).optimizer
+        moments = [optimizer.state[each]["exp_avg"].ravel() for each in optimizer.param_groups[0]["params"]]
+        torch.testing.assert_close(torch.cat(moments), flat["exp_avg"])

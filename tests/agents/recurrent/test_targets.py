@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
-import torch
 
 from agents import PredictiveA2C
-from agents.predictive.histories import batch_of, finished_histories
-from agents.recurrent.rollout import advantages
-from agents.recurrent.targets import targets_of
+from agents.recurrent.buffer import advantages
+from agents.recurrent.sequences import joined
 from tests.agents.toy_envs import Counter, rollouts
 
 
@@ -17,46 +15,53 @@ def test_advantages_are_the_weighted_sums_of_later_errors():
 
 @pytest.mark.parametrize("terminates", [False, True])
 def test_a_time_limit_bootstraps_from_the_last_observation_and_an_ending_does_not(terminates):
-    agent = PredictiveA2C("MlpLstmPolicy", Counter(3, terminates), seed=0, gae_lambda=1.0)
+    agent = PredictiveA2C("MlpLstmPolicy", Counter(3, terminates), seed=0, gae_lambda=1.0, gamma=0.5)
     (rollout,) = rollouts(agent, 5)
-    targets = targets_of(agent.policy, rollout, agent.settings, 0.5, 0.0, np.random.default_rng(0))
+    (targets := agent.rollout_buffer).fill(rollout, bonus=0.0, expected=None)
     actions = rollout.actions[:, 0]
     cut_off = 0 if terminates else agent.trace([0, 1, 2, 3], actions[:3]).values[-1]
     unfinished = agent.trace([0, 1, 2], actions[3:]).values[-1]
     expected = [1 + 2 / 2 + 3 / 4 + cut_off / 8, 2 + 3 / 2 + cut_off / 4, 3 + cut_off / 2]
     expected += [1 + 2 / 2 + unfinished / 4, 2 + unfinished / 2]
-    np.testing.assert_allclose(targets.returns, expected, atol=1e-5)
+    np.testing.assert_allclose(targets.returns[:, 0], expected, atol=1e-5)
 
 
 def test_the_predictor_sees_raw_rewards_and_the_last_observation_at_a_time_limit():
     agent = PredictiveA2C("MlpLstmPolicy", Counter(3), seed=0, n_steps=7, replay_batch_size=6)
     agent.policy.value_net[-1].bias.data.fill_(100)  # a bootstrap would show
     agent.learn(14)
-    batch = batch_of(agent.learner.store.histories)
-    assert batch.rewards.tolist() == batch.next_codes[:, 0].tolist() == [1, 2, 3] * 4
+    batch = agent.policy.batch(joined(agent.learner.store.histories))
+    assert batch.rewards.tolist() == batch.next_observations.tolist() == [1, 2, 3] * 4
     assert not batch.terminated.any()
+    assert batch.truncated.tolist() == [False, False, True] * 4
 
 
-def test_long_episodes_are_put_together_across_rollouts_and_cut_into_pieces():
-    agent = PredictiveA2C("MlpLstmPolicy", Counter(11, terminates=True), seed=0)
-    parts, waiting = rollouts(agent, 4, count=3), {}
-    first, second = [history for part in parts for history in finished_histories(part, waiting, limit=7)]
-    assert (first.codes[:, 0].tolist(), first.fresh, first.terminated) == (list(range(8)), True, False)
-    assert (second.codes[:, 0].tolist(), second.fresh, second.terminated) == (list(range(7, 12)), False, True)
-    batch, tensor = batch_of([first, second]), torch.tensor
-    inputs = agent.policy.inputs(batch.codes, batch.previous_actions)
-    replayed, _ = agent.policy.dynamics(tensor(inputs), tensor(batch.memory), tensor(batch.fresh))
+@pytest.mark.parametrize("states_are_kept", [True, False])
+def test_long_episodes_are_put_together_across_rollouts_and_cut_into_pieces(states_are_kept):
+    agent = PredictiveA2C("MlpLstmPolicy", Counter(11, terminates=True), seed=0, previous_reward=True)
+    parts = rollouts(agent, 4, count=3)
+    for part in parts * (not states_are_kept):
+        part.slots[:] = -1
+    first, second = [history for part in parts for history in agent.learner.finished_histories(part, limit=7)]
+    assert (first.codes[:, 0].tolist(), *first.first, *first.terminated) == (list(range(8)), True, False)
+    assert (second.codes[:, 0].tolist(), *second.first, *second.terminated) == (
+        list(range(7, 12)),
+        False,
+        True,
+    )
+    assert (len(first.memory), len(second.memory)) == (0, 1)
+    batch = agent.policy.batch(joined([first, second]))
     collected = np.concatenate([part.i_states[:, 0] for part in parts])[:11]
-    np.testing.assert_allclose(replayed.flatten(0, 1)[batch.steps].detach(), collected, atol=1e-5)
+    np.testing.assert_allclose(batch.i_states.detach(), collected, atol=1e-5)
     assert batch.terminated.tolist() == [False] * 10 + [True]
 
 
 def test_a_random_action_has_no_advantage_and_cuts_the_return():
-    settings = {"gae_lambda": 1.0, "planning_coef": 0.0, "normalize_advantage": False}
+    settings = {"gae_lambda": 1.0, "gamma": 0.5}
     agent = PredictiveA2C("MlpLstmPolicy", Counter(3, terminates=True), seed=0, **settings)
     (rollout,) = rollouts(agent, 3)
     rollout.on_policy[1] = False
-    targets = targets_of(agent.policy, rollout, agent.settings, 0.5, 0.0, np.random.default_rng(0))
+    (targets := agent.rollout_buffer).fill(rollout, bonus=0.0, expected=None)
     values = agent.trace([0, 1, 2], rollout.actions[:2, 0]).values
-    np.testing.assert_allclose(targets.returns, [1 + values[1] / 2, values[1], 3], atol=1e-5)
-    np.testing.assert_allclose(targets.advantages, targets.returns.numpy() - values, atol=1e-5)
+    np.testing.assert_allclose(targets.returns[:, 0], [1 + values[1] / 2, values[1], 3], atol=1e-5)
+    np.testing.assert_allclose(targets.advantages[:, 0], targets.returns[:, 0] - values, atol=1e-5)
