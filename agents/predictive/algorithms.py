@@ -35,7 +35,7 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         **dict.fromkeys(LSTM_NAMES, MlpLstmPolicy),
         **dict.fromkeys(MEMORYLESS_NAMES, MlpPolicy),
     }
-    policy: MlpLstmPolicy
+    policy: MlpLstmPolicy  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -218,7 +218,7 @@ class RecurrentA2C(PredictiveA2C):
         super()._setup_model()
 
 
-class PredictivePPO(PredictiveAlgorithm, BasePPO):  # type: ignore[misc]
+class PredictivePPO(PredictiveAlgorithm, BasePPO):
     """PPO on an i-state that is learned by predicting observations and rewards.
 
     `targets` is "replay", "reference", or None for plain recurrent PPO. Other keywords are fields of

@@ -24,6 +24,9 @@ from agents.recurrent.sequences import Sequences, joined
 class PredictiveLearner(ReplayLearner):
     """Has its own optimizer and clip, so that a large predictive loss never shrinks the policy's step."""
 
+    _received: list[Tensor | None]  # the sum of `_count` gradients of RL steps
+    _count: int
+
     def __init__(self, policy: MlpLstmPolicy, targets: str, settings: Settings) -> None:
         super().__init__(policy, settings)
         self.o_model, self.r_model = policy.o_model, policy.r_model
@@ -54,8 +57,7 @@ class PredictiveLearner(ReplayLearner):
         self._received, self._count = _sum(self._received, gradients), self._count + 1
 
     def _forget_gradients(self) -> None:
-        self._received: list[Tensor | None] = [None] * len(self.trained)
-        self._count = 0
+        self._received, self._count = [None] * len(self.trained), 0
 
     def train(self, settings: Settings, remaining: float, rng: np.random.Generator) -> dict[str, float]:
         """The first step adds the mean gradient that this update's RL steps had on the memory."""

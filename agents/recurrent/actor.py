@@ -85,8 +85,9 @@ def _compiled_head(net: nn.Sequential) -> Callable[[np.ndarray], np.ndarray] | N
     for standardizer in standardizers:
         w_first = w_first * standardizer.gain()
         b_first = b_first - w_first @ standardizer.mean
-    weights = [_array(each).T.copy() for each in (w_first, b_first, last.weight, last.bias)]
-    return lambda i_states: kernels.two_layers(i_states, *weights, activation.negative_slope)
+    weights: Any = [_array(each).T.copy() for each in (w_first, b_first, last.weight, last.bias)]
+    weights.append(activation.negative_slope)
+    return lambda i_states: kernels.two_layers(i_states, *weights)
 
 
 @njit(cache=True, boundscheck=True)

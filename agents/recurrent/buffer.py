@@ -126,7 +126,7 @@ class RolloutBuffer:
         state = policy.unpacked(rollout.start.memory[env[:, 0]])
         states = policy.states_of(state, previous.unflatten(0, time.shape).transpose(0, 1))
         columns: Any = (self.values, self.log_probs, self.advantages, self.returns)
-        return RecurrentRolloutBufferSamples(
+        fields = (
             policy.encoder.observations(tensor(flatten(rollout.codes)[steps])),
             tensor(flatten(self.actions)[steps]).float(),
             *(tensor(column.ravel()[steps] * real) for column in columns),
@@ -134,6 +134,7 @@ class RolloutBuffer:
             first.float(),
             tensor(real).float(),
         )
+        return RecurrentRolloutBufferSamples._make(fields)
 
 
 def split(items: np.ndarray, steps: int, batch_size: int | None) -> list[np.ndarray]:

@@ -81,7 +81,7 @@ class NoMemory(Memory):
     def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return self.gain * x[..., : self.hidden_size], state
 
-    unroll = step
+    unroll: Any = step
 
 
 class Feedforward(NoMemory):

@@ -68,7 +68,7 @@ class Construction(Storage, OnPolicyAlgorithm):
         settings = self._settings_from(given)
         super().__init__(
             self._policy_class_of(policy),
-            None if env is None else as_vec_env(env, settings.n_envs),
+            None if env is None else as_vec_env(env, settings.n_envs),  # type: ignore[arg-type]
             **{name: getattr(settings, name) for name in _SB3_SETTINGS},
             use_sde=False,
             sde_sample_freq=sde_sample_freq,

@@ -46,8 +46,8 @@ class ContribPolicy(PolicyNetwork):
         given, previous = states[: len(wanted)], states[len(wanted) :]
         if [each.shape for each in given] != [each.shape for each in wanted] or len(previous) > 1:
             raise ValueError(
-                f"the states have the shapes {[tuple(each.shape) for each in states]}; they should begin with "
-                f"{[tuple(each.shape) for each in wanted]}, as from policy.initial_states({n})"
+                f"the states have the shapes {[tuple(each.shape) for each in states]}, and should begin "
+                f"with {[tuple(each.shape) for each in wanted]}, as from policy.initial_states({n})"
             )
         tensors = [each.to(like.dtype) for each, like in zip(given, wanted, strict=True)]
         pairs = zip([torch.cat(tensors)] if self._is_lstm() else tensors, self.layout.shapes, strict=True)

@@ -39,7 +39,8 @@ class PictureFeatures(nn.ModuleList):
         if "cnn_output_dim" in options:  # CombinedExtractor's name for it
             options["features_dim"] = options.pop("cnn_output_dim")
         super().__init__(_cnn(shape, options) for shape in encoder.picture_shapes)
-        self.size = sum(cnn.features_dim for cnn in self)
+        cnns: Any = list(self)
+        self.size = sum(cnn.features_dim for cnn in cnns)
 
     def forward(self, encoder: Encoder, codes: Tensor) -> Tensor:
         features = [cnn(picture) for cnn, picture in zip(self, encoder.pictures(codes), strict=True)]

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class PolicyNetwork(BasePolicy):
     def _build_features(self) -> None:
         built, encoder = self.architecture, self.encoder
         kind, options = built.features_extractor_class, built.features_extractor_kwargs or {}
-        self.extractors = nn.ModuleList(
+        self.extractors: Any = nn.ModuleList(
             UserFeatures(kind(self.observation_space, **options))
             if kind
             else PictureFeatures(encoder, options)
@@ -78,7 +79,7 @@ class PolicyNetwork(BasePolicy):
                 bool(kind or encoder.picture_shapes) * (1 if built.share_features_extractor else 2)
             )
         )
-        self.learned_size: int = sum(extractor.size for extractor in self.extractors)
+        self.learned_size: int = sum(map(attrgetter("size"), self.extractors))
         self.encoded_size = 0 if kind else encoder.size
         self.encoded_gain, self.learned_gain = (
             2 / math.sqrt(count) if built.scale_inputs and count > FEW_INPUTS else 1.0

@@ -23,7 +23,8 @@ def make_optimizer(policy: RecurrentPolicy, parameters: Iterable[nn.Parameter]) 
         {"params": [each for each in trained if (each in extracting) == extracts], "extracts": extracts}
         for extracts in (False, True)
     ]
-    return policy.optimizer_class([group for group in groups if group["params"]], **{"lr": 0.001} | options)
+    kind: Any = policy.optimizer_class
+    return kind([group for group in groups if group["params"]], **{"lr": 0.001} | options)
 
 
 def parameters_of(optimizer: torch.optim.Optimizer) -> list[nn.Parameter]:

@@ -32,7 +32,7 @@ class RecurrentPolicy(ContribPolicy):
         return RecurrentState(self.layout.pack(self.dynamics.initial_state(n)).copy())
 
     @torch.no_grad()
-    def predict(
+    def predict(  # type: ignore[override]
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, RecurrentState]:
         i_states, memory = self.perceive(observation, state, episode_start)

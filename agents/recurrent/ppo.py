@@ -15,7 +15,7 @@ from agents.recurrent.rollout import Rollout
 __getattr__ = moved_to("agents.predictive.algorithms", "PredictivePPO")
 
 
-class BasePPO(RecurrentAlgorithm, RecurrentPPO):  # type: ignore[misc]
+class BasePPO(RecurrentAlgorithm, RecurrentPPO):
     family = "ppo"
 
     def _setup_model(self) -> None:
@@ -26,7 +26,8 @@ class BasePPO(RecurrentAlgorithm, RecurrentPPO):  # type: ignore[misc]
 
     def _update(self, rollout: Rollout) -> dict[str, float]:
         """The policy loss is −mean(min(ρ A, clip(ρ, 1 − ε, 1 + ε) A)), with ρ = π / π_old."""
-        settings, logs = self.settings, []
+        settings = self.settings
+        logs: list[dict[str, float]] = []
         clip = current(settings.clip_range, self._current_progress_remaining)
         for minibatch in self._minibatches(rollout, settings.batch_size, settings.n_epochs):
             log_ratio = minibatch.log_probs - minibatch.old_log_probs

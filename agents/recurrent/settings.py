@@ -189,7 +189,7 @@ class RecurrentSettings(
 def with_options(auxiliaries: Any) -> dict[Any, dict[str, Any]]:
     """Each auxiliary with its options, from one name or class, a list of them or of pairs, or such a dict."""
     if isinstance(auxiliaries, Mapping):
-        listed = list(auxiliaries.items())
+        listed: Any = list(auxiliaries.items())
     else:
         listed = auxiliaries if isinstance(auxiliaries, list | tuple) else [auxiliaries] * bool(auxiliaries)
     found = {}

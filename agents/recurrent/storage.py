@@ -108,7 +108,7 @@ class Storage(BaseAlgorithm):
 
     def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
         given = load_path_or_dict
-        stored = dict(
+        stored: Any = dict(
             given if isinstance(given, dict) else load_from_zip_file(given, False, device=device)[1]
         )
         for name in stored.keys() & self._get_torch_save_params()[0]:

@@ -53,7 +53,7 @@ def test_with_true_heads_lookahead_has_the_true_value_of_each_observation(seen):
 
 
 def test_after_learning_lookahead_knows_that_the_observation_tells_the_ending():
-    agent = PredictiveA2C("MlpLstmPolicy", coin_then_prize(), seed=0, hidden_size=16, replay_batch_size=100)
+    agent = PredictiveA2C("MlpLstmPolicy", coin_then_prize(), seed=0)
     assert lookahead(agent.learn(20_000), 2).mean().item() == pytest.approx(0.475, abs=0.08)
 
 

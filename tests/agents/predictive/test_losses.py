@@ -13,7 +13,9 @@ from tests.agents.toy_envs import TINY, Noise
 
 def step_losses(agent, histories):
     batch = agent.policy.batch(joined(histories))
-    return torch.stack([*(agent.policy.o_model.losses(batch) | agent.policy.r_model.losses(batch)).values()], 1)
+    return torch.stack(
+        [*(agent.policy.o_model.losses(batch) | agent.policy.r_model.losses(batch)).values()], 1
+    )
 
 
 def test_the_reference_loss_is_dirichlets_and_its_gradient_is_equation_8():

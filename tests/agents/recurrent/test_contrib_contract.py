@@ -192,7 +192,7 @@ def test_load_takes_what_sb3_users_pass(make):
     agent.learn(12).save(file := io.BytesIO())
     load = partial(type(agent).load, device="cpu")
     assert load(file, policy_kwargs={"lstm_hidden_size": 8, **options}).policy_kwargs == agent.policy_kwargs
-    with pytest.raises(ValueError, match="policy.kwargs"):
+    with pytest.raises(ValueError, match=r"policy[ _]kwargs"):
         load(file, policy_kwargs={"lstm_hidden_size": 9})
     zoo = {"learning_rate": 0.0, "lr_schedule": lambda _: 0.0, "clip_range": lambda _: 0.0}
     np.testing.assert_array_equal(weights(load(file, custom_objects=zoo).policy), weights(agent.policy))
