@@ -61,6 +61,7 @@ def fit_pomdp(
             progress(search.counts.n_states, history[-1])
         if len(history) > PATIENCE and history[-1] - history[-1 - PATIENCE] < NOTABLE_GAIN:
             break
+    search.trim(rng)
     fitted, counts = search.finish()
     warnings = _coverage_warnings(counts.transition.sum(axis=2), episodes.action_names)
     if counts.n_states == max_states:

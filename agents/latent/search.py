@@ -10,7 +10,7 @@ from agents.latent.corpus import NO_EVENTS, Corpus, Events
 from agents.latent.fitted import FittedModel
 from agents.latent.messages import merge_costs
 from agents.latent.parameters import Factors
-from agents.latent.states import cheapest_pairs, merge, split, with_states_for_new_symbols
+from agents.latent.states import blurred, cheapest_pairs, merge, split, with_states_for_new_symbols
 from agents.latent.training import SHARINGS, Trainer
 
 STATE_COST = 2.0  # the held-out log-likelihood that a state must earn, in nats
@@ -24,6 +24,7 @@ class Split(NamedTuple):
     slow: bool
 
 
+BLUR = 0.2
 HIDDEN_BIT, MIXING, SLOW = Split(0.98, 0.5, False), Split(0.6, 0.5, False), Split(0.98, 0.3, True)
 SPLITS = (HIDDEN_BIT, SLOW, MIXING, SLOW)
 
@@ -58,12 +59,28 @@ class StateSearch:
         """Split, train and merge. The result is kept if the held-out pieces favor it."""
         trainer, kind = self._trainer, SPLITS[self._cycles % len(SPLITS)]
         self._cycles += 1
-        twins = split(self.counts, kind.stay, kind.noise, rng, alike=kind.slow)
-        twins = trainer.ascend(twins, rng) if kind.slow else trainer.stepwise_em(twins, rng)
+        twins = split(self.counts if kind.slow == 1 else blurred(self.counts, BLUR), kind.stay, kind.noise, rng, alike=kind.slow == 1)
+        twins = trainer.ascend(twins, rng, kind.slow == 2) if kind.slow else trainer.stepwise_em(twins, rng)
         counts = trainer.step(self._shrink(twins))
         score = trainer.score(counts)
         if score - self._score > STATE_COST * (counts.n_states - self.counts.n_states):
             self.counts, self._score = counts, score
+
+    def trim(self, rng: np.random.Generator) -> None:
+        """Merge a few states and train again, for as long as the fit stays within a standard error of now.
+
+        That removes a state that is a mixture of others, which no merge does without a loss at first.
+        """
+        trainer, corpus, n_states = self._trainer, self._trainer.corpus, self.counts.n_states
+        best = trainer.scores(self.counts)
+        while self.counts.n_states > 1:
+            costs = merge_costs(trainer.estimate(self.counts), corpus, corpus.held_out, self.counts)
+            pairs = cheapest_pairs(costs, -np.inf, at_least=1 + self.counts.n_states // 32)
+            counts = trainer.ascend(merge(self.counts, pairs), rng, free_emission=True)
+            losses = best - trainer.scores(counts)
+            if losses.sum() > STATE_COST * (n_states - counts.n_states) + losses.std() * len(losses) ** 0.5:
+                return
+            self.counts, self._score = counts, float((best - losses).sum())
 
     def finish(self) -> tuple[FittedModel, Factors]:
         """The model and its counts after training on the held-out pieces too. The search can go on."""

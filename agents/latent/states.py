@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from agents.latent.corpus import Corpus
-from agents.latent.parameters import Factors, no_counts
+from agents.latent.parameters import Factors, no_counts, normalized
 
 
 def with_states_for_new_symbols(counts: Factors, corpus: Corpus, max_states: int) -> Factors:
@@ -46,6 +46,13 @@ def split(
     same, other = counts.transition * (stay / 2), counts.transition * ((1 - stay) / 2)
     transition = np.block([[same, other], [other, same]])
     return Factors(shaken(start), shaken(transition), emission if alike else shaken(emission), shaken(reward))
+
+
+def blurred(counts: Factors, share: float) -> Factors:
+    """Move a share of each state's emissions to the average state's. EM cannot leave a certainty by itself."""
+    average = normalized(counts.emission.sum(axis=2, keepdims=True) + 1e-9, axis=1)
+    spread = average * counts.emission.sum(axis=1, keepdims=True)
+    return counts._replace(emission=(1 - share) * counts.emission + share * spread)
 
 
 def cheapest_pairs(costs: np.ndarray, most_cost: float, at_least: int = 0) -> np.ndarray:

@@ -33,9 +33,12 @@ class Trainer:
     def estimate(self, counts: Factors) -> Factors:
         return estimate(counts, self.corpus.events, self.sharing)
 
+    def scores(self, counts: Factors) -> np.ndarray:
+        """The log-likelihood of each held-out piece."""
+        return log_likelihoods(self.estimate(counts), self.corpus, self.corpus.held_out)
+
     def score(self, counts: Factors) -> float:
-        """The log-likelihood of the held-out pieces."""
-        return float(log_likelihoods(self.estimate(counts), self.corpus, self.corpus.held_out).sum())
+        return float(self.scores(counts).sum())
 
     def step(self, counts: Factors, pieces: Pieces | None = None) -> Factors:
         """One step of full-batch EM, by default on the training pieces."""
@@ -56,7 +59,7 @@ class Trainer:
             add_counts(model, self.corpus, batch, counts, step * weight)
         return self.step(counts)
 
-    def ascend(self, counts: Factors, rng: np.random.Generator) -> Factors:
+    def ascend(self, counts: Factors, rng: np.random.Generator, free_emission: bool = False) -> Factors:
         """Adam on the transitions' logits, with the emissions held fixed. Overwrites `counts`.
 
         EM moves at the pace of the evidence. Adam's steps keep their size where it is faint but steady.
@@ -81,6 +84,8 @@ class Trainer:
             weights = np.exp(logits)
             chances[free] = np.maximum(mass * weights / np.bincount(row, weights)[row], 1e-9)
             if i % 2 == 0:
+                if free_emission:
+                    model = model._replace(emission=estimate_emission(counts.emission, self.sharing))
                 model = model._replace(
                     start=estimate_start(counts), reward=estimate_reward(counts.reward, self.corpus.events)
                 )
