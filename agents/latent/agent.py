@@ -37,6 +37,7 @@ from pomdp_gym.model import POMDP
 FORMAT = 1
 DEFAULT_GAMMA, HIGHEST_PLANNING_GAMMA = 0.99, 0.999
 FIT_AT = (1000, 1250, 1500, 2000, 2500, 3000, 4000, 5000, 6000, 8000)  # steps, and these times 10, 100...
+MOST_CYCLES, WORTH_ANOTHER_CYCLE = 1, 0.003
 PROGRESS_EVERY = 5000
 
 
@@ -209,7 +210,11 @@ class LatentAgent:
         episodes, rng = self.episodes, self._generator("fit", self.num_timesteps)
         corpus, search = Corpus(episodes), copy.copy(self._search)  # an interruption changes nothing
         search.read(corpus)
-        search.cycle(rng)
+        for _ in range(MOST_CYCLES):
+            before = search.log_likelihood
+            search.cycle(rng)
+            if search.log_likelihood - before < WORTH_ANOTHER_CYCLE:
+                break
         fitted, counts = search.finish()
         dense, start = fitted.dense(min(self.gamma, HIGHEST_PLANNING_GAMMA)), fitted.factors.start
         plan = _plan_along_episodes(dense, start, episodes, rng)

@@ -116,7 +116,8 @@ class _Vocabulary:
         names = sorted(self.names, key=lambda name: (int(name) if WHOLE.fullmatch(name) else math.inf, name))
         spellings: dict[str, str] = {}
         for name in names:
-            if (other := spellings.setdefault(name.casefold(), name)) != name:
+            look = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0")
+            if (other := spellings.setdefault(look, name)) != name:
                 warnings.warn(f"{other!r} and {name!r} are read as two different {self.kind}s", stacklevel=4)
         return tuple(names), np.argsort([self.names[name] for name in names])
 
@@ -130,7 +131,7 @@ class _Vocabulary:
                 f"the {self.kind} {cell} is a real number; it should be a name or a whole number, "
                 "so put real values into bins first"
             )
-        return unicodedata.normalize("NFC", cell)
+        return unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
 class _Log:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,19 +14,26 @@ from agents.latent.states import blurred, cheapest_pairs, merge, split, with_sta
 from agents.latent.training import SHARINGS, Trainer
 
 STATE_COST = 2.0  # the held-out log-likelihood that a state must earn, in nats
-
-
-class Split(NamedTuple):
-    """A way to begin and train twins. `stay` and `noise` are those of `split`."""
-
-    stay: float
-    noise: float
-    slow: bool
-
-
 BLUR = 0.2
-HIDDEN_BIT, MIXING, SLOW = Split(0.98, 0.5, False), Split(0.6, 0.5, False), Split(0.98, 0.3, True)
-SPLITS = (HIDDEN_BIT, SLOW, MIXING, SLOW)
+TRIM_MISSES = 3
+
+
+def hidden_bit(counts: Factors, trainer: Trainer, rng: np.random.Generator) -> Factors:
+    """Twins that keep to their side, so that they can carry one more bit of memory."""
+    return trainer.stepwise_em(split(blurred(counts, BLUR), stay=0.98, noise=0.5, rng=rng), rng)
+
+
+def mixing_twins(counts: Factors, trainer: Trainer, rng: np.random.Generator) -> Factors:
+    """Twins that often change sides, so that each pair can find a distinction of its own."""
+    return trainer.stepwise_em(split(blurred(counts, BLUR), stay=0.6, noise=0.5, rng=rng), rng)
+
+
+def slow_split(counts: Factors, trainer: Trainer, rng: np.random.Generator) -> Factors:
+    """A hidden bit between twins that look alike. It finds faint effects, which the noise of EM hides."""
+    return trainer.ascend(split(counts, stay=0.98, noise=0.3, rng=rng, alike=True), rng)
+
+
+SPLITS = (hidden_bit, slow_split, mixing_twins, slow_split)  # in turn
 
 
 class StateSearch:
@@ -57,10 +64,9 @@ class StateSearch:
 
     def cycle(self, rng: np.random.Generator) -> None:
         """Split, train and merge. The result is kept if the held-out pieces favor it."""
-        trainer, kind = self._trainer, SPLITS[self._cycles % len(SPLITS)]
+        trainer = self._trainer
+        twins = SPLITS[self._cycles % len(SPLITS)](self.counts, trainer, rng)
         self._cycles += 1
-        twins = split(self.counts if kind.slow == 1 else blurred(self.counts, BLUR), kind.stay, kind.noise, rng, alike=kind.slow == 1)
-        twins = trainer.ascend(twins, rng, kind.slow == 2) if kind.slow else trainer.stepwise_em(twins, rng)
         counts = trainer.step(self._shrink(twins))
         score = trainer.score(counts)
         if score - self._score > STATE_COST * (counts.n_states - self.counts.n_states):
@@ -72,15 +78,16 @@ class StateSearch:
         That removes a state that is a mixture of others, which no merge does without a loss at first.
         """
         trainer, corpus, n_states = self._trainer, self._trainer.corpus, self.counts.n_states
+        self.counts = trainer.converge(self.counts)
         best = trainer.scores(self.counts)
-        while self.counts.n_states > 1:
-            costs = merge_costs(trainer.estimate(self.counts), corpus, corpus.held_out, self.counts)
-            pairs = cheapest_pairs(costs, -np.inf, at_least=1 + self.counts.n_states // 32)
-            counts = trainer.ascend(merge(self.counts, pairs), rng, free_emission=True)
-            losses = best - trainer.scores(counts)
-            if losses.sum() > STATE_COST * (n_states - counts.n_states) + losses.std() * len(losses) ** 0.5:
-                return
-            self.counts, self._score = counts, float((best - losses).sum())
+        self._score, counts, misses = float(best.sum()), self.counts, 0
+        while counts.n_states > 1 and misses < TRIM_MISSES:
+            costs = merge_costs(trainer.estimate(counts), corpus, corpus.held_out, counts)
+            pairs = cheapest_pairs(costs, -np.inf, at_least=1 + counts.n_states // 32)
+            counts = trainer.converge(trainer.stepwise_em(merge(counts, pairs), rng))
+            losses, misses = best - trainer.scores(counts), misses + 1
+            if losses.sum() < STATE_COST * (n_states - counts.n_states) + losses.std() * len(losses) ** 0.5:
+                self.counts, self._score, misses = counts, float((best - losses).sum()), 0
 
     def finish(self) -> tuple[FittedModel, Factors]:
         """The model and its counts after training on the held-out pieces too. The search can go on."""

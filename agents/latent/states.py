@@ -49,7 +49,7 @@ def split(
 
 
 def blurred(counts: Factors, share: float) -> Factors:
-    """Move a share of each state's emissions to the average state's. EM cannot leave a certainty by itself."""
+    """Spread a share of each state's emissions like the average. EM cannot leave a certainty by itself."""
     average = normalized(counts.emission.sum(axis=2, keepdims=True) + 1e-9, axis=1)
     spread = average * counts.emission.sum(axis=1, keepdims=True)
     return counts._replace(emission=(1 - share) * counts.emission + share * spread)

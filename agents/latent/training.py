@@ -21,6 +21,7 @@ SHARINGS = (0.3, 3.0, 30.0, 300.0, 3000.0)
 SMALLEST_BATCH, LARGEST_BATCH, BATCHES_IN_A_PASS = 3000, 20_000, 16
 EM_BATCHES, EM_STEP = 40, 0.6
 ASCENT_BATCHES, STEPS_FOR_AN_ASCENT_BATCH = (100, 400), 1500
+CONVERGENCE_BUDGET, STEPS_BETWEEN_CHECKS = 5_000_000, 10  # steps read, and steps of EM
 ASCENT_RATE, ASCENT_MEMORY = 0.3, 0.7
 
 
@@ -44,6 +45,18 @@ class Trainer:
         """One step of full-batch EM, by default on the training pieces."""
         return self._expected_counts(self.estimate(counts), pieces or self.corpus.training)
 
+    def converge(self, counts: Factors) -> Factors:
+        """Full-batch EM for as long as the held-out pieces gain by it, within a budget."""
+        score = self.score(counts)
+        for _ in range(min(CONVERGENCE_BUDGET // self.corpus.training.n_steps, 300) // STEPS_BETWEEN_CHECKS):
+            trained = counts
+            for _ in range(STEPS_BETWEEN_CHECKS):
+                trained = self.step(trained)
+            if (new_score := self.score(trained)) < score + 0.01:
+                break
+            counts, score = trained, new_score
+        return counts
+
     def choose_sharing(self, counts: Factors) -> None:
         unseen = self.step(counts, self.corpus.held_out).emission
         self.sharing = max(
@@ -59,7 +72,7 @@ class Trainer:
             add_counts(model, self.corpus, batch, counts, step * weight)
         return self.step(counts)
 
-    def ascend(self, counts: Factors, rng: np.random.Generator, free_emission: bool = False) -> Factors:
+    def ascend(self, counts: Factors, rng: np.random.Generator) -> Factors:
         """Adam on the transitions' logits, with the emissions held fixed. Overwrites `counts`.
 
         EM moves at the pace of the evidence. Adam's steps keep their size where it is faint but steady.
@@ -84,8 +97,6 @@ class Trainer:
             weights = np.exp(logits)
             chances[free] = np.maximum(mass * weights / np.bincount(row, weights)[row], 1e-9)
             if i % 2 == 0:
-                if free_emission:
-                    model = model._replace(emission=estimate_emission(counts.emission, self.sharing))
                 model = model._replace(
                     start=estimate_start(counts), reward=estimate_reward(counts.reward, self.corpus.events)
                 )

@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 
 from agents.experiments.algorithms.base import Algorithm
 from agents.experiments.algorithms.deep import DeepAlgorithm
+from agents.experiments.algorithms.latent import LatentAlgorithm
 from agents.experiments.algorithms.outside import OutsideAlgorithm
 from agents.experiments.algorithms.pasql import PASQLAlgorithm
 from agents.experiments.errors import explain
@@ -17,6 +18,7 @@ ANY_CLASS = "module:Class"
 
 BUILT_IN: dict[str, type[Algorithm]] = {
     **dict.fromkeys(DEEP_ALGORITHMS, DeepAlgorithm),
+    "latent": LatentAlgorithm,
     "pasql": PASQLAlgorithm,
     ANY_CLASS: OutsideAlgorithm,
 }

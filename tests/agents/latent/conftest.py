@@ -9,9 +9,9 @@ from agents.latent import Episodes
 def random_play():
     """Episodes of uniformly random actions in one of our envs."""
 
-    def play(name, steps, **kwargs):
-        env, rng = gym.make(f"POMDP/{name}-v0", **kwargs), np.random.default_rng(0)
-        env.reset(seed=0)
+    def play(name, steps, seed=0, **kwargs):
+        env, rng = gym.make(f"POMDP/{name}-v0", **kwargs), np.random.default_rng([seed, 1])
+        env.reset(seed=seed)
         rows, episodes = [], []
         while len(rows) < steps:
             first, begin, terminated, truncated = env.reset()[0], len(rows), False, False

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from agents import LatentAgent, evaluate
+from agents.experiments import load_run, train
 from agents.latent.agent import next_fit
-from pomdp_gym import POMDPEnv
+from pomdp_gym import POMDPEnv, load_pomdp
 
 
 class Password(gym.Env):
@@ -136,6 +137,16 @@ def test_it_fits_at_round_numbers_of_steps():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_run_has_curves_an_agent_and_a_model_file(tmp_path):
+    (run,) = train(
+        "Tiger", "latent", steps=2000, max_states=3, episodes=10, evaluations=2, out=tmp_path
+    ).itertuples()
+    agent, _ = load_run(run.folder)
+    assert (agent.num_timesteps, agent.max_states) == (2000, 3)
+    assert load_pomdp(run.folder / "fitted.npz").digest == agent.model.digest
+    assert "latent/states" in (run.folder / "progress.csv").read_text()
 
 
 def test_it_does_not_load_torch():

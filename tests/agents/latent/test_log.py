@@ -28,6 +28,7 @@ FORMS = {
     "title and empty rows": "My log\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
     "extra columns": "".join(f'"x, y",{line[:-1]},z\n' for line in LINES),
     "whole numbers as reals": CLEAN.replace(",10,", ",10.0,"),
+    "no-break spaces": CLEAN.replace("go left", "go\u00a0left"),
     "combining accents": CLEAN.replace("é", "e\u0301", 1),
     "interleaved episodes": "".join(LINES[i] for i in (0, 1, 4, 2, 5, 3)),
 }
