@@ -23,26 +23,32 @@ class Renderer:
 
     def reset(self, state: int, observation: int) -> None:
         shown = observation < self.model.n_observations
-        self._state, self._steps = state, 0
+        self.state, self.steps = state, 0
         self._belief = self.model.initial_belief(observation if shown else None)
         self._pending: list[tuple[int, int, bool]] = []
-        self._event = f"observation {self.model.observation_names[observation] if shown else '(nothing yet)'}"
+        self.event = {"observation": self.model.observation_names[observation] if shown else "(nothing yet)"}
+        self.ended = False
 
     def step(self, action: int, state: int, observation: int, reward: float, terminated: bool) -> None:
-        self._state, self._steps = state, self._steps + 1
+        self.state, self.steps = state, self.steps + 1
         self._pending.append((action, observation, terminated))
         if len(self._pending) >= MAX_PENDING_STEPS:
             self._catch_up()
         did, saw = self.model.action_names[action], self.model.observation_names[observation]
-        self._event = f"action {did}, observation {saw}, reward {reward:g}{', ended' if terminated else ''}"
+        self.event, self.ended = {"action": did, "observation": saw, "reward": f"{reward:g}"}, terminated
+
+    @property
+    def belief(self) -> np.ndarray:
+        self._catch_up()
+        return self._belief
 
     def frame(self) -> str | np.ndarray:
         self._catch_up()
         if self.render_mode == "ansi":
             return self._text()
         if self.layout is None:
-            return _bars(self._belief, self._state)
-        return _picture(self.layout, self._belief, self._state)
+            return _bars(self._belief, self.state)
+        return _picture(self.layout, self._belief, self.state)
 
     def _catch_up(self) -> None:
         for step in self._pending:
@@ -55,13 +61,14 @@ class Renderer:
         likeliest = np.argsort(-belief, kind="stable")[: min(possible, LIKELIEST)]
         listed = ", ".join(f"{names[state]} {belief[state]:.3g}" for state in likeliest)
         rest = f" and {possible - LIKELIEST:,} more" if possible > LIKELIEST else ""
+        event = ", ".join(f"{kind} {name}" for kind, name in self.event.items())
         lines = [
-            f"step {self._steps}: {self._event}",
-            f"state {names[self._state]}",
+            f"step {self.steps}: {event}{', ended' if self.ended else ''}",
+            f"state {names[self.state]}",
             f"belief {listed}{rest}",
         ]
         if self.layout is not None:
-            lines += draw_map(self.layout, self._state)
+            lines += draw_map(self.layout, self.state)
         return "\n".join(lines) + "\n"
 
 

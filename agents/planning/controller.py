@@ -73,12 +73,12 @@ class Controller:
 
     def value(self, model: POMDP, horizon: int | None = None) -> float:
         """The exact discounted return over `horizon` steps, or without a limit if None."""
-        chain, visits = self._occupancy(model, horizon)
+        chain, visits = self._occupancy(model, horizon, model.discount)
         return float(visits @ model.expected_reward[chain.states, self.actions[chain.nodes]])
 
-    def visits(self, model: POMDP, horizon: int | None = None) -> Visits:
-        """Where an episode spends its steps, exactly."""
-        chain, visits = self._occupancy(model, horizon)
+    def visits(self, model: POMDP, horizon: int | None = None, discount: float | None = None) -> Visits:
+        """Where an episode spends its steps, exactly. The discount is the model's by default."""
+        chain, visits = self._occupancy(model, horizon, model.discount if discount is None else discount)
         states = sparse.csr_array((visits, (chain.nodes, chain.states)), (len(self.actions), model.n_states))
         edges = np.zeros(self.successors.shape)
         for action in np.unique(self.actions):
@@ -103,13 +103,13 @@ class Controller:
         best = (first @ values[chain.index(every_node, states)].T).argmax(axis=1)
         return Controller(self.actions, self.successors, best)
 
-    def _occupancy(self, model: POMDP, horizon: int | None) -> tuple[_Chain, np.ndarray]:
+    def _occupancy(self, model: POMDP, horizon: int | None, discount: float) -> tuple[_Chain, np.ndarray]:
         states, seen, probability = model.start_outcomes
-        steps = counted_steps(horizon, model.discount)
+        steps = counted_steps(horizon, discount)
         self._check_fits(model)
         chain = _Chain(self, model, self.start[seen], states)
         now = np.bincount(chain.index(self.start[seen], states), probability, len(chain.nodes))
-        visits, forward = np.zeros_like(now), model.discount * chain.step.T
+        visits, forward = np.zeros_like(now), discount * chain.step.T
         for _ in range(steps):
             visits += now
             if (now := forward @ now).sum() < ROUNDING:

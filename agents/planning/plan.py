@@ -75,7 +75,7 @@ class Plan:
         if not (in_range and len(offsets) - 1 == len(actions) == n):
             raise ValueError(f"the state should be one that this plan returned for {n} observations")
         tables = model.n_states, model.offsets, model.outcomes, self.first
-        return _filter(*tables, state.beliefs, actions, seen, starts)
+        return _filter_beliefs(*tables, state.beliefs, actions, seen, starts)
 
 
 def _sparse(beliefs: np.ndarray) -> Beliefs:
@@ -85,7 +85,7 @@ def _sparse(beliefs: np.ndarray) -> Beliefs:
 
 
 @njit(cache=True)
-def _filter(
+def _filter_beliefs(
     n_states: int,
     rows: np.ndarray,
     outcomes: Outcomes,

@@ -6,9 +6,10 @@ import math
 from dataclasses import dataclass
 
 from agents.evaluation import evaluate
-from agents.planning.limits import MAX_EPISODES, MAX_HORIZON, count
+from agents.planning.limits import MAX_EPISODES, MAX_HORIZON
 from agents.planning.returns import blind_return, counted_steps, effective_horizon, random_return
 from agents.planning.search import checked_limits, solve
+from pomdp_gym._checks import whole_number
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
 
@@ -64,7 +65,7 @@ def reference_returns(
     Returns are discounted by `discount`, the model's by default. The planner always uses the model's.
     """
     checked_limits(model, None, iterations)
-    episodes = count("episodes", episodes, MAX_EPISODES, least=2)
+    episodes = whole_number("episodes", episodes, least=2, most=MAX_EPISODES)
     discount = model.discount if discount is None else discount
     steps = played_steps(horizon, discount)
     random, blind = random_return(model, horizon, discount), blind_return(model, horizon, discount)
@@ -78,4 +79,4 @@ def played_steps(horizon: int | None, discount: float) -> int:
     steps = counted_steps(horizon, discount)
     if horizon is not None:
         return steps
-    return count(f"the horizon of discount {discount}", effective_horizon(discount), MAX_HORIZON)
+    return whole_number(f"the horizon of discount {discount}", effective_horizon(discount), most=MAX_HORIZON)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from agents.planning.limits import MAX_HORIZON, count
+from agents.planning.limits import MAX_HORIZON
+from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 
 ROUNDING = 1e-17  # a share of the discount's weight that cannot change a sum of doubles
@@ -37,7 +38,7 @@ def effective_horizon(discount: float, left_out: float = 1e-6) -> int:
 def counted_steps(horizon: int | None, discount: float) -> int:
     """The steps that can change a return: `horizon`, or fewer if the discount has vanished by then."""
     _check_discount(horizon, discount)
-    steps = MAX_HORIZON if horizon is None else count("horizon", horizon, MAX_HORIZON)
+    steps = MAX_HORIZON if horizon is None else whole_number("horizon", horizon, most=MAX_HORIZON)
     return steps if discount == 1 else min(steps, effective_horizon(discount, ROUNDING))
 
 

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from agents.planning.limits import MAX_ITERATIONS, MAX_SECONDS, count
+from agents.planning.limits import MAX_ITERATIONS, MAX_SECONDS
 from agents.planning.lower_bound import LowerBound
 from agents.planning.plan import Plan
 from agents.planning.transitions import Node, first_branches, make_transitions
@@ -67,7 +67,9 @@ def checked_limits(model: POMDP, seconds: float | None, iterations: int | None) 
         raise ValueError(f"seconds is {seconds!r}; it should be a positive number, at most {MAX_SECONDS:,}")
     if seconds is None:
         seconds = DEFAULT_SECONDS if iterations is None else math.inf
-    return seconds, math.inf if iterations is None else count("iterations", iterations, MAX_ITERATIONS)
+    return seconds, math.inf if iterations is None else whole_number(
+        "iterations", iterations, most=MAX_ITERATIONS
+    )
 
 
 class Search:

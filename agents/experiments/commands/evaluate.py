@@ -1,12 +1,13 @@
 """The `evaluate` command."""
 
 import json
+import sys
 from pathlib import Path
+from typing import Any
 
-from agents.experiments.env_spec import parse_env_kwargs
-from agents.experiments.runs.config import SUMMARY
-from agents.experiments.runs.loading import load_run
-from agents.experiments.storage import read_json
+from agents.experiments.env_spec import parse_env_kwargs, parse_value
+
+MAX_VALUES = 1000
 
 
 def evaluate(
@@ -19,28 +20,74 @@ def evaluate(
     deterministic: bool = False,
     discount: float | None = None,
     horizon: int | None = None,
+    vary: str | None = None,
+    out: Path | None = None,
+    planner_iterations: int = 25,
+    allow_import: tuple[str, ...] = (),
 ) -> None:
-    """Evaluate a finished run's agent, and print the result as JSON. With no flags it repeats the run's own.
+    """Evaluate a run's agent, and print the result as JSON. With no flags it repeats the run's own.
+
+    A folder of runs, or --vary, gives a table and a plot over the seeds instead.
 
     Args:
-        run: The run's folder, OUT/env/algo/settings-hash/seed.
-        env: Another env, with the same observations and actions.
+        run: The run's folder, OUT/env/algo/settings-hash/seed. Or a folder of runs, at any depth.
+        env: Another env, with the same observations and actions. It takes none of the run's parameters.
         env_kwargs: The env's parameters to change, such as `max_episode_steps=200`.
         episodes: How many episodes. None: as many as in the run's final evaluation.
         seed: The seed of the episodes. None: that of the run's final evaluation.
         deterministic: Take the likeliest action instead of sampling one.
         discount: The discount of the return. None: the model's, or 1 without a model.
         horizon: Steps after which an episode is cut. None: the run's, or this env's if the env is changed.
+        vary: One parameter of the env and its values, such as `length=5,10,20`.
+        out: Where to write the table and the plot. None: RUN/evaluations.
+        planner_iterations: The planner's effort for each point of its line.
+        allow_import: Modules that the runs may import, though no installed package has them.
     """
-    from agents import evaluation
-    from agents.experiments.runs.results import describe_result
-    from agents.lookup import default_horizon
+    from agents.experiments.report.reevaluation import Reevaluation, evaluate_all
+    from agents.experiments.runs.config import CONFIG, SUMMARY, RunConfig
+    from agents.planning.limits import MAX_EPISODES, MAX_HORIZON, MAX_ITERATIONS
+    from pomdp_gym._checks import whole_number
 
-    agent, made = load_run(run, env, parse_env_kwargs(env_kwargs))
-    summary = read_json(run / SUMMARY)
-    if horizon is None:
-        horizon = default_horizon(made) if env or env_kwargs else summary["horizon"]
-    episodes = summary["episodes"] if episodes is None else episodes
-    seed = summary["evaluation_seed"] if seed is None else seed
-    result = evaluation.evaluate(agent, made, episodes, seed, deterministic, discount, horizon)
-    print(json.dumps(describe_result(result), indent=2))
+    for name, given, most in (("episodes", episodes, MAX_EPISODES), ("horizon", horizon, MAX_HORIZON)):
+        if given is not None:
+            whole_number(name, given, most=most)
+    whole_number("planner_iterations", planner_iterations, most=MAX_ITERATIONS)
+    how = Reevaluation(
+        env, parse_env_kwargs(env_kwargs), episodes, seed, deterministic, discount, horizon, allow_import
+    )
+    parameter, values = ("", [None]) if vary is None else _parse_vary(vary)
+    if parameter in how.env_kwargs:
+        raise ValueError(f"both --vary and --env-kwargs give {parameter}")
+    if not (run := run.expanduser()).is_dir():
+        raise ValueError(f"there is no folder {run}")
+    if vary is None and out is None and ((run / CONFIG).exists() or (run / SUMMARY).exists()):
+        if warning := how.dropped(RunConfig.read(run)):
+            print(f"warning: {warning}", file=sys.stderr)
+        print(json.dumps(how.of(run), indent=2))
+        return
+
+    from agents.experiments.report import generalization
+    from agents.experiments.report.style import earlier_styles
+
+    if (out := out.expanduser() if out else run / "evaluations").is_file():
+        raise ValueError(f"{out} is a file; --out takes a folder")
+    rows = evaluate_all(run, how, parameter, values, planner_iterations)
+    rows["style"] = earlier_styles(rows, [run / "report"])
+    out.mkdir(parents=True, exist_ok=True)
+    text, names = generalization.write(out, rows, parameter, values)
+    print(text)
+    print(f"Wrote {', '.join(names)} in {out}", file=sys.stderr)
+
+
+def _parse_vary(text: str) -> tuple[str, list[Any]]:
+    """`name=a,b,c`, or `name=[...]` with a JSON list, for values that hold commas themselves."""
+    name, _, listed = text.partition("=")
+    name, words = name.strip().replace("-", "_"), [word.strip() for word in listed.split(",")]
+    values = parse_value(listed) if words[0].startswith("[") else [parse_value(word) for word in words]
+    if not (name.isidentifier() and all(words) and isinstance(values, list) and values):
+        raise ValueError(f"--vary takes a parameter and its values, such as length=5,10,20; found {text!r}")
+    if len(values) > MAX_VALUES:
+        raise ValueError(f"--vary has {len(values):,} values; the limit is {MAX_VALUES:,}")
+    if any(value in values[:place] for place, value in enumerate(values)):
+        raise ValueError(f"--vary gives a value twice, in {text!r}")
+    return name, values

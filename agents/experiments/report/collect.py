@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,16 @@ import pandas as pd
 
 from agents.experiments.errors import explain
 from agents.experiments.report.folders import FoundRun, find_runs
-from agents.experiments.report.references import reference_columns, run_model
+from agents.experiments.report.references import exact_model, reference_columns
 from agents.experiments.report.results import CURVE_COLUMNS, FINISHED, KEY, RETURN, RUN_COLUMNS, UNDISCOUNTED
+from agents.experiments.runs.config import RunConfig
 
 _FROM_SUMMARY = ("steps", "seconds", RETURN, "return_stderr", UNDISCOUNTED, "discount", "n_parameters")
 
 
-def collect(folder: Path, planner_iterations: int, metric: str = RETURN) -> tuple[pd.DataFrame, pd.DataFrame]:
+def collect(
+    folder: Path, planner_iterations: int, metric: str = RETURN, allow_import: Collection[str] = ()
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A run that is unfinished or cannot be read still gets a row, with the reason as its status."""
     found = find_runs(folder, metric)
     if not any(metric in point for run in found for point in run.curve.values()) and metric != UNDISCOUNTED:
@@ -23,7 +28,7 @@ def collect(folder: Path, planner_iterations: int, metric: str = RETURN) -> tupl
             f"no run under {folder} logs {metric!r}; the metrics are the columns of progress.csv"
         )
     examples = {run.env: run for run in found if run.status == FINISHED}
-    references = {env: _references(run, planner_iterations) for env, run in examples.items()}
+    references = {env: _references(run, planner_iterations, allow_import) for env, run in examples.items()}
     rows, points = [], []
     for run in found:
         key = {"env": run.env, "method": run.method, "seed": run.config and run.config.seed}
@@ -53,11 +58,20 @@ def _measures(run: FoundRun, metric: str) -> dict[str, Any]:
     }
 
 
-def _references(run: FoundRun, iterations: int) -> dict[str, Any]:
-    assert run.config is not None
+def _has_changed(config: RunConfig, model_path: Path | None) -> bool:
+    of_the_env = {name: digest for name, digest in config.digests.items() if name == "env"}
+    return bool(replace(config, digests=of_the_env).changed_sources(model_path))
+
+
+def _references(run: FoundRun, iterations: int, allow_import: Collection[str]) -> dict[str, Any]:
+    config = run.config
+    assert config is not None
     try:
-        model = run_model(run.config, run.folder)
-    except (ValueError, OSError) as error:
+        config.check_env_imports(allow_import)
+        model = exact_model(config.recipe(path := config.model_path(run.folder)))
+        if model is not None and _has_changed(config, path):
+            raise ValueError("its model has changed since these runs")
+    except Exception as error:  # the user's env may raise anything, and the runs' own numbers stand
         print(f"{run.env} has no planner's return: {explain(error)}", file=sys.stderr)
         return {}
     if model is None:

@@ -26,6 +26,7 @@ from agents.experiments.report.intervals import (
     mean,
     performance_profile,
 )
+from agents.experiments.report.results import RETURN, UNDISCOUNTED
 from agents.experiments.report.selection import PRIVILEGED, Selection
 
 PANEL_INCHES = (3.3, 2.5)
@@ -63,7 +64,7 @@ def draw(selection: Selection, size: Size = None) -> Figure:
         for method, points in selection.curves[selection.curves.env == env].groupby("method"):
             bands.add(_draw_seeds(axes, points, style.look(selection.styles[method])))
         lines |= _draw_references(axes, selection, env)
-        axes.set(xlabel="Steps", ylabel=selection.axis_label(env))
+        axes.set(xlabel="Steps", ylabel=_axis_label(selection, env))
         axes.set_xlim(left=0)
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 2.5, 5, 10]))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -94,11 +95,11 @@ def draw_profile(selection: Selection, size: Size = None) -> Figure:
     return figure
 
 
-def draw_estimate(axes: Axes, x: np.ndarray, found: Estimate, look: dict[str, Any]) -> str:
-    """A line in its band. Returns the kind of the band."""
+def draw_estimate(axes: Axes, x: np.ndarray, found: Estimate, look: dict[str, Any], every: int = 0) -> str:
+    """A line in its band, marked at `every` so many points or else at five. Returns the band's kind."""
     if found.kind:
         axes.fill_between(x, found.low, found.high, color=look["color"], alpha=0.2, linewidth=0, zorder=2.5)
-    marked = list(range(len(x) - 1, -1, -max(1, len(x) // 5)))
+    marked = list(range(len(x) - 1, -1, -(every or max(1, len(x) // 5))))
     axes.plot(x, found.value, linewidth=1.6, markevery=marked, zorder=3, **look)
     return found.kind
 
@@ -116,6 +117,18 @@ def band_entries(kinds: set[str]) -> list[tuple[str, Artist]]:
         frozenset([RANGE, INTERVAL]): f"{INTERVAL} (range if under {FEWEST_SEEDS} seeds)",
     }.get(frozenset(kinds - {""}))
     return [(label, Patch(color="0.3", alpha=0.2, linewidth=0))] if label else []
+
+
+def return_label(discount: float) -> str:
+    if discount == 1:
+        return "Undiscounted return"
+    return "Return" if np.isnan(discount) else f"Return (γ = {discount:.10g})"
+
+
+def _axis_label(selection: Selection, env: str) -> str:
+    if selection.metric == RETURN:
+        return return_label(selection.runs.discount[selection.runs.env == env].max())
+    return return_label(1) if selection.metric == UNDISCOUNTED else selection.metric
 
 
 def _method_entries(selection: Selection, methods: list[str]) -> list[tuple[str, Artist]]:

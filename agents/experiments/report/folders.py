@@ -148,7 +148,14 @@ def _read_curve(path: Path, summary: dict[str, Any], metric: str) -> Curve:
 
 
 def _separate_measurements(finished: list[FoundRun]) -> None:
-    """Returns that were taken with another discount or horizon belong in another panel."""
+    """Returns of another version of a built-in model, or another discount or horizon, get another panel."""
+    models: dict[str, set[str]] = {}
+    for run in finished:
+        if run.config and run.config.built_in_model:
+            models.setdefault(run.env, set()).add(run.config.built_in_model)
+    for run in finished:
+        if run.config and run.config.built_in_model and len(models.get(run.env, ())) > 1:
+            run.env += f" #{run.config.built_in_model[:6]}"
     for name in ("discount", "horizon"):
         values: dict[str, set[Any]] = {}
         for run in finished:

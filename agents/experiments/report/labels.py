@@ -29,12 +29,17 @@ def run_labels(configs: Sequence[RunConfig]) -> list[tuple[str, str]]:
 
 
 def _env_labels(configs: dict[str, RunConfig]) -> dict[str, str]:
-    """The env's name and parameters. Different envs of one name get a digest too."""
+    """The env's name, parameters and wrappers. Different envs of one name get a digest too."""
     names, tags = {}, {}
     for key, config in configs.items():
         given = config.env_kwargs | ({"horizon": h} if (h := config.protocol.get("horizon")) else {})
-        names[key] = " ".join([config.env_name, *_words(given)])
-        tags[key] = _tag([config.env, config.model_file, given])
+        wrappers = (
+            " ".join([f"+{name.rpartition(':')[2]}", *_words(own)]) for name, own in config.wrappers.items()
+        )
+        names[key], tags[key] = (
+            " ".join([config.env_name, *_words(given), *wrappers]),
+            config.env_identity[:6],
+        )
     namesakes = Counter(name for name, _ in {(names[key], tags[key]) for key in configs})
     return {key: name if namesakes[name] == 1 else f"{name} #{tags[key]}" for key, name in names.items()}
 
@@ -46,7 +51,9 @@ def _method_labels(family: dict[str, RunConfig], envs: dict[str, str]) -> dict[s
     settings = {key: config.all_settings() for key, config in family.items()}
     protocol = {name for config in family.values() for name in config.protocol}
     varied = []
-    for name in {name for own in settings.values() for name in own if not name.startswith("env.")}:
+    for name in {
+        name for own in settings.values() for name in own if not name.startswith(("env.", "wrappers."))
+    }:
         # Envs often get different budgets, which makes no new method unless one env has both.
         values = {(envs[key] if name in protocol else "", _text(own, name)) for key, own in settings.items()}
         if len(values) > len({env for env, _ in values}):
@@ -72,7 +79,8 @@ def _text(settings: dict[str, Any], name: str) -> str:
 def _words(settings: dict[str, Any]) -> list[str]:
     """key=value words. A long value, such as a map or a behavior, stands as its digest."""
     texts = {name: " ".join(str(value).split()) for name, value in sorted(settings.items())}
-    return [f"{k}={v if len(v) <= MAX_VALUE_LENGTH else '#' + _tag(settings[k])}" for k, v in texts.items()]
+    texts = {k: v if len(v) <= MAX_VALUE_LENGTH else f"#{_tag(settings[k])}" for k, v in texts.items()}
+    return [f"{name.removeprefix('algo_kwargs.')}={text}" for name, text in texts.items()]
 
 
 def _tag(value: Any) -> str:

@@ -9,18 +9,20 @@ from pathlib import Path
 
 from agents import planning
 from agents.experiments.errors import explain
-from agents.experiments.runs.config import RunConfig, digest
+from agents.experiments.recipe import EnvRecipe
+from agents.experiments.runs.config import digest
 from agents.experiments.storage import read_json, write_json
+from agents.lookup import find_model
+from pomdp_gym.batch import batch_arguments
 from pomdp_gym.model import POMDP
-from pomdp_gym.registration import DOMAINS, make_model, resolve
 
 
-def run_model(config: RunConfig, folder: Path) -> POMDP | None:
-    """The model that a run was trained on, or None if its env has none."""
-    config.check_env_imports()
-    if resolve(config.env)[0].rpartition(":")[2] not in DOMAINS:
-        return None
-    return make_model(config.env, **config.make_kwargs(config.model_path(folder)))
+def exact_model(recipe: EnvRecipe) -> POMDP | None:
+    """The env's model, or None if it has none. It is an error if a wrapper may change what the model says."""
+    with recipe.make() as env:
+        if (arguments := batch_arguments(env)) is None and find_model(env) is not None:
+            raise ValueError("its wrappers may change what its model says")
+    return arguments["model"] if arguments else None
 
 
 def reference_columns(

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
-from agents.experiments.report.results import FINISHED, KEY, REFERENCES, RETURN, UNDISCOUNTED
+from agents.experiments.report.results import FINISHED, KEY, REFERENCES, RETURN
 from agents.experiments.report.style import assign_styles
 from agents.planning import ReferenceReturns
 from agents.planning.reference import SOLVED
@@ -48,14 +48,6 @@ class Selection:
         privileged = (self.runs.privileged[self.runs.method == method] == 1).any()
         return f"{method} {PRIVILEGED}" if privileged else method
 
-    def axis_label(self, env: str) -> str:
-        discount = self.runs.discount[self.runs.env == env].max()
-        if self.metric == UNDISCOUNTED or (self.metric == RETURN and discount == 1):
-            return "Undiscounted return"
-        if self.metric != RETURN:
-            return self.metric
-        return "Return" if np.isnan(discount) else f"Return (γ = {discount:.10g})"
-
 
 def select(
     runs: pd.DataFrame,
@@ -71,17 +63,17 @@ def select(
     runs["style"] = runs.method.map(assign_styles(runs))
     unusable = (runs.status == FINISHED) & ~np.isfinite(runs.value)
     runs.loc[unusable, "status"] = f"it has no finite {metric}"
-    renamed, notes = renamings(labels, {*runs.env, *runs.method} - {""}), []
+    renamed, notes = _renamings(labels, {*runs.env, *runs.method} - {""}), []
     chosen = {}
     for column, patterns in (("env", envs), ("method", methods)):
         names = sorted(set(runs[column]) - {""})
-        kept = choose(column, names, patterns, renamed)
+        kept = _choose(column, names, patterns, renamed)
         if others := [name for name in names if name not in kept]:
             notes.append(f"Not chosen: {', '.join(others)}.")
         chosen[column] = list(dict.fromkeys(renamed.get(name, name) for name in kept))
         runs, curves = runs[~runs[column].isin(others)], curves[~curves[column].isin(others)]
     if baseline is not None:
-        fitting = choose("method", sorted(set(runs.method) - {""}), [baseline], renamed)
+        fitting = _choose("method", sorted(set(runs.method) - {""}), [baseline], renamed)
         baseline, *rivals = {renamed.get(name, name) for name in fitting}
         if rivals or len(chosen["method"]) < 2:
             raise ValueError(f"the baseline should be one method among several; found {', '.join(fitting)}")
@@ -99,7 +91,7 @@ def select(
     )
 
 
-def choose(kind: str, names: Sequence[str], patterns: Sequence[str], renamed: dict[str, str]) -> list[str]:
+def _choose(kind: str, names: Sequence[str], patterns: Sequence[str], renamed: dict[str, str]) -> list[str]:
     """The names that fit, in the order of the patterns. A pattern is a name, old or new, or has wildcards."""
     chosen = []
     for pattern in patterns:
@@ -113,7 +105,7 @@ def choose(kind: str, names: Sequence[str], patterns: Sequence[str], renamed: di
     return list(dict.fromkeys(chosen)) or list(names)
 
 
-def renamings(labels: Sequence[str], names: set[str]) -> dict[str, str]:
+def _renamings(labels: Sequence[str], names: set[str]) -> dict[str, str]:
     """Read OLD=NEW words. Both sides may hold "=", so OLD is the longest known name that fits."""
     renamed = {}
     for word in labels:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
+from agents.experiments.report.csv_files import read_csv
+from agents.experiments.report.results import RUNS
 from agents.experiments.storage import replacing
 
 # Okabe and Ito's colors without the yellow that is faint on white, then five darker ones.
@@ -47,6 +50,15 @@ def assign_styles(runs: pd.DataFrame) -> dict[str, int]:
         taken = set(styles.values())
         styles[method] = next(style for style in by_preference if style not in taken)
     return styles
+
+
+def earlier_styles(runs: pd.DataFrame, reports: list[Path]) -> pd.Series:
+    """Each run's style in the first of these reports. It goes by folder: a new method can change labels."""
+    for report in reports:
+        with suppress(OSError, ValueError):
+            earlier = read_csv(report / RUNS, {"folder": str, "style": int}, ["folder", "style"])
+            return runs.folder.map(earlier.groupby("folder")["style"].min())
+    return runs["style"]
 
 
 def add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]], grow: bool) -> None:

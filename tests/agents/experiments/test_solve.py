@@ -3,7 +3,8 @@ import re
 import pytest
 
 from agents.experiments.cli import main
-from pomdp_gym import save_pomdp
+from agents.planning import load_policy
+from pomdp_gym import make_model, save_pomdp
 from tests.small_models import tiger_model
 
 QUICK = ["--iterations", "10", "--episodes", "500"]
@@ -42,6 +43,10 @@ def test_solve_reads_a_file_and_its_settings(tmp_path, capsys, limit, steps):
         ("Tiger --env-kwargs max_episode_steps=0", "max_episode_steps is 0"),
         ("Tiger --seconds 0", "seconds is 0"),
         ("Tiger --episodes 0", "episodes is 0"),
+        ("Tiger --episodes 1000000000", "the limit"),
+        ("Tiger --iterations 1000000000", "the limit"),
+        ("Tiger --env-kwargs discount=0.999999999 max_episode_steps=-1", "the limit"),
+        ("Tiger --env-kwargs env_id=3", "doors, accuracy"),
         ("Tigre", "Tiger"),
         ("CartPole-v1", "no POMDP model"),
     ],
@@ -50,3 +55,14 @@ def test_bad_input_gets_one_line_before_any_planning(capsys, words, message):
     assert main(["solve", *words.split()]) != 0
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_solve_saves_the_plan_and_draws_its_graph(tmp_path, capsys):
+    assert main(["solve", "Tiger", *QUICK, "--out", str(tmp_path)]) == 0
+    assert "policy graph: 19.37 with no time limit" in capsys.readouterr().out
+    model = make_model("Tiger")
+    assert load_policy(tmp_path / "policy.pg", model).value(model) == pytest.approx(19.371, abs=1e-3)
+    assert load_policy(tmp_path / "policy.alpha", model).lower == pytest.approx(19.371, abs=0.01)
+    dot = (tmp_path / "controller.dot").read_text("utf-8")
+    assert (dot.count('label="listen'), dot.count('label="open-'), dot.count("->")) == (3, 2, 9)
+    assert (tmp_path / "controller.png").exists()

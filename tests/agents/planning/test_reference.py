@@ -71,5 +71,5 @@ def test_doing_nothing_scores_nothing_where_random_actions_are_costly(pomdp_file
 
 @pytest.mark.parametrize("arguments", [{"episodes": 10**9}, {"iterations": 10**9}, {"discount": 1 - 1e-12}])
 def test_counts_past_their_limits_are_refused(arguments):
-    with pytest.raises(ValueError, match="at most 10,000,000"):
+    with pytest.raises(ValueError, match="limit is 10,000,000"):
         reference_returns(tiger_model(), None, **arguments)

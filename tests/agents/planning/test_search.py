@@ -154,8 +154,8 @@ def test_degenerate_models_are_solved_at_once(outcome, discount, value):
         ({"seconds": 0}, "seconds is 0"),
         ({"seconds": np.nan}, "seconds is nan"),
         ({"iterations": 0}, "iterations is 0"),
-        ({"seconds": 10**400}, "at most 10,000,000"),
-        ({"iterations": 10**9}, "at most 10,000,000"),
+        ({"seconds": 10**400}, "10,000,000"),
+        ({"iterations": 10**9}, "10,000,000"),
         ({"seed": -1}, "seed is -1"),
     ],
 )

@@ -3,12 +3,15 @@ import math
 import shutil
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from agents.experiments.report import figure
 from agents.experiments.report.collect import collect
 from agents.experiments.report.selection import select
+from pomdp_gym import POMDP, register
+from pomdp_gym.registration import DOMAINS
 from tests.agents.experiments.make_fixtures import FIXTURES
 from tests.agents.experiments.report.made_up import report, rows, table, write_runs
 
@@ -312,7 +315,7 @@ def test_options_choose_envs_methods_labels_and_metric(two_by_two, capsys):
         ("--metric seed", "a logged metric"),
         ("--baseline *", "one method"),
         ("--size 1000 3", "inches"),
-        ("--planner-iterations 1000000000", "at most"),
+        ("--planner-iterations 1000000000", "the limit"),
     ],
 )
 def test_a_bad_option_is_refused_with_nothing_written(two_by_two, capsys, words, message):
@@ -331,3 +334,24 @@ def test_a_label_stays_text_in_every_format(two_by_two):
     assert all(part in (out / "table.tex").read_text() for part in (latex, r"\toprule", r"\bottomrule"))
     drawn = figure.draw(select(*collect(two_by_two, 25), labels=["replay-a2c=_x"]))
     assert "_x" in [text.get_text() for text in drawn.legends[0].get_texts()]
+
+
+def test_runs_of_an_edited_model_get_their_own_panel_and_no_line_from_todays(tmp_path, quick):
+    reward = [1.0]
+    register("Edited-v0", lambda: POMDP.from_arrays([[[1]]], [[[1]]], [reward]))
+    try:
+        for reward[0] in (1.0, 2.0):
+            write_runs(tmp_path, [reward[0]], env=["Edited-v0"])
+        assert report(tmp_path) == 0
+    finally:
+        del gym.registry["Edited-v0"], DOMAINS["Edited-v0"]
+    found = rows(tmp_path / "report/table.csv")
+    assert {(row["return_mean"], row["planner_return"]) for row in found} == {("1", ""), ("2", "40")}
+    assert len({row["env"] for row in found}) == 2
+
+
+def test_a_wrapped_env_is_named_so_and_has_no_lines_from_its_model(tmp_path, quick):
+    write_runs(tmp_path, [1.0], wrappers={"gymnasium.wrappers:ClipReward": {"max_reward": 1}})
+    assert report(tmp_path) == 0
+    (row,) = rows(tmp_path / "report/table.csv")
+    assert (row["env"], row["random_return"]) == ("Shopping +ClipReward max_reward=1", "")
