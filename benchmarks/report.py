@@ -1,8 +1,11 @@
-"""A report on 600 runs (3 envs, 4 methods, 50 seeds), beside pandas merely reading their progress.csv.
+"""Reports on 600 runs (3 envs, 4 methods, 50 seeds), beside pandas merely reading their progress.csv.
 
-The run folders hold made-up curves of the real size. The planner's references are computed for real.
+The run folders hold made-up curves of the real size. The first report plans for real, and the second finds
+the planner's returns kept. Times are CPU seconds, and a report's include starting Python.
 """
 
+import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,6 +21,7 @@ from agents.experiments.sweeps.plan import plan
 
 RANGES = {"Hallway": (0.04, 0.9), "Hallway2": (0.03, 0.42), "Shopping": (-24, 39)}
 ALGOS = ["belief-a2c", "recurrent-a2c", "replay-a2c", "reference-a2c"]
+REPEATS = 3
 
 
 def write_runs(out: Path) -> None:
@@ -35,20 +39,36 @@ def write_runs(out: Path) -> None:
         write_json(folder / "summary.json", {"steps": 1_000_000, "seconds": 60, "horizon": 50, **returns})
 
 
-def report_seconds(folder: Path) -> float:
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "agents.experiments", "report", folder], capture_output=True, check=True
-    )
-    return time.perf_counter() - start
+def report_seconds(folder: Path, cache: Path) -> float:
+    def used() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    start, command = used(), [sys.executable, "-m", "agents.experiments", "report", str(folder)]
+    subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": str(cache)}, capture_output=True, check=True)
+    return used() - start
+
+
+def pandas_seconds(folder: Path) -> float:
+    start = time.process_time()
+    for path in folder.rglob("progress.csv"):
+        pd.read_csv(path)
+    return time.process_time() - start
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        write_runs(out := Path(scratch))
-        start = time.perf_counter()
-        count = len([pd.read_csv(path) for path in out.rglob("progress.csv")])
-        peer = time.perf_counter() - start
+        write_runs(out := Path(scratch, "runs"))
+        cache = Path(scratch, "cache")
+        first = report_seconds(out, cache)
+        rounds = [
+            (pandas_seconds(out), report_seconds(out, cache), report_seconds(out / "report", cache))
+            for _ in range(REPEATS)
+        ]
+        peer, second, redrawn = np.median(rounds, axis=0)
         header()
-        for name, folder in (("report", out), ("report from its CSV files", out / "report")):
-            row(f"{name}, {count} runs", report_seconds(folder), "s", "pandas reading their logs", peer)
+        for name, seconds in (
+            ("first report", first),
+            ("second report", second),
+            ("report from its CSV files", redrawn),
+        ):
+            row(f"{name}, 600 runs", seconds, "s", "pandas reading their logs", peer)

@@ -54,7 +54,7 @@ def write(out: Path, runs: pd.DataFrame, curves: pd.DataFrame) -> None:
 def read(folder: Path, metric: str = RETURN) -> tuple[pd.DataFrame, pd.DataFrame]:
     runs = read_csv(folder / RUNS, RUN_COLUMNS | {metric: float}, [*KEY, "steps", "status", metric])
     curves = read_csv(folder / CURVES, CURVE_COLUMNS | {metric: float}, [*KEY, "steps", metric])
-    if (found := runs.format.max()) > FORMAT:
+    if (found := runs.format.min()) > FORMAT:
         reads = f"this version reads up to {FORMAT}; upgrade pomdp-gym"
         raise ValueError(f"{folder / RUNS} has format {found:g}, and {reads}")
     runs.loc[runs.status.str.lower() == FINISHED, "status"] = FINISHED

@@ -147,7 +147,7 @@ def _omissions(selection: Selection) -> list[str]:
         planned = not math.isnan(selection.references[env].planner)
         why = "its planner cannot be told from a blind policy" if planned else "it has no planner's return"
         notes.append(f"{env} has no score and no share solved, since {why}.")
-    if scaled and (partial := [m for m in selection.methods if m not in summaries.scores(selection)]):
+    if scaled and (partial := sorted(set(selection.methods) - summaries.scores(selection).keys())):
         lacking = f"Not compared across envs, since they lack runs on some: {', '.join(partial)}."
         notes.append(f"{lacking} Choose fewer envs with --envs.")
     alone = sorted(set(runs.env) - set(runs.env[runs.method == selection.baseline]))
