@@ -1,6 +1,6 @@
 """Bounds on the best return of a known model, policies near them, and a scale for other agents' returns."""
 
-from agents.planning.controller import Controller
+from agents.planning.controller import FiniteStateController
 from agents.planning.graph import policy_graph
 from agents.planning.plan import Plan
 from agents.planning.policy_files import load_policy, save_policy
@@ -9,7 +9,7 @@ from agents.planning.returns import blind_return, random_return
 from agents.planning.search import solve
 
 __all__ = [
-    "Controller",
+    "FiniteStateController",
     "Plan",
     "ReferenceReturns",
     "blind_return",

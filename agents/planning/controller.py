@@ -24,7 +24,7 @@ class Visits(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Controller:
+class FiniteStateController:
     """A policy graph. Each node takes one action, and the observation that follows picks the next node.
 
     `start` is the first node, or one for each observation that a reset can show. It is stored as the latter,
@@ -88,7 +88,7 @@ class Controller:
             edges[taking] = (states[taking] @ seen).toarray()
         return Visits(states, edges)
 
-    def started_at_best(self, model: POMDP) -> Controller:
+    def started_at_best(self, model: POMDP) -> FiniteStateController:
         """The same graph, entered at the node with the highest exact value for the first belief."""
         states, seen, probability = model.start_outcomes
         every_node = np.arange(len(self.actions))[:, None]
@@ -101,7 +101,7 @@ class Controller:
                 break
         first = sparse.csr_array((probability, (seen, range(len(seen)))), (len(self.start), len(seen)))
         best = (first @ values[chain.index(every_node, states)].T).argmax(axis=1)
-        return Controller(self.actions, self.successors, best)
+        return FiniteStateController(self.actions, self.successors, best)
 
     def _occupancy(self, model: POMDP, horizon: int | None, discount: float) -> tuple[_Chain, np.ndarray]:
         states, seen, probability = model.start_outcomes
@@ -125,7 +125,9 @@ class Controller:
 class _Chain:
     """The Markov chain on the pairs of a node and a state that can follow from the given ones."""
 
-    def __init__(self, controller: Controller, model: POMDP, nodes: np.ndarray, states: np.ndarray) -> None:
+    def __init__(
+        self, controller: FiniteStateController, model: POMDP, nodes: np.ndarray, states: np.ndarray
+    ) -> None:
         self._n_states, of = model.n_states, model.outcomes
         too_large = ValueError(f"{len(controller.actions):,} nodes are too many to evaluate in {model}")
         if len(controller.actions) * model.n_states > MAX_PAIRS:

@@ -7,13 +7,13 @@ import itertools
 
 import numpy as np
 
-from agents.planning.controller import Controller
+from agents.planning.controller import FiniteStateController
 from agents.planning.lower_bound import best_vectors
 from agents.planning.plan import Plan
 from agents.planning.transitions import Belief, Branches, make_transitions
 
 
-def policy_graph(plan: Plan) -> Controller:
+def policy_graph(plan: Plan) -> FiniteStateController:
     """The plan as a controller, whose node k stands for vector k.
 
     A node takes the likeliest belief at which its vector is met, and an observation leads to the vector that
@@ -45,7 +45,7 @@ def policy_graph(plan: Plan) -> Controller:
             done.add(node)
             branches = transitions.expand(belief).branches.of(plan.actions[node])
             successors[node, branches.observation] = enqueue(branches, -cost * model.discount)
-    return Controller(plan.actions, successors, start)
+    return FiniteStateController(plan.actions, successors, start)
 
 
 def _best(plan: Plan, branches: Branches) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from agents.planning.controller import Controller
+from agents.planning.controller import FiniteStateController
 from agents.planning.lower_bound import best_vectors
 from agents.planning.plan import Plan
 from agents.planning.transitions import first_branches
@@ -19,25 +19,25 @@ IMPOSSIBLE = ("x", "-")  # in place of the node after an observation that cannot
 Line = tuple[int, list[str]]  # its number, and its words
 
 
-def save_policy(policy: Plan | Controller, path: str | PathLike[str]) -> None:
+def save_policy(policy: Plan | FiniteStateController, path: str | PathLike[str]) -> None:
     """Write a plan to an `.alpha` file, or a controller to a `.pg` file, which does not hold its start."""
     suffix = Path(path).suffix.lower()
     if isinstance(policy, Plan) and suffix == ".alpha":
         pairs = zip(policy.actions, policy.vectors.T, strict=True)
         lines = (f"{action}\n{' '.join(map(repr, vector.tolist()))}\n\n" for action, vector in pairs)
-    elif isinstance(policy, Controller) and suffix == ".pg":
+    elif isinstance(policy, FiniteStateController) and suffix == ".pg":
         nodes = enumerate(zip(policy.actions, policy.successors, strict=True))
         lines = (f"{node} {action}  {' '.join(map(str, after))}\n" for node, (action, after) in nodes)
     else:
         raise ValueError(
-            f"cannot write {path}: a Plan goes in an .alpha file, and a Controller in a .pg file"
+            f"cannot write {path}: a plan goes in an .alpha file, and a controller in a .pg file"
         )
     with Path(path).open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(lines)
 
 
-def load_policy(path: str | PathLike[str], model: POMDP) -> Plan | Controller:
-    """An agent for `model`: a `Plan` from an `.alpha` file, or a `Controller` from a `.pg` file.
+def load_policy(path: str | PathLike[str], model: POMDP) -> Plan | FiniteStateController:
+    """An agent for `model`: a plan from an `.alpha` file, or a controller from a `.pg` file.
 
     A plan's `lower` is what its vectors claim for the start, and its `upper` is infinite. A controller starts
     at the node whose exact value is best at the start.
@@ -82,7 +82,7 @@ def _read_vectors(lines: list[Line], model: POMDP) -> Plan:
     return Plan(model, lower, math.inf, 0, vectors, np.array(actions), first)
 
 
-def _read_graph(lines: list[Line], model: POMDP) -> Controller:
+def _read_graph(lines: list[Line], model: POMDP) -> FiniteStateController:
     actions, successors = np.full(len(lines), -1), np.zeros((len(lines), model.n_observations), np.int64)
     for n, words in lines:
         if len(words) != 2 + model.n_observations:
@@ -98,7 +98,7 @@ def _read_graph(lines: list[Line], model: POMDP) -> Controller:
         ]
     if model.discount == 1:
         raise ValueError("the discount is 1; finding the best first node needs a discount below 1")
-    return Controller(actions, successors).started_at_best(model)
+    return FiniteStateController(actions, successors).started_at_best(model)
 
 
 def _index(line: int, kind: str, word: str, count: int) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.planning import Controller
+from agents.planning import FiniteStateController
 from pomdp_gym.model import POMDP
 
 START = -1
@@ -65,7 +65,12 @@ class Diagram:
 
 
 def model_diagram(
-    title: str, caption: list[str], controller: Controller, model: POMDP, horizon: int, max_nodes: int
+    title: str,
+    caption: list[str],
+    controller: FiniteStateController,
+    model: POMDP,
+    horizon: int,
+    max_nodes: int,
 ) -> Diagram:
     """The controller with its exact usage, and in each node what is then known of the true state."""
     visits, (_, seen, probability) = controller.visits(model, horizon, discount=1), model.start_outcomes
@@ -89,7 +94,7 @@ def model_diagram(
 def make_diagram(
     title: str,
     caption: list[str],
-    controller: Controller,
+    controller: FiniteStateController,
     usage: Usage,
     action_names: Sequence[str],
     observation_names: Sequence[str],
@@ -163,7 +168,7 @@ def wrapped(paragraphs: Sequence[str], width: int) -> list[str]:
     return [line for paragraph in paragraphs for line in textwrap.wrap(paragraph, width)]
 
 
-def _links(controller: Controller, usage: Usage) -> dict[tuple[int, int], Counter]:
+def _links(controller: FiniteStateController, usage: Usage) -> dict[tuple[int, int], Counter]:
     """For each pair of nodes, how often each observation leads from one to the other."""
     links: dict[tuple[int, int], Counter] = defaultdict(Counter)
     for seen in np.flatnonzero(usage.first).tolist():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.planning import Controller
+from agents.planning import FiniteStateController
 
 TOLERANCES = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6)
 DECAY = 0.95  # of the weight of a disagreement, for each step until it shows
@@ -39,8 +39,8 @@ def extract(
     episodes: Sequence[SymbolEpisode],
     n_observations: int,
     max_nodes: int,
-    error: Callable[[Controller], float],
-) -> Controller:
+    error: Callable[[FiniteStateController], float],
+) -> FiniteStateController:
     """The smallest of several controllers whose `error` is within 0.01 of the least."""
     candidates = [_merge(_tree(episodes), n_observations, max_nodes, tolerance) for tolerance in TOLERANCES]
     errors = [error(candidate) for candidate in candidates]
@@ -52,7 +52,7 @@ def extract(
     return candidates[min(good)[2]]
 
 
-def follow(controller: Controller, episode: SymbolEpisode) -> list[int]:
+def follow(controller: FiniteStateController, episode: SymbolEpisode) -> list[int]:
     """The controller's node at each step of another's episode."""
     nodes = [int(controller.start[episode.observations[0]])]
     for observation in episode.observations[1 : len(episode.actions)]:
@@ -60,7 +60,7 @@ def follow(controller: Controller, episode: SymbolEpisode) -> list[int]:
     return nodes
 
 
-def agreement(controller: Controller, episodes: Sequence[SymbolEpisode]) -> float:
+def agreement(controller: FiniteStateController, episodes: Sequence[SymbolEpisode]) -> float:
     """The share of the episodes' steps at which the controller, given the same observations, acts alike."""
     return float(
         np.concatenate([controller.actions[follow(controller, e)] == e.actions for e in episodes]).mean()
@@ -83,7 +83,7 @@ def _tree(episodes: Sequence[SymbolEpisode]) -> _History:
     return root
 
 
-def _merge(root: _History, n_observations: int, max_nodes: int, tolerance: float) -> Controller:
+def _merge(root: _History, n_observations: int, max_nodes: int, tolerance: float) -> FiniteStateController:
     nodes: list[_History] = []
     while waiting := [(p, o, h) for p in (root, *nodes) for o, h in p.following.items() if h.node is None]:
         parent, observation, history = max(waiting, key=lambda entry: entry[2].count)
@@ -138,7 +138,7 @@ def _fold(history: _History, node: _History) -> None:
                 pending.append((after, theirs.following[observation]))
 
 
-def _controller(root: _History, nodes: list[_History], n_observations: int) -> Controller:
+def _controller(root: _History, nodes: list[_History], n_observations: int) -> FiniteStateController:
     """An observation that a node never met leads where it most often does from the others."""
     usual: list[Counter] = [Counter() for _ in range(n_observations + 1)]
     for node in nodes:
@@ -150,4 +150,4 @@ def _controller(root: _History, nodes: list[_History], n_observations: int) -> C
         return [history.following[o].node if o in history.following else n for o, n in enumerate(fallback)]
 
     successors = np.array([row(node)[:-1] for node in nodes])
-    return Controller(np.array([node.action for node in nodes]), successors, np.array(row(root)))
+    return FiniteStateController(np.array([node.action for node in nodes]), successors, np.array(row(root)))

@@ -13,7 +13,7 @@ from agents.experiments.inspection.extraction import SymbolEpisode, agreement, e
 from agents.experiments.inspection.recording import Playthrough
 from agents.experiments.inspection.subject import Subject
 from agents.experiments.report.digits import number, with_error
-from agents.planning import Controller, blind_return
+from agents.planning import FiniteStateController, blind_return
 from agents.spaces import Symbols
 from pomdp_gym.model import POMDP
 
@@ -65,18 +65,18 @@ def write_controller(out: Path, subject: Subject, max_nodes: int) -> tuple[list[
 
 def _error(
     model: POMDP, horizon: int, agent: Evaluation, episodes: list[SymbolEpisode]
-) -> Callable[[Controller], float]:
+) -> Callable[[FiniteStateController], float]:
     """How far a controller's value is from the agent's return, beyond its noise. Agreement breaks ties."""
     scale = max(abs(agent.mean - blind_return(model, horizon)), abs(agent.mean)) or 1.0
 
-    def error(controller: Controller) -> float:
+    def error(controller: FiniteStateController) -> float:
         gap = max(abs(controller.value(model, horizon) - agent.mean) - 2 * agent.stderr, 0)
         return gap / scale + 0.05 * (1 - agreement(controller, episodes))
 
     return error
 
 
-def _agreement(controller: Controller, episodes: list[SymbolEpisode]) -> str:
+def _agreement(controller: FiniteStateController, episodes: list[SymbolEpisode]) -> str:
     share = agreement(controller, episodes)
     return (
         f"Along fresh episodes the controller takes the agent's likeliest action at {share:.1%} of the steps."
@@ -109,7 +109,7 @@ def _names(symbols: Symbols) -> list[str]:
     return [" ".join(map(str, digits + starts)) for digits in np.ndindex(*sizes)]
 
 
-def _usage(controller: Controller, episodes: list[SymbolEpisode]) -> Usage:
+def _usage(controller: FiniteStateController, episodes: list[SymbolEpisode]) -> Usage:
     """As counted along the agent's episodes."""
     usage = Usage(
         np.zeros(len(controller.start)),

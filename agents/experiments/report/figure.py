@@ -27,7 +27,7 @@ from agents.experiments.report.intervals import (
     performance_profile,
 )
 from agents.experiments.report.results import RETURN, UNDISCOUNTED
-from agents.experiments.report.selection import PRIVILEGED, Selection
+from agents.experiments.report.selection import PRIVILEGED, ReportView
 
 PANEL_INCHES = (3.3, 2.5)
 MAX_POINTS = 200  # of a mean curve
@@ -35,7 +35,7 @@ Size = tuple[float, float] | None
 REFERENCE_LINES = {"planner": "--", "best blind policy": "-.", "random policy": ":"}
 
 
-def write(out: Path, selection: Selection, size: Size = None) -> list[str]:
+def write(out: Path, selection: ReportView, size: Size = None) -> list[str]:
     """Write the figures, and return the names of their files."""
     with mpl.rc_context(style.RC):
         names = style.save(draw(selection, size), out, "curves")
@@ -55,7 +55,7 @@ def panels(envs: list[str], size: Size) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, i + 1, title=title) for i, title in enumerate(titles)]
 
 
-def draw(selection: Selection, size: Size = None) -> Figure:
+def draw(selection: ReportView, size: Size = None) -> Figure:
     envs = [env for env in selection.envs if env in set(selection.finished.env)]
     figure, all_axes = panels(envs, size)
     lines: dict[str, Artist] = {}
@@ -74,7 +74,7 @@ def draw(selection: Selection, size: Size = None) -> Figure:
     return figure
 
 
-def draw_profile(selection: Selection, size: Size = None) -> Figure:
+def draw_profile(selection: ReportView, size: Size = None) -> Figure:
     scores, envs = summaries.scores(selection), summaries.scaled_envs(selection)
     figure, (axes,) = panels([envs[0] if len(envs) == 1 else f"Over {len(envs)} envs"], size)
     everything = np.concatenate([values for own in scores.values() for values in own.values()])
@@ -125,13 +125,13 @@ def return_label(discount: float) -> str:
     return "Return" if np.isnan(discount) else f"Return (γ = {discount:.10g})"
 
 
-def _axis_label(selection: Selection, env: str) -> str:
+def _axis_label(selection: ReportView, env: str) -> str:
     if selection.metric == RETURN:
         return return_label(selection.runs.discount[selection.runs.env == env].max())
     return return_label(1) if selection.metric == UNDISCOUNTED else selection.metric
 
 
-def _method_entries(selection: Selection, methods: list[str]) -> list[tuple[str, Artist]]:
+def _method_entries(selection: ReportView, methods: list[str]) -> list[tuple[str, Artist]]:
     entries: list[tuple[str, Artist]] = [
         (selection.title(method), Line2D([], [], **style.look(selection.styles[method])))
         for method in methods
@@ -161,7 +161,7 @@ def _draw_seeds(axes: Axes, points: pd.DataFrame, look: dict[str, Any]) -> str:
     return draw_estimate(axes, steps, estimate(mean, [values]), look)
 
 
-def _draw_references(axes: Axes, selection: Selection, env: str) -> dict[str, Artist]:
+def _draw_references(axes: Axes, selection: ReportView, env: str) -> dict[str, Artist]:
     reference = selection.references[env]
     levels = {"planner": reference.planner}
     if selection.has_blind(env):

@@ -16,7 +16,7 @@ PRIVILEGED = "†"
 
 
 @dataclass(frozen=True)
-class Selection:
+class ReportView:
     """Both frames hold the metric as `value`. `curves` has only finished runs, and `runs` has them all."""
 
     runs: pd.DataFrame
@@ -58,7 +58,7 @@ def select(
     metric: str = RETURN,
     solved: float = SOLVED,
     baseline: str | None = None,
-) -> Selection:
+) -> ReportView:
     runs, curves = runs.assign(value=runs[metric]), curves.assign(value=curves[metric])
     runs["style"] = runs.method.map(assign_styles(runs))
     unusable = (runs.status == FINISHED) & ~np.isfinite(runs.value)
@@ -86,7 +86,7 @@ def select(
     references = {env: _reference(own, metric) for env, own in runs.groupby("env")}
     styles = {method: int(style) for method, style in runs.groupby("method")["style"].min().dropna().items()}
     envs, methods = ([name for name in chosen[column] if name in set(runs[column])] for column in chosen)
-    return Selection(
+    return ReportView(
         runs, curves, list(envs), list(methods), styles, references, metric, solved, baseline, notes
     )
 

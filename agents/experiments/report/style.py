@@ -19,11 +19,15 @@ COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#00
 COLORS += ["#882255", "#999933", "#332288", "#44AA99", "#8C510A"]
 MARKERS = "os^DvPX<>*h"  # they repeat the distinction in gray, and extend it past the colors
 # The usual methods look the same in every report.
-_USUAL = ["replay-a2c", "recurrent-a2c", "belief-a2c", "reference-a2c", "replay-ppo", "pasql", "latent"]
+_USUAL = ["replay-a2c", "recurrent-a2c", "belief-a2c", "reference-a2c", "pasql", "replay-ppo", "latent"]
 _USUAL += ["recurrent-ppo", "window-a2c", "belief-ppo", "reference-ppo", "window-ppo"]
 RC: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.labelspacing": 0.3,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "pdf.fonttype": 42,  # publishers refuse the default Type 3 fonts
@@ -66,7 +70,7 @@ def add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]], grow: bool
     width, height = figure.get_size_inches()
     for columns in range(min(len(entries), 6), 0, -1):
         handles, blanks = [artist for _, artist in entries], [" "] * len(entries)
-        legend = figure.legend(handles, blanks, loc="outside lower center", ncols=columns, frameon=False)
+        legend = figure.legend(handles, blanks, loc="outside lower center", ncols=columns)
         for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
             text.set_text(label)  # given to `legend`, a label that starts with "_" would be dropped
         extent = legend.get_window_extent()

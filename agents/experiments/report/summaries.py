@@ -8,13 +8,13 @@ import pandas as pd
 from agents.experiments.report import intervals
 from agents.experiments.report.intervals import Estimate, difference, estimate, interquartile_mean
 from agents.experiments.report.results import FINISHED, KEY
-from agents.experiments.report.selection import Selection
+from agents.experiments.report.selection import ReportView
 
 ALL_ENVS = "all envs (score)"
 ByEnv = dict[str, np.ndarray]  # a value for each seed
 
 
-def by_env(selection: Selection) -> pd.DataFrame:
+def by_env(selection: ReportView) -> pd.DataFrame:
     rows, needed = [], steps_to_solve(selection)
     for env, method, seeds in selection.groups():
         done, reference = seeds[seeds.status == FINISHED], selection.references[env]
@@ -46,7 +46,7 @@ def by_env(selection: Selection) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def steps_to_solve(selection: Selection) -> pd.Series:
+def steps_to_solve(selection: ReportView) -> pd.Series:
     """For each finished run, the first evaluation at the mark: infinite if none is, NaN without a mark."""
     marks = {env: reference.solved_mark(selection.solved) for env, reference in selection.references.items()}
     curves, runs = selection.curves, selection.finished
@@ -56,7 +56,7 @@ def steps_to_solve(selection: Selection) -> pd.Series:
     return needed.fillna(at_the_end).where(runs.env.map(marks).notna())
 
 
-def scores(selection: Selection) -> dict[str, ByEnv]:
+def scores(selection: ReportView) -> dict[str, ByEnv]:
     """The blind-to-planner scores of each method that has runs on every env with a scale."""
     envs = scaled_envs(selection)
     return {
@@ -66,12 +66,12 @@ def scores(selection: Selection) -> dict[str, ByEnv]:
     }
 
 
-def scaled_envs(selection: Selection) -> list[str]:
+def scaled_envs(selection: ReportView) -> list[str]:
     played = set(selection.finished.env)
     return [e for e in selection.envs if e in played and not np.isnan(selection.references[e].solved_mark())]
 
 
-def across_envs(selection: Selection) -> pd.DataFrame:
+def across_envs(selection: ReportView) -> pd.DataFrame:
     rows, needed, runs = [], steps_to_solve(selection), selection.finished
     for method, own in scores(selection).items():
         iqm = estimate(interquartile_mean, list(own.values()))
@@ -91,7 +91,7 @@ def across_envs(selection: Selection) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def against(selection: Selection, baseline: str) -> pd.DataFrame:
+def against(selection: ReportView, baseline: str) -> pd.DataFrame:
     """Each other method beside the baseline: on each env that both ran, and then in score across envs."""
     rows, values, scored = [], _values(selection), scores(selection)
     for method in (method for method in values if method != baseline):
@@ -114,7 +114,7 @@ def _compare(
     return {**_columns("difference", gain), **chance, "interval": gain.kind}
 
 
-def _values(selection: Selection) -> dict[str, ByEnv]:
+def _values(selection: ReportView) -> dict[str, ByEnv]:
     values: dict[str, ByEnv] = {method: {} for method in selection.methods}
     for env, method, seeds in selection.groups():
         if len(done := seeds[seeds.status == FINISHED]):

@@ -13,14 +13,14 @@ from agents.experiments.report.digits import formatted, number, with_error
 from agents.experiments.report.intervals import FEWEST_SEEDS, INTERVAL, RANGE
 from agents.experiments.report.markup import TextTable, markdown_text
 from agents.experiments.report.results import FINISHED, RETURN
-from agents.experiments.report.selection import PRIVILEGED, Selection
+from agents.experiments.report.selection import PRIVILEGED, ReportView
 from agents.experiments.storage import write_text
 
 Columns = dict[str, Callable[[Any], str]]  # each heading, and its cell for a row
 _NOT_FOR_A_PAPER = ("Steps to solve", "Seconds", "Random", "Steps")  # without them, table.tex fits a page
 
 
-def write(out: Path, selection: Selection) -> tuple[str, list[str]]:
+def write(out: Path, selection: ReportView) -> tuple[str, list[str]]:
     """Write the tables. Returns the Markdown, which has them all, and the names of the files."""
     parts = [("table", "", summaries.by_env(selection), _by_env)]
     parts.append(("scores", "## Across envs\n\n", summaries.across_envs(selection), _across_envs))
@@ -46,7 +46,7 @@ def _text_table(frame: pd.DataFrame, columns: Columns, n_names: int, note: str) 
     return TextTable(list(columns), rows, n_names, note)
 
 
-def _by_env(selection: Selection, frame: pd.DataFrame) -> tuple[Columns, int, str]:
+def _by_env(selection: ReportView, frame: pd.DataFrame) -> tuple[Columns, int, str]:
     measure = "Return" if selection.metric == RETURN else selection.metric
     columns: Columns = {
         "Env": lambda row: row.env,
@@ -74,7 +74,7 @@ def _by_env(selection: Selection, frame: pd.DataFrame) -> tuple[Columns, int, st
     return columns, 2, note
 
 
-def _across_envs(selection: Selection, frame: pd.DataFrame) -> tuple[Columns, int, str]:
+def _across_envs(selection: ReportView, frame: pd.DataFrame) -> tuple[Columns, int, str]:
     columns: Columns = {
         "Method": lambda row: selection.title(row.method),
         "Runs": lambda row: str(row.runs),
@@ -86,7 +86,7 @@ def _across_envs(selection: Selection, frame: pd.DataFrame) -> tuple[Columns, in
     return columns, 1, note + _old_mark_note(selection) + _interval_note(frame)
 
 
-def _against(selection: Selection, frame: pd.DataFrame) -> tuple[Columns, int, str]:
+def _against(selection: ReportView, frame: pd.DataFrame) -> tuple[Columns, int, str]:
     columns: Columns = {
         "Env": lambda row: row.env,
         "Method": lambda row: selection.title(row.method),
@@ -126,7 +126,7 @@ def _interval_note(frame: pd.DataFrame) -> str:
     return "".join(note for kind, note in notes.items() if kind in set(frame.interval))
 
 
-def _solved_note(selection: Selection) -> str:
+def _solved_note(selection: ReportView) -> str:
     return (
         f" A seed is solved if it ends at least {selection.solved:g} of the way from the best blind "
         f"policy's return to the planner's.{_old_mark_note(selection)} Steps to solve is the median step of "
@@ -134,13 +134,13 @@ def _solved_note(selection: Selection) -> str:
     )
 
 
-def _old_mark_note(selection: Selection) -> str:
+def _old_mark_note(selection: ReportView) -> str:
     old = [env for env in summaries.scaled_envs(selection) if not selection.has_blind(env)]
     used = "so the old mark is used, which starts from the random policy's"
     return f" The files give no blind return for {', '.join(old)}, {used}." if old else ""
 
 
-def _omissions(selection: Selection) -> list[str]:
+def _omissions(selection: ReportView) -> list[str]:
     """Whatever the tables and figures leave out."""
     notes, scaled, runs = list(selection.notes), summaries.scaled_envs(selection), selection.finished
     for env in (env for env in selection.envs if env not in scaled and selection.metric == RETURN):

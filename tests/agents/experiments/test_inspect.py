@@ -15,13 +15,13 @@ from agents.experiments.inspection.extraction import SymbolEpisode, agreement, e
 from agents.experiments.inspection.readout import read_out
 from agents.experiments.inspection.recording import record
 from agents.lookup import find_model
-from agents.planning import Controller, solve
+from agents.planning import FiniteStateController, solve
 from pomdp_gym import make_model
 from pomdp_gym.wrappers import BeliefObservation
 from tests.agents.experiments.make_fixtures import FIXTURES
 from tests.small_models import enumerated_belief
 
-TIGER = Controller([0, 0, 0, 2, 1], [[1, 2], [3, 0], [0, 4], [0, 0], [0, 0]])
+TIGER = FiniteStateController([0, 0, 0, 2, 1], [[1, 2], [3, 0], [0, 4], [0, 0], [0, 0]])
 make_tiger = partial(gym.make, "POMDP/Tiger-v0", max_episode_steps=30)
 
 
@@ -136,7 +136,7 @@ def test_a_belief_is_described_by_what_its_states_share(belief, lines):
 
 def test_a_large_graph_is_cut_says_so_and_no_two_texts_overlap():
     rng, model = np.random.default_rng(0), make_model("Hallway")
-    graph = Controller(rng.integers(5, size=40), rng.integers(40, size=(40, 21)))
+    graph = FiniteStateController(rng.integers(5, size=40), rng.integers(40, size=(40, 21)))
     diagram = model_diagram("Hallway", [], graph, model, 20, max_nodes=8)
     assert len(diagram.boxes) == 8 and "Cut to the 8 most visited of 40 nodes" in diagram.caption[0]
     extents = [

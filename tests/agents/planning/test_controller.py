@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from agents.evaluation import evaluate
-from agents.planning import Controller, load_policy, policy_graph, save_policy, solve
+from agents.planning import FiniteStateController, load_policy, policy_graph, save_policy, solve
 from pomdp_gym import POMDPEnv, make_model
 from tests.small_models import outcomes_from, tangled_model, tiger_model
 
@@ -30,7 +30,7 @@ def tree_value(controller, model, node, state, depth):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_exact_value_is_that_of_the_whole_tree_and_of_playing(seed):
     rng, model = np.random.default_rng(seed), tangled_model(seed, seed % 2, seed // 2)
-    controller = Controller([0, 1, 1], rng.integers(3, size=(3, 3)), rng.integers(3, size=4))
+    controller = FiniteStateController([0, 1, 1], rng.integers(3, size=(3, 3)), rng.integers(3, size=4))
     starts = zip(*model.start_outcomes, strict=True)
     expected = sum(p * tree_value(controller, model, controller.start[o], s, 4) for s, o, p in starts)
     assert controller.value(model, 4) == pytest.approx(expected)
@@ -102,4 +102,4 @@ def test_a_file_that_does_not_fit_is_refused_by_line(tmp_path, name, text, messa
 @pytest.mark.parametrize("arguments", [([0], [[1, 0]]), ([0.5], [[0]]), ([0, 0], [[0]]), ([0], [[0]], [0])])
 def test_a_malformed_controller_is_refused(arguments):
     with pytest.raises(ValueError, match="should"):
-        Controller(*arguments)
+        FiniteStateController(*arguments)
