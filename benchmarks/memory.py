@@ -1,4 +1,7 @@
-"""Peak memory of whole train.py runs on Hallway, as a ratio to the memory of the imports alone."""
+"""Peak memory of whole train.py runs and sweeps, as a ratio to the imports alone or to one run.
+
+Given the word `quick`, it leaves out the two long runs.
+"""
 
 import os
 import subprocess
@@ -20,10 +23,23 @@ def measure(*arguments: str | Path) -> float:
     return usage.ru_maxrss * 1024 / 1e6
 
 
+def train(flags: str) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        return measure(TRAIN, *flags.split(), "--out", out)
+
+
 if __name__ == "__main__":
     imports = measure("-c", "import sb3_contrib")
     header()
-    for algo, steps in (("replay-a2c", 1_000_000), ("reference-a2c", 10_000_000)):
-        with tempfile.TemporaryDirectory() as out:
-            peak = measure(TRAIN, "--env", "Hallway", "--algo", algo, "--steps", str(steps), "--out", out)
+    for algo, steps in () if "quick" in sys.argv else (("replay-a2c", 1_000_000), ("reference-a2c", 10_000_000)):
+        peak = train(f"--env Hallway --algo {algo} --steps {steps}")
         row(f"{algo}, {steps:,} steps", peak, "MB", "import sb3_contrib", imports)
+    short = "--episodes 20 --evaluations 0"
+    sweep = f"--env Hallway --algo reference-a2c --steps 4000 {short} --n-seeds"
+    row("a sweep of 60 short runs", train(f"{sweep} 60"), "MB", "one of them", train(f"{sweep} 1"))
+    for name, flags in {
+        "Shopping 20 × 20, replay-a2c": "--env Shopping --env-kwargs width=20 height=20",
+        "PASQLChain of 100,000 cells, replay-a2c": "--env PASQLChain --env-kwargs length=100000",
+        "PASQLChain of 100,000 cells, pasql": "--env PASQLChain --env-kwargs length=100000 --algo pasql",
+    }.items():
+        row(name, train(f"{flags} --steps 800 {short}"), "MB", "import sb3_contrib", imports)
