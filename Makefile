@@ -38,8 +38,8 @@ sweep-%: $(INSTALLED)
 speed-%: $(INSTALLED)
 	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/speed/$*.csv
 
-compare-%: $(INSTALLED)
-	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/$*.csv
+compare-%: sweep-%
+	cp results/$*/runs.csv results/$*.csv
 
 pasql-results: $(INSTALLED)
 	$(BIN)/python benchmarks/pasql_results.py

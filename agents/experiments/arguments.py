@@ -76,4 +76,4 @@ def _unboxed(complaint: str) -> str:
     """The words of tyro's message, without its frame, its title and its pointer to the help."""
     lines = re.sub(r"\x1b\[[\d;]*m", "", complaint).splitlines()[1:]
     words = re.sub(r"[\u2500-\u257f•]|[-+|]{3,}|(?<!\S)\|(?!\S)", " ", " ".join(lines)).split()
-    return " ".join(words).partition("For full helptext")[0].strip(" .")
+    return re.split("For full helptext|Argument helptext|Got errors", " ".join(words))[0].strip(" .")

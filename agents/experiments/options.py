@@ -15,7 +15,7 @@ LIMITS = {
     "episodes": (2, 10_000_000),
     "evaluations": (0, 10_000),
     "evaluation_episodes": (2, 10_000_000),
-    "horizon": (1, 1_000_000),
+    "horizon": (1, 10_000_000),
     "window_size": (1, 10_000),
     "jobs": (1, 1024),
     "checkpoint_seconds": (0, 10**9),

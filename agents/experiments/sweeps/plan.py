@@ -60,11 +60,12 @@ class _Planner:
             agent = self._agent_fields(algo if ":" in algo else algo.lower(), point, selection)
             key = json.dumps([env, selection.env_kwargs, selection.wrappers])
             if key not in self._on_env:
-                recipe = EnvRecipe.named(env, selection.env_kwargs, selection.wrappers)
+                recipe = EnvRecipe.named(env, _unwatched(selection.env_kwargs), selection.wrappers)
                 self._on_env[key] = RunConfig.on(recipe, **agent), recipe.path
             on_env, path = self._on_env[key]
             config = replace(on_env, **agent)
-            yield config.with_sources(config.imports()), path
+            entry = find_algorithm(config.algo)
+            yield config.with_sources([*config.imports(), f"{entry.__module__}:{entry.__qualname__}"]), path
 
     def _agent_fields(self, algo: str, point: Given, selection: Selection) -> dict[str, Any]:
         """Those of a config. What the algorithm does not read stays at its default."""
@@ -83,6 +84,14 @@ class _Planner:
             "window": asdict(build(WindowSettings, point)) if "window_size" in read else None,
             "seed": selection.seed,
         }
+
+
+def _unwatched(env_kwargs: dict[str, Any]) -> dict[str, Any]:
+    """An env that draws for a human waits after every step, in each of its copies."""
+    if env_kwargs.get("render_mode") != "human":
+        return env_kwargs
+    warnings.warn("render_mode=human is ignored in training; give it to evaluate instead", stacklevel=1)
+    return {name: value for name, value in env_kwargs.items() if name != "render_mode"}
 
 
 def _agent_keys() -> set[str]:

@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ class ProcessPool(ThreadPoolExecutor):
     def __init__(self, jobs: int) -> None:
         super().__init__(jobs)
         self._processes: dict[int, Any] = {}
+        # loky takes the loading of torch for a leak, and replaces the process between two calls.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
         return super().submit(self._call, function, *args, **kwargs)

@@ -18,6 +18,7 @@ from agents.experiments.algorithms.stable_baselines import StableBaselinesAlgori
 from agents.experiments.algorithms.table import algorithms
 from agents.experiments.algorithms.torch_agents import from_arrays, to_arrays
 from agents.experiments.cli import main
+from agents.experiments.runs.config import RunConfig
 from agents.storage import read_arrays, write_arrays
 from tests.agents.experiments.helpers import MEASURED, ROOT, TIGER, numbers, run_folders, summary, train
 
@@ -189,6 +190,7 @@ def test_another_package_adds_the_manual_s_algorithm(tmp_path, monkeypatch, requ
     assert train(f"{TIGER} --algo best-action --steps 600 --forgetting 0.02", tmp_path / "runs") == 0
     assert "warning: the algorithm broken (nowhere:Broken) is left out" in capsys.readouterr().err
     (folder,) = run_folders(tmp_path / "runs")
+    assert list(RunConfig.read(folder).digests) == ["own_algorithm:BestAction"]
     assert main(["evaluate", str(folder)]) == 0
     always_listening = -sum(0.95**t for t in range(7))
     assert json.loads(capsys.readouterr().out)["return_mean"] == pytest.approx(always_listening)

@@ -123,6 +123,11 @@ def test_a_setting_that_nothing_reads_is_named_and_makes_no_new_run(algo, name, 
         assert planned(algo=algo, **{name: value}) == planned(algo=algo)
 
 
+def test_training_opens_no_window():
+    with pytest.warns(UserWarning, match="render_mode=human is ignored"):
+        assert planned(env_kwargs=["render_mode=human"]) == planned()
+
+
 def test_a_new_setting_counts_only_away_from_its_former_value(monkeypatch):
     @dataclass(frozen=True)
     class Later(PASQLSettings):
