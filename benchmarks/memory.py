@@ -31,7 +31,9 @@ def train(flags: str) -> float:
 if __name__ == "__main__":
     imports = measure("-c", "import sb3_contrib")
     header()
-    for algo, steps in () if "quick" in sys.argv else (("replay-a2c", 1_000_000), ("reference-a2c", 10_000_000)):
+    for algo, steps in (
+        () if "quick" in sys.argv else (("replay-a2c", 1_000_000), ("reference-a2c", 10_000_000))
+    ):
         peak = train(f"--env Hallway --algo {algo} --steps {steps}")
         row(f"{algo}, {steps:,} steps", peak, "MB", "import sb3_contrib", imports)
     short = "--episodes 20 --evaluations 0"

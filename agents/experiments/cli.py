@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -36,7 +37,7 @@ def main(args: Sequence[str] | None = None, prog: str | None = None) -> int:
         reconfigure(errors="replace")  # the help has Greek letters, which some terminals lack
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             return _dispatch(command, rest, prog or f"pomdp-gym {command}")
     except (Exception, SystemExit) as error:
         if not (isinstance(error, ValueError | OSError | FloatingPointError) or place_in_users_code(error)):
@@ -59,5 +60,8 @@ def _dispatch(command: str, args: list[str], prog: str) -> int:
     return call_with_arguments(function, args, prog) or 0
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {' '.join(str(message).split())}", file=sys.stderr)
+def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
+    """As one line, and once. Python forgets what it has shown whenever a library changes a filter."""
+    if (line := " ".join(str(message).split())) not in shown:
+        shown.add(line)
+        print(f"warning: {line}", file=sys.stderr)

@@ -62,6 +62,8 @@ def build_outside(
     gamma = (model and model.discount) if settings["gamma"] is None else settings["gamma"]
     if gamma is not None and (ours or "gamma" in parameters):
         kwargs.setdefault("gamma", gamma)
+    if settings["normalize_rewards"] and kwargs.get("previous_reward"):
+        raise ValueError("with normalize_rewards, previous_reward would show other rewards in an evaluation")
     if settings["normalize_rewards"] or settings["normalize_observations"]:
         env = _normalized(env, settings["normalize_observations"], settings["normalize_rewards"])
     policy = kwargs.pop("policy", None) or _default_policy(kind, env.observation_space)

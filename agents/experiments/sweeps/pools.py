@@ -41,7 +41,7 @@ class ProcessPool(ThreadPoolExecutor):
         thread = threading.get_ident()
         if thread not in self._processes:
             self._processes[thread] = ProcessPoolExecutor(
-                1, timeout=IDLE_SECONDS, initializer=_ignore_signals, env=ONE_THREAD
+                1, timeout=IDLE_SECONDS, initializer=_start_process, env=ONE_THREAD
             )
         try:
             return self._processes[thread].submit(function, *args, **kwargs).result()
@@ -52,8 +52,9 @@ class ProcessPool(ThreadPoolExecutor):
             ) from error
 
 
-def _ignore_signals() -> None:
-    """A terminal and Slurm signal the whole group. The command answers, by letting go of the lifeline."""
+def _start_process() -> None:
+    warnings.filterwarnings("ignore", module="agents.observations")  # the command has shown these
+    # A terminal and Slurm signal the whole group. The command answers, by letting go of the lifeline.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
 

@@ -1,32 +1,32 @@
 """Write the run folders that every later version must open.
 
-    python -m tests.agents.experiments.make_fixtures
+    python -m tests.agents.experiments.make_fixtures release-0.2
 
-Once a format is released its folder never changes: a new format gets a new folder beside it.
+A folder never changes once it is written: each release gets a new one.
 """
 
 import io
-import shutil
+import sys
 from contextlib import redirect_stderr
 from pathlib import Path
 from unittest.mock import patch
 
 from agents.experiments.runs.training import Stopped, Training
-from agents.experiments.storage import FORMAT
 from tests.agents.experiments.helpers import DEEP, FIRST_ALGORITHMS, MEASURED, TIGER, TINY, train
 
 FIXTURES = Path(__file__).with_name("fixtures")
 MODEL = Path(__file__).with_name("coin.pomdp")
 
 
-def main():
-    out = FIXTURES / f"format-{FORMAT}"
-    shutil.rmtree(out, ignore_errors=True)
+def main(name):
+    out = FIXTURES / name
+    out.mkdir()
     finished = [
         (f"{TINY} --algo", *(algo for algo in FIRST_ALGORITHMS if algo != "pasql")),
         (f"{TINY} --preset paper",),
         (f"{TIGER} --steps 2000 --algo pasql --period 2 --window 2",),
         (f"{TIGER} --steps 2000 --algo pasql --search --trial-steps 500",),
+        (f"{TIGER} --steps 60 --algo stable_baselines3:A2C --normalize-rewards",),
         (f"{MEASURED} {DEEP} --steps 60 --cell gru --env", MODEL),
     ]
     for flags, *words in finished:
@@ -47,4 +47,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

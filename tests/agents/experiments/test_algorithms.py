@@ -20,7 +20,7 @@ from agents.experiments.algorithms.torch_agents import from_arrays, to_arrays
 from agents.experiments.cli import main
 from agents.experiments.runs.config import RunConfig
 from agents.storage import read_arrays, write_arrays
-from tests.agents.experiments.helpers import MEASURED, ROOT, TIGER, numbers, run_folders, summary, train
+from tests.agents.experiments.helpers import MEASURED, ROOT, TIGER, TINY, numbers, run_folders, summary, train
 
 DQN = "stable_baselines3:DQN --algo-kwargs buffer_size=1e2 learning_starts=8 exploration_final_eps=0.5"
 LSTM = "n_steps=5 batch_size=10 n_epochs=1 policy_kwargs.lstm_hidden_size=4 policy_kwargs.net_arch=[4]"
@@ -130,13 +130,34 @@ def test_a_finished_run_s_agent_is_freed_without_a_collection(algo, tmp_path, mo
     assert agents[1]() is None
 
 
+def test_a_user_s_cell_and_loss_are_flags_and_are_imported_only_with_leave(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    cell, loss = "gated_cell:GatedCell", "self_prediction:SelfPrediction"
+    own = (
+        f"--cell {cell} --cell-kwargs keep_bias=2 --auxiliaries {loss} width=3 weight=0.5 lambda-discrepancy"
+    )
+    assert train(f"{TINY} --algo recurrent-a2c {own} --previous-reward", tmp_path) == 0
+    (folder,) = run_folders(tmp_path)
+    config = RunConfig.read(folder)
+    assert config.settings["auxiliaries"] == {loss: {"width": 3, "weight": 0.5}, "lambda-discrepancy": {}}
+    assert (config.settings["cell_kwargs"], set(config.digests)) == ({"keep_bias": 2}, {cell, loss})
+    for module in ("gated_cell", "self_prediction"):
+        del sys.modules[module]
+    with pytest.raises(ValueError, match="give --allow-import self_prediction"):
+        load_run(folder, allow_import=["gated_cell"])
+    agent, env = load_run(folder, allow_import=["gated_cell", "self_prediction"])
+    result = summary(folder)
+    assert evaluate(agent, env, 20, result["evaluation_seed"]).mean == result["return_mean"]
+    assert (result["n_parameters"], result["privileged"]) == (agent.n_parameters, False)
+
+
 def test_minigrid_needs_no_code(tmp_path, capsys):
     pytest.importorskip("minigrid")
     flags = (
         f"--env MiniGrid-MemoryS7-v0 --steps 10 --episodes 2 --evaluations 0 --horizon 2 --algo {RECURRENT}"
     )
     assert train(flags, tmp_path) == 0
-    assert "warning: the observation's 'mission' (MissionSpace) cannot be used" in capsys.readouterr().err
+    assert capsys.readouterr().err.count("warning: the observation's 'mission' (MissionSpace) cannot") == 1
 
 
 @pytest.mark.parametrize(
@@ -155,6 +176,7 @@ def test_minigrid_needs_no_code(tmp_path, capsys):
         ),
         ("stable_baselines3:PPO --n-envs 1e7", "n_envs"),
         ("stable_baselines3:SAC", "as action spaces but Discrete(3) was provided"),
+        ("agents:PredictivePPO --normalize-rewards --algo-kwargs previous_reward=true", "other rewards"),
         ("agents:PredictivePPO --algo-kwargs hiden_size=4", "hidden_size"),
     ],
 )
