@@ -11,7 +11,7 @@ from docstring_parser import parse_from_object
 
 from agents.experiments.algorithms.table import algorithms
 from agents.experiments.arguments import parse_arguments
-from agents.experiments.options import Execution, Protocol, Selection, WindowSettings
+from agents.experiments.options import Execution, Protocol, RunSelection, WindowSettings
 from agents.experiments.values import alternatives, is_named_tables, kinds
 
 _DESCRIPTION = """Train agents: every env with every algorithm and seed.
@@ -57,7 +57,7 @@ def parse_flags(args: Sequence[str], prog: str) -> dict[str, Any]:
 
 def _groups() -> dict[str, type]:
     """Each dataclass of settings, under its heading in the help. An algorithm's is its first name's."""
-    groups: dict[str, type] = {"selection": Selection, "starting": Starting, "protocol": Protocol}
+    groups: dict[str, type] = {"selection": RunSelection, "starting": Starting, "protocol": Protocol}
     groups |= {"execution": Execution}
     for name, entry in algorithms().items():
         if entry.settings_class not in groups.values():

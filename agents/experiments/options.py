@@ -23,7 +23,7 @@ LIMITS = {
 
 
 @dataclass(frozen=True)
-class Selection:
+class RunSelection:
     """Which runs to make."""
 
     env: tuple[str, ...] = ()

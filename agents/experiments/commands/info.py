@@ -21,16 +21,14 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
     import gymnasium as gym
 
     from agents.planning import random_return
+    from pomdp_gym._checks import time_limit
     from pomdp_gym.registration import DOMAINS, FILE_ID, build, resolve
     from pomdp_gym.rendering import draw_map
 
     env_id, implied = resolve(env)
     env_id, given = env_id.rpartition(":")[2], implied | parse_env_kwargs(env_kwargs)
     limit = given.pop("max_episode_steps", None)
-    if limit is None:
-        limit = gym.spec(env_id).max_episode_steps or -1
-    if type(limit) is not int or not (limit > 0 or limit == -1):
-        raise ValueError(f"max_episode_steps is {limit!r}; it should be at least 1, or -1 for no limit")
+    limit = time_limit(gym.spec(env_id).max_episode_steps if limit is None else limit)
     model, layout = build(env_id, **given)
     outcomes, parameters = model.outcomes, inspect.signature(DOMAINS[env_id]).parameters.values()
     settings = (
@@ -47,9 +45,9 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
         "at reset": "nothing is observed" if model.initial_observation is None else "an observation",
         "rewards": f"{outcomes.reward.min():g} to {outcomes.reward.max():g}",
         "discount": f"{model.discount:g}",
-        "time limit": f"{limit:,} steps" if limit > 0 else "none",
+        "time limit": f"{limit:,} steps" if limit else "none",
         "ending": _ending(bool(outcomes.terminal.any()), bool(outcomes.restart.any())),
-        "random return": f"{random_return(model, limit):.6g} (exact, discounted)" if limit > 0 else None,
+        "random return": f"{random_return(model, limit):.6g} (exact, discounted)" if limit else None,
         "map": layout and "\n".join(draw_map(layout)),
     }
     table = Table.grid(padding=(0, 2))

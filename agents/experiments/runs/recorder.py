@@ -12,7 +12,7 @@ from typing import Any, Self
 import gymnasium as gym
 
 from agents.evaluation import Agent, Evaluation, evaluate
-from agents.experiments.options import Protocol, Selection, WindowSettings
+from agents.experiments.options import Protocol, RunSelection, WindowSettings
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import ERROR, SUMMARY, RunConfig
 from agents.experiments.runs.journal import EVENTS, Journal
@@ -58,7 +58,7 @@ class RunRecorder:
             "env_kwargs": env_kwargs or {},
             "wrappers": wrappers,
         }
-        chosen = build(Selection, plain(given))
+        chosen = build(RunSelection, plain(given))
         self._protocol = build(Protocol, plain({"episodes": episodes, "horizon": horizon}))
         self._recipe = EnvRecipe.named(chosen.env[0], chosen.env_kwargs, chosen.wrappers)
         window = asdict(WindowSettings(window_size, include_actions)) if observe == "window" else None

@@ -16,6 +16,8 @@ class PlannedRun:
     config: RunConfig
     model_path: Path | None
     folder: Path
+    resumed: bool = False
+    """Whether the settings came from the folder. A fault in them fails this run, not the command."""
 
 
 class Placement:
@@ -62,7 +64,7 @@ def stored_runs(out: Path, allow_import: Collection[str]) -> list[PlannedRun]:
             continue
         if not finished:
             config.check_imports(allow_import)
-        runs.append(PlannedRun(config, config.model_path(folder), folder))
+        runs.append(PlannedRun(config, config.model_path(folder), folder, resumed=True))
     if not runs:
         raise ValueError(f"{out} holds no run to resume")
     return sorted(runs, key=lambda run: run.config.seed)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.experiments.algorithms.table import algorithms, find_algorithm
-from agents.experiments.options import Execution, Protocol, Selection, WindowSettings
+from agents.experiments.options import Execution, Protocol, RunSelection, WindowSettings
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import RunConfig
 from agents.experiments.sweeps.folders import Placement, PlannedRun, stored_runs
@@ -22,7 +22,7 @@ def plan(flags: Given) -> tuple[list[PlannedRun], Execution]:
     """The distinct runs that the flags ask for. Early seeds come first, so a partial sweep is balanced."""
     flags = dict(flags)
     agent_keys = _agent_keys()
-    run_keys = {*kinds(Selection), *kinds(Protocol), *agent_keys}
+    run_keys = {*kinds(RunSelection), *kinds(Protocol), *agent_keys}
     sweep, resume = flags.pop("sweep", None), flags.pop("resume", None)
     allowed = convert("allow_import", flags.pop("allow_import", ()), tuple[str, ...])
     for name in flags.keys() - run_keys - kinds(Execution).keys():
@@ -35,7 +35,7 @@ def plan(flags: Given) -> tuple[list[PlannedRun], Execution]:
 
     in_file = [{}] if sweep is None else read_sweep(convert("sweep", sweep, Path), run_keys)
     points = [point | flags for point in in_file]
-    selections, execution = [build(Selection, point) for point in points], build(Execution, points[0])
+    selections, execution = [build(RunSelection, point) for point in points], build(Execution, points[0])
     check_size(sum(len(chosen.env) * len(chosen.algo) * chosen.n_seeds for chosen in selections))
     planner, placement = _Planner(), Placement(execution.out)
     runs = {
@@ -55,7 +55,7 @@ class _Planner:
         self.read: dict[str, set[str]] = {}
         self._on_env: dict[str, tuple[RunConfig, Path | None]] = {}
 
-    def configs(self, point: Given, selection: Selection) -> Iterator[tuple[RunConfig, Path | None]]:
+    def configs(self, point: Given, selection: RunSelection) -> Iterator[tuple[RunConfig, Path | None]]:
         for env, algo in itertools.product(selection.env, selection.algo):
             agent = self._agent_fields(algo if ":" in algo else algo.lower(), point, selection)
             key = json.dumps([env, selection.env_kwargs, selection.wrappers])
@@ -67,13 +67,13 @@ class _Planner:
             entry = find_algorithm(config.algo)
             yield config.with_sources([*config.imports(), f"{entry.__module__}:{entry.__qualname__}"]), path
 
-    def _agent_fields(self, algo: str, point: Given, selection: Selection) -> dict[str, Any]:
+    def _agent_fields(self, algo: str, point: Given, selection: RunSelection) -> dict[str, Any]:
         """Those of a config. What the algorithm does not read stays at its default."""
         entry = find_algorithm(algo)
         given = converted(entry.settings_class, point)
         read = entry.reads(algo, asdict(entry.make_settings(algo, selection.preset, given)))
         self.read[algo] = self.read.get(algo, set()) | read
-        preset = selection.preset if "preset" in read else Selection.preset
+        preset = selection.preset if "preset" in read else RunSelection.preset
         settings = entry.make_settings(algo, preset, {k: v for k, v in given.items() if k in read})
         protocol = build(Protocol, point)
         return {

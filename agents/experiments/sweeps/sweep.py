@@ -38,7 +38,7 @@ def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Even
     jobs = min(execution.jobs, len(todo))
     with ExitStack() as stack:
         pool: Executor = stack.enter_context(ProcessPool(jobs) if jobs > 1 else ThreadPoolExecutor(1))
-        _check_settings(list(todo.values()), pool, jobs, stop)
+        _check_settings([run for run in todo.values() if not run.resumed], pool, jobs, stop)
         lifeline, let_go = stack.enter_context(hold_lifeline(execution.out))
         if execution.scheduler is not None:
             pool = stack.enter_context(dask_pool(execution.scheduler, lifeline, stop))

@@ -198,7 +198,7 @@ def test_resume_imports_only_what_is_allowed_and_unchanged(lab, tmp_path, crash_
     assert "give --allow-import lab" in capsys.readouterr().err
     assert "lab" not in sys.modules
     lab("2 * reward", "3 * reward")
-    assert main([*resume, "--allow-import", "lab"]) == 2
+    assert main([*resume, "--allow-import", "lab"]) == 1
     assert "lab:Double changed after this run was planned" in capsys.readouterr().err
     lab("3 * reward", "2 * reward")
     assert main([*resume, "--allow-import", "lab"]) == 0

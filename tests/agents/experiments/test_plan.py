@@ -7,7 +7,7 @@ import pytest
 from agents.experiments.cli import main
 from agents.experiments.env_spec import parse_env_kwargs
 from agents.experiments.flags import parse_flags
-from agents.experiments.options import Execution, Protocol, Selection, WindowSettings
+from agents.experiments.options import Execution, Protocol, RunSelection, WindowSettings
 from agents.experiments.sweeps.plan import plan
 from agents.predictive.settings import Settings, for_algorithm
 from agents.tabular.settings import PASQLSettings
@@ -27,7 +27,7 @@ def test_every_setting_is_a_documented_flag(capsys):
     with pytest.raises(SystemExit):
         main(["train", "--help"])
     text = " ".join(capsys.readouterr().out.replace("│", " ").split())
-    for options in (Selection, Protocol, Execution, WindowSettings, Settings, PASQLSettings):
+    for options in (RunSelection, Protocol, Execution, WindowSettings, Settings, PASQLSettings):
         for field in fields(options):
             assert f"--{field.name.replace('_', '-')}" in text
     assert "--n-seeds INT How many consecutive seeds to run. (default: 1)" in text
