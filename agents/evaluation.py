@@ -14,8 +14,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from agents.envs import SideBySide, for_evaluation, make_env
+from agents.envs import SideBySide, for_evaluation, with_package
 from agents.lookup import find_model, find_time_limit, is_vec_env, layers
+from agents.observations import readable
 from pomdp_gym._checks import whole_number
 from pomdp_gym.batch import EnvBatch, batch_arguments
 from pomdp_gym.model import POMDP
@@ -84,7 +85,7 @@ def evaluate(
     `on_step` is called before each step of a batch, and may raise to stop the evaluation.
     """
     if isinstance(env, str):
-        with for_evaluation(lambda: make_env(env)) as made:
+        with for_evaluation(lambda: _made_for(agent, env)) as made:
             return evaluate(agent, made, episodes, seed, deterministic, discount, horizon, on_step=on_step)
     if not (isinstance(env, gym.Env) or is_vec_env(env)):
         raise ValueError(f"env is a {type(env).__name__}; it should be a Gymnasium env, an id or a VecEnv")
@@ -115,6 +116,13 @@ def evaluate(
         ]
     returns, undiscounted_returns = np.concatenate(rounds, axis=1)
     return Evaluation(returns, undiscounted_returns, float(discount), horizon)
+
+
+def _made_for(agent: Agent, env_id: str) -> gym.Env:
+    """The env as it is registered, unless the agent was built for the form that `make_env` gives it."""
+    env = gym.make(with_package(env_id))
+    space = getattr(agent, "observation_space", env.observation_space)
+    return env if space == env.observation_space else readable(env)
 
 
 def _play_round(act: Callable, envs: _Envs, count: int, discount: float, horizon: int | None) -> np.ndarray:

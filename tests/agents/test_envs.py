@@ -20,6 +20,7 @@ class Listener:
         self.batches = set()
 
     def predict(self, observation, state=None, episode_start=None, deterministic=False):
+        self.seen = observation
         self.batches.add(len(episode_start))
         return np.zeros(len(episode_start), int), None
 
@@ -75,6 +76,12 @@ def test_minigrid_s_grid_holds_symbols_and_its_pictures_stay_pictures():
     assert list(env.observation_space["image"].nvec[:3]) == [11, 6, 4]
     assert make_vec_env(task, 2).observation_space == env.observation_space
     assert make_vec_env(task, 2, one_hot=True).reset()["image"].sum(axis=1).tolist() == [147, 147]
+    for space in (None, env.observation_space):  # an agent of the user's own may read the mission
+        agent = Listener()
+        if space:
+            agent.observation_space = space
+        evaluate(agent, task, 1, horizon=1)
+        assert ("mission" in agent.seen) == (space is None)
     drawn = make_env(task, wrappers=[wrappers.RGBImgPartialObsWrapper])
     assert drawn.observation_space["image"] == spaces.Box(0, 255, (56, 56, 3), np.uint8)
 

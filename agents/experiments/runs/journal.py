@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,6 +23,7 @@ Row = dict[str, float]
 EVENTS = "events.out.tfevents.*"
 FLUSH_SECONDS = 2.0
 FLUSH_SHARE = 0.02  # of the time, at most, however many rows there are
+_MUST_BE_FINITE = re.compile(r"loss|return|ep_rew", re.IGNORECASE)
 
 
 class Journal:
@@ -73,7 +75,7 @@ def checked_metrics(metrics: Mapping[str, Any]) -> Row:
         with suppress(TypeError, ValueError, RuntimeError):  # SB3's log may hold text, arrays and figures
             numbers[name] = float(value)
     for name, value in numbers.items():
-        if not math.isfinite(value) and any(word in name for word in ("loss", "return", "rew")):
+        if not math.isfinite(value) and _MUST_BE_FINITE.search(name):
             raise FloatingPointError(f"{name} is {value}")
     return {name: value for name, value in numbers.items() if math.isfinite(value)}
 
