@@ -74,11 +74,15 @@ class GatedRNN(Memory):
             and (rnn.hidden_size % 4 == 0 and rnn.hidden_size <= MAX_COMPILED_SIZE)
         )
 
+    def layer_arrays(self) -> list[tuple[np.ndarray, ...]]:
+        """Copies of each layer's weights and biases, as the compiled steps take them."""
+        weights: Any = self.rnn.all_weights
+        return [tuple(each.detach().cpu().numpy().T.copy() for each in layer) for layer in weights]
+
     def array_step(self) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
         """`step` on numpy arrays, with the weights as they are now. It needs `is_compiled()`."""
         kernel: Any = kernels.lstm_step if self.rows_per_layer == 2 else kernels.gru_step
-        weights: Any = self.rnn.all_weights
-        layers = [[each.detach().cpu().numpy().T.copy() for each in layer] for layer in weights]
+        layers = self.layer_arrays()
 
         def step(x: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             state = state.copy()

@@ -19,6 +19,7 @@ from agents.recurrent.auxiliary import Batch, weighted_losses
 from agents.recurrent.buffer import split
 from agents.recurrent.callbacks import needs_steps, step_locals
 from agents.recurrent.collector import CollectedStep, Overrides, collect, starting_cursor
+from agents.recurrent.compiled_rollout import can_compile, collect_compiled
 from agents.recurrent.construction import Construction
 from agents.recurrent.optimizer import current, descend, gradients_of, parameters_of, set_learning_rate
 from agents.recurrent.rollout import Rollout, flatten
@@ -125,8 +126,25 @@ class RecurrentAlgorithm(Construction):
         policy.set_training_mode(False)
         if self._last_obs is None or self._last_obs is not self._cursor_observations:
             self._begin_episodes(env)
+        shape = n_rollout_steps, env.num_envs
+        overrides, keep = self.override_actions(shape), self.states_to_keep(shape)
+        if not needs_steps(callback) and can_compile(policy, env):
+            rollout: Rollout | None = self._collect_compiled(env, overrides)
+        else:
+            rollout = self._collect(env, overrides, keep, callback)
+        if rollout is None:
+            if self.learner:
+                self.learner.unfinished.clear()  # they would have a gap
+            return False
+        self._fill(rollout_buffer, rollout)
+        callback.on_rollout_end()
+        return True
+
+    def _collect(
+        self, env: VecEnv, overrides: Overrides, keep: np.ndarray, callback: BaseCallback
+    ) -> Rollout | None:
         assert self._cursor is not None
-        actor, listening, first_step = make_actor(policy), needs_steps(callback), self.num_timesteps
+        actor, listening, first_step = make_actor(self.policy), needs_steps(callback), self.num_timesteps
 
         def on_step(step: CollectedStep) -> bool:
             self.num_timesteps += env.num_envs
@@ -142,16 +160,17 @@ class RecurrentAlgorithm(Construction):
             self._cursor_observations = step.observations
             return go_on
 
-        shape = n_rollout_steps, env.num_envs
-        overrides, keep = self.override_actions(shape), self.states_to_keep(shape)
         rollout, self._cursor = collect(actor, env, self._cursor, overrides, keep, self._rng, on_step)
-        if rollout is None:
-            if self.learner:
-                self.learner.unfinished.clear()  # they would have a gap
-            return False
-        self._fill(rollout_buffer, rollout)
-        callback.on_rollout_end()
-        return True
+        return rollout
+
+    def _collect_compiled(self, env: VecEnv, overrides: Overrides) -> Rollout:
+        assert self._cursor is not None
+        rollout, self._cursor, infos = collect_compiled(self.policy, env, self._cursor, overrides, self._rng)
+        self.num_timesteps += rollout.done.size
+        self._update_info_buffer(infos)
+        self._last_obs = self._cursor_observations = self._cursor.codes[:, 0].astype(np.int64)
+        self._last_episode_starts = self._cursor.first
+        return rollout
 
     def _begin_episodes(self, env: VecEnv) -> None:
         if self._last_obs is None:

@@ -35,7 +35,7 @@ class Architecture(AuxiliarySettings, MemorySettings):
     def __post_init__(self) -> None:
         MemorySettings(**{name: getattr(self, name) for name in MemorySettings.names()})  # checks them
         object.__setattr__(self, "auxiliaries", AuxiliarySettings(self.auxiliaries).auxiliaries)
-        if not self.share_features_extractor and self.critic_memory in ("shared", "detached"):
+        if not self.share_features_extractor and self.critic_memory == "shared":
             raise ValueError("a critic with its own features extractor cannot share the policy's memory")
 
     def layers(self, part: str) -> list[int]:
@@ -60,5 +60,5 @@ def in_our_names(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
         shared, own = found.pop("shared_lstm", False), found.pop("enable_critic_lstm", True)
         if shared and own:
             raise ValueError("shared_lstm=True needs enable_critic_lstm=False")
-        found.setdefault("critic_memory", "detached" if shared else "own" if own else "none")
+        found = ({"critic_gradient": 0.0} if shared else {"critic_memory": "own" if own else "none"}) | found
     return found

@@ -119,9 +119,8 @@ class Construction(Storage, OnPolicyAlgorithm):
     @property
     def settings(self) -> Any:
         # Checked only after a change, since they are read at every update.
-        values = {name: vars(self)[name] for name in vars(self._settings)}
-        if vars(self._settings) != values:
-            self._settings = self.settings_class(**values)
+        if not vars(self._settings).items() <= vars(self).items():
+            self._settings = self.settings_class(**{name: vars(self)[name] for name in vars(self._settings)})
             vars(self).update(vars(self._settings))
         return self._settings
 

@@ -67,6 +67,6 @@ class Half(nn.Module):
         return x.chunk(2, dim=-1)[self.index]
 
 
-class StopGradient(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x.detach()
+def scale_gradient(x: Tensor, share: float) -> Tensor:
+    """x itself, through which only this share of a gradient passes."""
+    return x if share == 1 else x.detach().lerp(x, share)

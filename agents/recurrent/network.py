@@ -14,18 +14,21 @@ from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
 from agents.memory import Memory
+from agents.memory.rnn import is_plain
 from agents.memory.states import StateLayout, tensors_of, where
-from agents.recurrent.actions import ContinuousActions, actions_of
+from agents.recurrent.actions import ContinuousActions, ListedActions, actions_of
 from agents.recurrent.architecture import Architecture
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
 from agents.recurrent.cells import Feedforward, MemoryPair, build_cell, find_class
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.extractors import PictureFeatures, UserFeatures
-from agents.recurrent.layers import LEAKY_RELU, Half, Standardizer, StopGradient, head
+from agents.recurrent.inputs import InputLayout, array_inputs
+from agents.recurrent.layers import LEAKY_RELU, Half, Standardizer, head, scale_gradient
 from agents.recurrent.losses import AUXILIARIES
 from agents.recurrent.sequences import Sequences
 
 FEW_INPUTS = 16
+_OVERRIDABLE = ("features", "previous", "inputs", "action_outputs", "values")
 
 
 class PolicyNetwork(BasePolicy):
@@ -96,7 +99,7 @@ class PolicyNetwork(BasePolicy):
             build_cell, built.cell, inputs, int(built.hidden_size or 0), built.cell_kwargs, settings
         )
         cell = build()
-        if built.critic_memory in ("shared", "detached"):
+        if built.critic_memory == "shared":
             return cell
         return MemoryPair(
             cell, build() if built.critic_memory == "own" else Feedforward(inputs, cell.hidden_size), private
@@ -113,7 +116,6 @@ class PolicyNetwork(BasePolicy):
             nn.Sequential(
                 *[self.standardizer] * built.standardize,
                 *[Half(index)] * paired,
-                *[StopGradient()] * (part == "vf" and built.critic_memory == "detached"),
                 *head(size // (1 + paired), built.layers(part), outputs, built.activation_fn or LEAKY_RELU),
             )
             for index, (part, outputs) in enumerate([("pi", self.actions.n_outputs), ("vf", 1)])
@@ -165,6 +167,11 @@ class PolicyNetwork(BasePolicy):
         return [*self.dynamics.parameters(), *self.extractors.parameters()]
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether fast paths may stand in for its methods. Our classes say so; no subclass inherits it."""
+        return "built_in" in vars(type(self)) and vars(self).keys().isdisjoint(_OVERRIDABLE)
+
+    @property
     def privileged(self) -> bool:
         return any(auxiliary.privileged for auxiliary in self.auxiliaries.values())
 
@@ -198,8 +205,22 @@ class PolicyNetwork(BasePolicy):
         self, codes: np.ndarray, actions: np.ndarray, rewards: np.ndarray, first: np.ndarray
     ) -> Tensor:
         """The memory's input [N, D], from observations and the steps that led to them."""
+        if layout := self.input_layout():
+            return self.tensor(array_inputs(layout, codes, actions, first))
         previous = self.previous(*map(self.tensor, (actions, rewards, first)))
         return torch.cat([self.features(self.tensor(codes)), previous], dim=1)
+
+    def input_layout(self) -> InputLayout | None:
+        """What the compiled form of `inputs` needs, or None where it would leave something out."""
+        encoder, space = self.encoder, self.actions
+        reads_more = self.learned_size or self.architecture.previous_reward
+        if reads_more or not (
+            self.is_built_in and isinstance(space, ListedActions) and is_plain(encoder, Encoder)
+        ):
+            return None
+        mean = encoder.mean.cpu().numpy()
+        deviation = encoder.deviation().cpu().numpy() if len(mean) else mean
+        return InputLayout(encoder.offsets, encoder.one_hot_size, mean, deviation, self.encoded_gain, space.n)
 
     def restarted(self, state: Any, first: Tensor) -> Any:
         """The memory's state, with the initial one in the rows that begin an episode."""
@@ -218,6 +239,8 @@ class PolicyNetwork(BasePolicy):
 
     def values(self, i_states: Tensor) -> Tensor:
         """The critic's values [N], in reward units."""
+        if i_states.requires_grad and self.architecture.critic_memory == "shared":
+            i_states = scale_gradient(i_states, self.architecture.critic_gradient)
         return self.value_net(i_states)[:, 0]
 
     def unroll(self, sequences: Sequences) -> tuple[Tensor, Any, Tensor]:

@@ -1,6 +1,6 @@
 """The recurrent policy as users call it: `predict`, and the state that it hands back."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ class RecurrentState(NamedTuple):
 class RecurrentPolicy(ContribPolicy):
     """Takes the fields of `Architecture` as keywords."""
 
-    built_in: ClassVar[bool] = True  # read from the class itself, so that no subclass inherits it
+    built_in = True
 
     def initial_state(self, n: int) -> RecurrentState:
         return RecurrentState(self.layout.pack(self.dynamics.initial_state(n)).copy())

@@ -122,8 +122,10 @@ class MemorySettings(HeadSettings):
     """Start the gates' memory spans spread from 1 to this many steps. 0: torch's own biases."""
     previous_reward: bool = setting(False, formerly=False)
     """Show the cell the last reward, beside the observation and the last action."""
-    critic_memory: Literal["shared", "detached", "own", "none"] = setting("shared", formerly="shared")
-    """The critic reads the policy's memory, reads it without training it, has its own, or has none."""
+    critic_memory: Literal["shared", "own", "none"] = setting("shared", formerly="shared")
+    """The critic reads the policy's memory, has one of its own, or has none."""
+    critic_gradient: float = setting(1.0, least=0, most=1, formerly=1.0)
+    """The share of the critic's gradient that reaches a memory which it shares with the policy."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,5 +1,7 @@
 """The compiled loops and the batched passes equal plain torch."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -8,11 +10,13 @@ from gymnasium import spaces
 from agents import MlpLstmPolicy, PredictiveA2C
 from agents.memory import LSTM
 from agents.memory.compiled import run_gru, run_lstm
-from agents.recurrent.actor import Actor, make_actor
+from agents.recurrent.actor import make_actor
+from agents.recurrent.compiled_rollout import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
 from agents.recurrent.rollout import flatten
-from agents.vec_env import make_vec_env
-from tests.agents.toy_envs import TINY, Counter, Noise, rollouts
+from agents.vec_env import POMDPVecEnv, make_vec_env
+from pomdp_gym import make_model
+from tests.agents.toy_envs import TINY, Calls, Counter, Noise, rollouts, weights
 
 
 @pytest.mark.parametrize(("size", "layers", "batch", "gain"), [(4, 1, 1, 1), (60, 2, 19, 1), (64, 1, 16, 20)])
@@ -92,7 +96,11 @@ def test_collected_actions_follow_the_policy_mixed_with_random_ones(epsilon):
 )
 def test_the_compiled_actor_equals_the_torch_one(env, policy, given):
     agent = PredictiveA2C(policy, env(), seed=0, **given, **TINY).learn(100)
-    compiled, plain = make_actor(agent.policy), Actor(agent.policy)
+    subclassed = copy.deepcopy(agent.policy)
+    subclassed.__class__ = type("Subclass", (type(subclassed),), {})
+    compiled, plain = make_actor(agent.policy), make_actor(subclassed)
+    assert vars(plain).keys() == {"policy", "initial"}
+    assert subclassed.input_layout() is None
     assert {"inputs", "step", "action_outputs", "values"} <= vars(compiled).keys()
     found = []
     for actor in (compiled, plain):
@@ -154,3 +162,32 @@ def test_a_gradient_step_equals_torchs_clip_and_adam():
         adam.step()
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(optimizer.state[ours], adam.state[plain])
+
+
+@pytest.mark.parametrize("given", [{}, {"cell": "gru", "targets": None, "auxiliaries": ["state-prediction"]}])
+def test_a_rollout_in_one_compiled_call_trains_the_same_agent_as_stepping_the_env(given):
+    """A callback that wants each step gets the plain loop."""
+
+    def trained(callback):
+        env = make_vec_env(
+            "POMDP/TMaze-v0", 3, env_kwargs={"length": 1, "episodic": True, "max_episode_steps": 6}
+        )
+        agent = PredictiveA2C("MlpLstmPolicy", env, seed=0, **given, **TINY)
+        assert can_compile(agent.policy, env)
+        return agent.learn(300, callback)
+
+    compiled, plain = trained(None), trained(Calls())
+    np.testing.assert_allclose(weights(compiled.policy), weights(plain.policy), atol=1e-5)
+    np.testing.assert_array_equal(compiled._last_obs, plain._last_obs)
+    assert compiled.state_dict()["episodes"] == plain.state_dict()["episodes"] != []
+    np.testing.assert_equal(compiled.env.state_dict(), plain.env.state_dict())
+
+
+def test_a_subclass_of_our_vector_env_is_stepped():
+    class Unpaid(POMDPVecEnv):
+        def step_wait(self):
+            observations, rewards, dones, infos = super().step_wait()
+            return observations, 0 * rewards, dones, infos
+
+    agent = PredictiveA2C("MlpLstmPolicy", Unpaid(make_model("Tiger"), 2, 10), **TINY).learn(40)
+    assert not agent.rollout_buffer.rewards.any()

@@ -1,0 +1,35 @@
+"""The memory's input for symbols, reals and listed actions, in one compiled call."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from agents.recurrent.encoding import CLIP
+
+
+class InputLayout(NamedTuple):
+    offsets: np.ndarray  # of each symbol's columns
+    one_hot_size: int
+    mean: np.ndarray
+    deviation: np.ndarray
+    gain: float
+    n_actions: int
+    clip: float = CLIP
+
+
+@njit(cache=True, boundscheck=True)
+def array_inputs(
+    layout: InputLayout, codes: np.ndarray, actions: np.ndarray, first: np.ndarray
+) -> np.ndarray:
+    offsets, one_hot_size, mean, deviation, gain, n_actions, clip = layout
+    size = one_hot_size + len(mean)
+    inputs = np.zeros((len(codes), size + n_actions + 1), np.float32)
+    for row in range(len(codes)):
+        for k in range(len(offsets)):
+            inputs[row, offsets[k] + int(codes[row, k])] = gain
+        for k in range(len(mean)):
+            real = (codes[row, len(offsets) + k] - mean[k]) / deviation[k]
+            inputs[row, one_hot_size + k] = gain * min(max(real, -clip), clip)
+        inputs[row, size + (n_actions if first[row] else actions[row])] = 1
+    return inputs
