@@ -10,9 +10,13 @@ from scipy.special import log_softmax
 
 from agents import Auxiliary, PredictiveA2C, PredictivePPO, RecurrentA2C
 from examples.self_prediction import SelfPrediction
-from tests.agents.toy_envs import TINY, Counter, rollouts, weights
+from tests.agents.toy_envs import TINY, Counter, Noise, rollouts, weights
 
 MAZE = {"id": "POMDP/TMaze-v0", "length": 1, "max_episode_steps": 6, "episodic": True}
+
+
+def noisy():
+    return gym.wrappers.TimeLimit(Noise(gym.spaces.Discrete(3), ending=0.2), 5)
 
 
 class Replayed(SelfPrediction):
@@ -91,7 +95,7 @@ def test_a_replayed_loss_sets_the_priorities():
 
     chosen = {ByReward: {"weight": 2, "read": lambda batch: batch.rewards.abs()}}
     agent = RecurrentA2C(
-        "MlpLstmPolicy", gym.make(**MAZE), auxiliaries=chosen, seed=0, replay_batch_size=9000, n_steps=9
+        "MlpLstmPolicy", noisy(), auxiliaries=chosen, seed=0, replay_batch_size=9000, n_steps=9
     )
     store = agent.learn(72).learner.store
     np.testing.assert_allclose(
@@ -119,9 +123,7 @@ def test_a_wrong_loss_gets_its_cause(auxiliaries, message):
 
 
 def test_the_lambda_discrepancy_equals_the_mixture_of_n_step_returns():
-    agent = RecurrentA2C(
-        "MlpLstmPolicy", gym.make(**MAZE), auxiliaries=["lambda-discrepancy"], seed=0, **TINY
-    )
+    agent = RecurrentA2C("MlpLstmPolicy", noisy(), auxiliaries=["lambda-discrepancy"], seed=0, **TINY)
     loss, gamma = agent.policy.auxiliaries["LambdaDiscrepancy"], agent.gamma
     batch = agent.policy.batch(rollouts(agent, 30, epsilon=0.2)[0].sequences)
     assert batch.terminated.any() and batch.truncated.any() and not batch.on_policy.all()
