@@ -100,9 +100,11 @@ def draw(title: str, panels: list[Panel], steps: int, legend: dict[str, str], no
     width = max(6.5, 1.6 + 0.27 * steps)
     lines = wrapped(notes, int(16 * width))
     footer = 0.1 + 0.135 * len(lines)
-    height = sum(panel.height + TITLE for panel in panels) + footer + 1.0
+    title_lines = wrapped([title], int(10.5 * width))
+    header = 0.37 + 0.18 * len(title_lines)
+    height = header + sum(panel.height + TITLE for panel in panels) + footer + 0.45
     figure = Figure((width, height), layout="constrained")
-    figure.get_layout_engine().set(rect=(0, footer / height, 1, 1 - (footer + 0.55) / height), hspace=0)  # type: ignore
+    figure.get_layout_engine().set(rect=(0, footer / height, 1, 1 - (footer + header) / height), hspace=0)  # type: ignore
     ratios = [panel.height for panel in panels]
     column = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=ratios)[:, 0]
     for panel, axes in zip(panels, column, strict=True):
@@ -114,10 +116,10 @@ def draw(title: str, panels: list[Panel], steps: int, legend: dict[str, str], no
         axes.spines[:].set_visible(False)
         panel.draw(axes)
     column[-1].set(xlim=(-0.5, steps - 0.5), xticks=range(0, steps, 1 + steps // 100), xlabel="Step")
-    figure.text(0.1 / width, 1 - 0.1 / height, title, va="top", fontsize=11, fontweight="bold")
+    figure.text(0.1 / width, 1 - 0.1 / height, "\n".join(title_lines), va="top", fontsize=11, fontweight="bold")
     handles: list[Patch | Line2D] = [Patch(color=color, label=label) for color, label in legend.items()]
     figure.legend(
-        handles=handles, loc="upper left", bbox_to_anchor=(0, 1 - 0.25 / height), ncols=3, frameon=False
+        handles=handles, loc="upper left", bbox_to_anchor=(0, 1 - (header - 0.3) / height), ncols=3, frameon=False
     )
     figure.text(0.1 / width, 0.08 / height, "\n".join(lines), va="bottom")
     return figure

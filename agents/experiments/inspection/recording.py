@@ -40,8 +40,8 @@ class _Recorder(gym.Wrapper):
         super().__init__(env)
         self._episodes = episodes
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict]:
-        observation, info = self.env.reset(**arguments)
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
+        observation, info = self.env.reset(seed=seed, options=options)
         self._episodes.append(episode := Playthrough([_kept(observation)], [info.get("state")]))
         self._episode = episode
         return observation, info
