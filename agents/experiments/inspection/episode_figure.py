@@ -116,10 +116,16 @@ def draw(title: str, panels: list[Panel], steps: int, legend: dict[str, str], no
         axes.spines[:].set_visible(False)
         panel.draw(axes)
     column[-1].set(xlim=(-0.5, steps - 0.5), xticks=range(0, steps, 1 + steps // 100), xlabel="Step")
-    figure.text(0.1 / width, 1 - 0.1 / height, "\n".join(title_lines), va="top", fontsize=11, fontweight="bold")
+    figure.text(
+        0.1 / width, 1 - 0.1 / height, "\n".join(title_lines), va="top", fontsize=11, fontweight="bold"
+    )
     handles: list[Patch | Line2D] = [Patch(color=color, label=label) for color, label in legend.items()]
     figure.legend(
-        handles=handles, loc="upper left", bbox_to_anchor=(0, 1 - (header - 0.3) / height), ncols=3, frameon=False
+        handles=handles,
+        loc="upper left",
+        bbox_to_anchor=(0, 1 - (header - 0.3) / height),
+        ncols=3,
+        frameon=False,
     )
     figure.text(0.1 / width, 0.08 / height, "\n".join(lines), va="bottom")
     return figure
