@@ -37,7 +37,7 @@ from pomdp_gym.model import POMDP
 FORMAT = 1
 DEFAULT_GAMMA, HIGHEST_PLANNING_GAMMA = 0.99, 0.999
 FIT_AT = (1000, 1250, 1500, 2000, 2500, 3000, 4000, 5000, 6000, 8000)  # steps, and these times 10, 100...
-MOST_CYCLES, WORTH_ANOTHER_CYCLE = 1, 0.003
+MOST_CYCLES, WORTH_ANOTHER_CYCLE = 2, 0.005  # for each fit; nats for each held-out step
 PROGRESS_EVERY = 5000
 
 

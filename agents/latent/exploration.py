@@ -15,8 +15,6 @@ GOALS, ROUTE_DISCOUNT, ROUTE_SWEEPS = 64, 0.95, 40
 EXPLOITING_EPISODES = 0.25  # the share of episodes whose legs all follow the plan
 PLANNED_LEGS = 0.3  # the share of such legs in the other episodes
 PLANNED_STEPS, RANDOM_ACTIONS = 15, 2.3  # the means for a leg of each kind
-NOVELTY_EXPONENT = 1.0
-DEAD_END, GIVE_UP = 0.1, 0.25
 
 
 class Routes(NamedTuple):
@@ -25,12 +23,11 @@ class Routes(NamedTuple):
     goals: np.ndarray  # [G]
     values: np.ndarray  # [G, K, A]
     trials: np.ndarray  # [G, A]: the chance of trying each action on arrival
-    dead_ends: np.ndarray  # [K]: 1 where hardly any goal can be reached, and otherwise 0
 
 
 def find_routes(model: DenseModel, tried: np.ndarray, rng: np.random.Generator) -> Routes:
     """Draw goals, favoring states with actions that were seldom `tried` [A, K], and solve each as an MDP."""
-    novelty = (tried + 3.0) ** -NOVELTY_EXPONENT * (tried.sum(axis=0) > 0.5) + 1e-12
+    novelty = (tried.sum(axis=0) > 0.5) / (tried + 3) + 1e-12
     goals = rng.choice(tried.shape[1], GOALS, p=normalized(novelty.sum(axis=0)))
     step = ROUTE_DISCOUNT * model.transition * model.observation.sum(axis=1)[:, None, :]
     values = np.zeros((tried.shape[1], GOALS), np.float32)
@@ -38,9 +35,7 @@ def find_routes(model: DenseModel, tried: np.ndarray, rng: np.random.Generator) 
         values[goals, np.arange(GOALS)] = 1
         action_values = step @ values
         values = action_values.max(axis=0)
-    prospects = values.mean(axis=1)
-    dead_ends = (prospects < DEAD_END * prospects.max()).astype(np.float32)
-    return Routes(goals, np.ascontiguousarray(action_values.T), normalized(novelty.T[goals]), dead_ends)
+    return Routes(goals, np.ascontiguousarray(action_values.T), normalized(novelty.T[goals]))
 
 
 class Explorer(NamedTuple):
@@ -54,12 +49,9 @@ class Explorer(NamedTuple):
     def __call__(self, observations: Sequence[int], rng: np.random.Generator) -> Iterator[int]:
         transition, observation, _, _ = self.model
         belief = self.start[observations[0]].copy()
-        dead_ends, may_give_up = self.routes.dead_ends, self.routes.dead_ends.any()
         for action in self._legs(belief, rng):
             yield action
             update_belief(transition, observation, belief, action, observations[-1])
-            if may_give_up and rng.random() < GIVE_UP and belief.dot(dead_ends) > 0.9:
-                return
 
     def _legs(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
         exploiting = rng.random() < EXPLOITING_EPISODES
@@ -76,7 +68,7 @@ class Explorer(NamedTuple):
     def _seek(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
         """Go to a goal, try an action there, and look around."""
         every_action, route = np.arange(len(self.model.reward)), rng.integers(len(self.routes.goals))
-        goal, values, trials = (table[route] for table in self.routes[:3])
+        goal, values, trials = (table[route] for table in self.routes)
         for _ in range(rng.integers(10, 40)):
             if belief[goal] > 0.4:
                 yield int(trials[:-1].cumsum().searchsorted(rng.random()))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from agents.latent.corpus import Corpus, Pieces
-from agents.latent.messages import add_counts, log_likelihoods
+from agents.latent.messages import BEAM, add_counts, log_likelihoods
 from agents.latent.parameters import (
     Factors,
     estimate,
@@ -22,6 +22,7 @@ SMALLEST_BATCH, LARGEST_BATCH, BATCHES_IN_A_PASS = 3000, 20_000, 16
 EM_BATCHES, EM_STEP = 40, 0.6
 ASCENT_BATCHES, STEPS_FOR_AN_ASCENT_BATCH = (100, 400), 1500
 CONVERGENCE_BUDGET, STEPS_BETWEEN_CHECKS = 5_000_000, 10  # steps read, and steps of EM
+MUCH_DATA, COARSE_BEAM = 180_000, 1e-4  # training steps; from there, ascent takes most of the time
 ASCENT_RATE, ASCENT_MEMORY = 0.3, 0.7
 
 
@@ -30,6 +31,10 @@ class Trainer:
 
     def __init__(self, corpus: Corpus, sharing: float) -> None:
         self.corpus, self.sharing = corpus, sharing
+
+    @property
+    def has_much_data(self) -> bool:
+        return self.corpus.training.n_steps > MUCH_DATA
 
     def estimate(self, counts: Factors) -> Factors:
         return estimate(counts, self.corpus.events, self.sharing)
@@ -83,12 +88,13 @@ class Trainer:
         row = free // counts.n_states
         mass, logits = np.bincount(row, chances[free])[row], np.log(chances[free])
         mean, square = np.zeros((2, len(free)))
+        beam = COARSE_BEAM if self.has_much_data else BEAM
         n_batches = int(np.clip(self.corpus.training.n_steps / STEPS_FOR_AN_ASCENT_BATCH, *ASCENT_BATCHES))
         for i, (batch, weight) in enumerate(self._batches(n_batches, rng), 1):
             tally[free] = 0
             for table in (counts.start, counts.emission, counts.reward):
                 table *= ASCENT_MEMORY
-            add_counts(model, self.corpus, batch, counts, (1 - ASCENT_MEMORY) * weight)
+            add_counts(model, self.corpus, batch, counts, (1 - ASCENT_MEMORY) * weight, beam)
             gradient = tally[free] - np.bincount(row, tally[free])[row] * chances[free] / mass
             mean += 0.1 * (gradient - mean)
             square += 0.02 * (gradient**2 - square)
