@@ -38,6 +38,9 @@ FORMAT = 1
 DEFAULT_GAMMA, HIGHEST_PLANNING_GAMMA = 0.99, 0.999
 FIT_AT = (1000, 1250, 1500, 2000, 2500, 3000, 4000, 5000, 6000, 8000)  # steps, and these times 10, 100...
 MOST_CYCLES, WORTH_ANOTHER_CYCLE = 2, 0.005  # for each fit; nats for each held-out step
+# From this step on, what is left to learn is mostly the model's errors along the plan's own path.
+REFINING_FROM = 300_000
+EXPLOITING_EPISODES = (0.25, 0.65)  # their share before that step, and after it
 PROGRESS_EVERY = 5000
 
 
@@ -204,15 +207,16 @@ class LatentAgent:
     def _behavior(self) -> Any:
         if self._routes is None:
             return lambda _, rng: wander(len(self._dense.reward), rng)
-        return Explorer(self._dense, self._fitted.factors.start, self._plan, self._routes)
+        exploiting = EXPLOITING_EPISODES[self._fitted_steps >= REFINING_FROM]
+        return Explorer(self._dense, self._fitted.factors.start, self._plan, self._routes, exploiting)
 
     def _fit_and_plan(self) -> None:
         episodes, rng = self.episodes, self._generator("fit", self.num_timesteps)
         corpus, search = Corpus(episodes), copy.copy(self._search)  # an interruption changes nothing
         search.read(corpus)
-        for _ in range(MOST_CYCLES):
+        for cycle in range(MOST_CYCLES):
             before = search.log_likelihood
-            search.cycle(rng)
+            search.cycle(rng, faint=episodes.n_steps >= REFINING_FROM and cycle == 0)
             if search.log_likelihood - before < WORTH_ANOTHER_CYCLE:
                 break
         fitted, counts = search.finish()

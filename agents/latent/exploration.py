@@ -12,8 +12,7 @@ from agents.latent.parameters import normalized
 from agents.planning.point_based import AlphaVectors, DenseModel, best_action, update_belief
 
 GOALS, ROUTE_DISCOUNT, ROUTE_SWEEPS = 64, 0.95, 40
-EXPLOITING_EPISODES = 0.25  # the share of episodes whose legs all follow the plan
-PLANNED_LEGS = 0.3  # the share of such legs in the other episodes
+PLANNED_LEGS = 0.3  # the share of legs that follow the plan, in an episode that explores
 PLANNED_STEPS, RANDOM_ACTIONS = 15, 2.3  # the means for a leg of each kind
 
 
@@ -45,6 +44,7 @@ class Explorer(NamedTuple):
     start: np.ndarray
     plan: AlphaVectors
     routes: Routes
+    exploiting: float  # the share of episodes whose legs all follow the plan
 
     def __call__(self, observations: Sequence[int], rng: np.random.Generator) -> Iterator[int]:
         transition, observation, _, _ = self.model
@@ -54,7 +54,7 @@ class Explorer(NamedTuple):
             update_belief(transition, observation, belief, action, observations[-1])
 
     def _legs(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
-        exploiting = rng.random() < EXPLOITING_EPISODES
+        exploiting = rng.random() < self.exploiting
         while True:
             yield from (self._follow_plan if exploiting or rng.random() < PLANNED_LEGS else self._seek)(
                 belief, rng

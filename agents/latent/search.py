@@ -62,10 +62,14 @@ class StateSearch:
         trainer.choose_sharing(self.counts)
         self._events, self._sharing, self._score = corpus.events, trainer.sharing, trainer.score(self.counts)
 
-    def cycle(self, rng: np.random.Generator) -> None:
-        """Split, train and merge. The result is kept if the held-out pieces favor it."""
+    def cycle(self, rng: np.random.Generator, faint: bool = False) -> None:
+        """Split, train and merge. The result is kept if the held-out pieces favor it.
+
+        With `faint`, only faint effects are thought to be left, and the split is the slow one.
+        """
         trainer = self._trainer
-        twins = SPLITS[self._cycles % len(SPLITS)](self.counts, trainer, rng)
+        splits = (slow_split,) if faint else SPLITS
+        twins = splits[self._cycles % len(splits)](self.counts, trainer, rng)
         self._cycles += 1
         counts = trainer.step(self._shrink(twins))
         score = trainer.score(counts)
