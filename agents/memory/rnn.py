@@ -18,8 +18,8 @@ class GatedRNN(Memory):
     """One of torch's recurrent networks, with a learned initial state.
 
     The state is [n, rows, H]: each layer's output and then, for an LSTM, each layer's cell. `strong_init`
-    starts with large input weights, and `memory_init` with memory spans of up to that many steps. Other
-    keywords, such as `dropout`, go to torch.
+    starts with large input weights, and `memory_init` with memory spans of up to that many steps.
+    `dropout` and `bias` are torch's.
     """
 
     network: ClassVar[Callable[..., nn.RNNBase]]
@@ -32,10 +32,11 @@ class GatedRNN(Memory):
         n_layers: int = 1,
         strong_init: bool = True,
         memory_init: int = 10,
-        **options: Any,
+        dropout: float = 0.0,
+        bias: bool = True,
     ) -> None:
         super().__init__(input_size, hidden_size)
-        self.rnn = type(self).network(input_size, hidden_size, n_layers, **options)
+        self.rnn = type(self).network(input_size, hidden_size, n_layers, bias=bias, dropout=dropout)
         self.initial = nn.Parameter(torch.zeros(n_layers * self.rows_per_layer, hidden_size))
         weights: Any = self.rnn.all_weights
         with torch.no_grad():

@@ -36,6 +36,12 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         **dict.fromkeys(MEMORYLESS_NAMES, MlpPolicy),
     }
     policy: MlpLstmPolicy  # type: ignore[assignment]
+    # What one hook leaves for the next, within an update.
+    _planning_steps: np.ndarray = np.zeros(0, int)
+    _curiosity: Curiosity | None = None
+    _planned: tuple[Tensor, Tensor, Tensor] | None = (
+        None  # each step's row, actions, advantages
+    )
 
     def __init__(
         self,

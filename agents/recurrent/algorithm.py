@@ -121,13 +121,14 @@ class RecurrentAlgorithm(Construction):
         callback.update_locals(
             {"env": env, "rollout_buffer": rollout_buffer, "n_rollout_steps": n_rollout_steps}
         )
+        self._follow(env)  # now too, since the callback may take a checkpoint
         callback.on_rollout_start()
         env = env if self.env is own_env or self.env is None else self.env
         policy.set_training_mode(False)
-        if self._last_obs is None or self._last_obs is not self._cursor_observations:
-            self._begin_episodes(env)
+        self._follow(env)
         shape = n_rollout_steps, env.num_envs
         overrides, keep = self.override_actions(shape), self.states_to_keep(shape)
+        policy.actions.check(policy.actions.taken(overrides.actions[overrides.mask]))
         if not needs_steps(callback) and can_compile(policy, env):
             rollout: Rollout | None = self._collect_compiled(env, overrides)
         else:
@@ -172,7 +173,10 @@ class RecurrentAlgorithm(Construction):
         self._last_episode_starts = self._cursor.first
         return rollout
 
-    def _begin_episodes(self, env: VecEnv) -> None:
+    def _follow(self, env: VecEnv) -> None:
+        """Begin new episodes if the env was reset or replaced since the cursor last moved."""
+        if self._last_obs is not None and self._last_obs is self._cursor_observations:
+            return
         if self._last_obs is None:
             self._last_obs = env.reset()  # type: ignore[assignment]
         self._cursor, self._cursor_observations = (

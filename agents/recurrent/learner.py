@@ -98,6 +98,8 @@ class ReplayLearner:
             for name, (weight, loss) in weighted_losses(auxiliary, batch).items()
         ]
         names, losses, owners, weights = zip(*found, strict=True)
+        if len(set(names)) < len(names):
+            raise ValueError(f"two losses are named {max(names, key=names.count)!r}; rename one")
         return list(names), torch.stack(losses, dim=1), _Coefs(np.array(owners), np.array(weights))
 
     def add_gradient(self, gradients: list[Tensor | None]) -> None:

@@ -1,5 +1,6 @@
 """The recurrent policy as users call it: `predict`, and the state that it hands back."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,5 +112,8 @@ class MemorylessPolicy(RecurrentPolicy):
     built_in = True
 
     def _build_memory(self) -> Memory:
+        for name in ("cell", "cell_kwargs", "previous_reward"):
+            if getattr(self.architecture, name) not in ("lstm", {}, False):
+                warnings.warn(f"a policy without memory does not read {name}", stacklevel=2)
         size, gain = self.learned_size + self.encoded_size, 3.0 if self.architecture.strong_init else 1.0
         return NoMemory(size + self.previous_size, size, gain)

@@ -196,3 +196,8 @@ def test_the_previous_reward_reaches_the_memory_and_cannot_be_left_out():
         agent.predict(1, state)
     _, state = agent.predict(1, agent.with_reward(agent.policy.with_action(state, actions[0]), 1.0))
     np.testing.assert_allclose(state.memory[0, 0], rollout.i_states[1, 0], atol=1e-5)
+
+
+def test_a_policy_without_memory_says_that_it_reads_no_cell():
+    with pytest.warns(UserWarning, match="does not read cell"):
+        RecurrentA2C("MlpPolicy", Counter(), cell="gru")

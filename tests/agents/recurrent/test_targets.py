@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from agents import PredictiveA2C
+from agents.recurrent.a2c import BaseA2C
 from agents.recurrent.buffer import advantages
+from agents.recurrent.collector import Overrides
 from agents.recurrent.sequences import joined
 from tests.agents.toy_envs import Counter, rollouts
 
@@ -65,3 +67,24 @@ def test_a_random_action_has_no_advantage_and_cuts_the_return():
     values = agent.trace([0, 1, 2], rollout.actions[:2, 0]).values
     np.testing.assert_allclose(targets.returns[:, 0], [1 + values[1] / 2, values[1], 3], atol=1e-5)
     np.testing.assert_allclose(targets.advantages[:, 0], targets.returns[:, 0] - values, atol=1e-5)
+
+
+def test_a_subclass_changes_actions_rewards_targets_and_losses_through_the_hooks():
+    class Mine(BaseA2C):
+        def override_actions(self, shape):
+            return Overrides(np.arange(3)[:, None] == 1, np.ones(shape, int))
+
+        def reward_bonus(self, rollout):
+            return 10.0
+
+        def expected_values(self, rollout):
+            return np.full((3, 1), 7.0)
+
+        def policy_losses(self, minibatch):
+            return {"second_action": (1e6, minibatch.parameters[:, 1].mean())}
+
+    settings = {"n_steps": 3, "gamma": 0.0, "scale_rewards": False, "hidden_size": 8}
+    agent = Mine("MlpLstmPolicy", Counter(3), seed=0, **settings).learn(3)
+    assert agent.rollout_buffer.actions[1].item() == 1
+    np.testing.assert_allclose(agent.rollout_buffer.returns[:, 0], [11, 7, 13], atol=1e-5)
+    assert (agent.learn(60).rollout_buffer.actions[:, 0, 0] == [0, 1, 0]).all()
