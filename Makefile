@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 JOBS ?= 2
 SWEEPS := $(basename $(notdir $(wildcard results/sweeps/*.toml)))
-SPEED := simulator recurrent memory pasql planner files jobs report command_line
+SPEED := simulator recurrent cells memory pasql planner files jobs report command_line
 
 .PHONY: setup train test lint results pasql-results page
 

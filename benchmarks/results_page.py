@@ -11,11 +11,13 @@ import pandas as pd
 
 from agents.experiments.report import figure, results
 from agents.experiments.report.selection import select
+from agents.planning import ReferenceReturns, blind_return
 from agents.tabular.plot import draw
+from pomdp_gym import make_model
 
 RESULTS = Path(__file__).parents[1] / "results"
 PAGE = RESULTS / "README.md"
-SHOPPING_SOLVED = 37.3  # 95% of the optimum
+SHOPPING_BLIND = blind_return(make_model("Shopping"), horizon=50)
 DIGITS = {"Hallway": 3, "Hallway2": 3}
 METHOD_NAMES = {
     "window-a2c include_actions=False window_size=1": "window-a2c, memoryless",
@@ -42,7 +44,9 @@ def each_seed(seeds: pd.DataFrame) -> str:
 
 
 def solved(seeds: pd.DataFrame) -> str:
-    return f"{(seeds.return_mean >= SHOPPING_SOLVED).sum()} of {len(seeds)}"
+    """On Shopping, by the report's definition. The first release's CSV files lack the blind return."""
+    mark = solved_mark(runs("poster").query("env == 'Shopping'").assign(blind_return=SHOPPING_BLIND))
+    return f"{(seeds.return_mean >= mark).sum()} of {len(seeds)}"
 
 
 def by_method(frame: pd.DataFrame) -> list[dict]:
@@ -135,6 +139,33 @@ def ablation() -> list[dict]:
     ]
 
 
+def compared(sweep: str) -> list[dict]:
+    return [
+        {
+            "Env": env,
+            "Agent": method,
+            "Parameters": f"{seeds.n_parameters.max():,.0f}",
+            "Steps": f"{seeds.steps.mean():,.0f}",
+            "Return": mean_and_error(seeds),
+            "Worst seed": f"{seeds.return_mean.min():.{DIGITS.get(env, 2)}f}",
+            "Solved": f"{(seeds.return_mean >= solved_mark(seeds)).sum()} of {len(seeds)}",
+        }
+        for (env, method), seeds in runs(sweep).groupby(["env", "method"])
+    ]
+
+
+def solved_mark(seeds: pd.DataFrame) -> float:
+    return ReferenceReturns(0, seeds.planner_return.max(), 0, seeds.blind_return.max()).solved_mark()
+
+
+def memories() -> list[dict]:
+    return compared("memories")
+
+
+def losses() -> list[dict]:
+    return compared("losses")
+
+
 def other_envs() -> list[dict]:
     groups = pd.read_csv(RESULTS / "other_envs.csv").groupby(["env", "method"], sort=False)
     return [
@@ -198,6 +229,8 @@ TABLES: dict[str, Callable[[], list[dict]]] = {
         variants,
         reliability,
         prediction,
+        memories,
+        losses,
         hard,
         ablation,
         other_envs,

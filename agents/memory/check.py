@@ -57,6 +57,10 @@ def _check(cell: Memory) -> None:
             raise ValueError(f"unroll differs from step in its outputs, from the state after {start} steps")
         if not _close(tensors_of(last), tensors_of(states[-1])):
             raise ValueError("unroll differs from step in its last state")
+    with torch.enable_grad():
+        learns = any(parameter.requires_grad for parameter in cell.parameters())
+        if learns and not cell.unroll(xs, cell.initial_state(ROWS))[0].requires_grad:
+            raise ValueError("its outputs carry no gradient, so its parameters would never learn")
 
 
 def _stepped(cell: Memory, xs: Tensor) -> tuple[Tensor, list[Any]]:

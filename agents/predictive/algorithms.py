@@ -18,6 +18,7 @@ from agents.predictive.trace import Trace, numbered, trace
 from agents.recurrent.a2c import BaseA2C
 from agents.recurrent.actions import ListedActions
 from agents.recurrent.algorithm import Minibatch, RecurrentAlgorithm, WeightedLosses
+from agents.recurrent.auxiliary import merged
 from agents.recurrent.construction import LSTM_NAMES, MEMORYLESS_NAMES
 from agents.recurrent.exploration import exploration_level
 from agents.recurrent.learner import ReplayLearner
@@ -39,9 +40,7 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
     # What one hook leaves for the next, within an update.
     _planning_steps: np.ndarray = np.zeros(0, int)
     _curiosity: Curiosity | None = None
-    _planned: tuple[Tensor, Tensor, Tensor] | None = (
-        None  # each step's row, actions, advantages
-    )
+    _planned: tuple[Tensor, Tensor, Tensor] | None = None  # each step's row, actions, advantages
 
     def __init__(
         self,
@@ -171,7 +170,8 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         if isinstance(self.learner, PredictiveLearner):
             if self.settings.standardize_i_states:
                 policy.standardizer.update(policy.tensor(flatten(rollout.i_states)))
-            metrics |= self.learner.train(self.settings, self._current_progress_remaining, self._rng)
+            learned = self.learner.train(self.settings, self._current_progress_remaining, self._rng)
+            metrics = merged(metrics, learned)
         return metrics
 
     @torch.no_grad()

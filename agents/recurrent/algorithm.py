@@ -15,7 +15,7 @@ from torch import Tensor
 from agents.memory.rnn import GatedRNN
 from agents.recurrent import exploration
 from agents.recurrent.actor import make_actor
-from agents.recurrent.auxiliary import Batch, weighted_losses
+from agents.recurrent.auxiliary import Batch, merged, weighted_losses
 from agents.recurrent.buffer import split
 from agents.recurrent.callbacks import needs_steps, step_locals
 from agents.recurrent.collector import CollectedStep, Overrides, collect, starting_cursor
@@ -214,7 +214,7 @@ class RecurrentAlgorithm(Construction):
         policy.set_training_mode(True)
         with torch.random.fork_rng(devices=[]):  # dropout draws from the agent's own stream
             torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
-            metrics = self._update(rollout) | {"ent_coef": self.entropy_bonus, "learning_rate": rate}
+            metrics = merged(self._update(rollout), {"ent_coef": self.entropy_bonus, "learning_rate": rate})
         policy.set_training_mode(False)
         policy.encoder.update_moments(flatten(rollout.codes))
         for auxiliary in (*policy.auxiliaries_of("rollout"), *policy.auxiliaries_of("replay")):
@@ -272,18 +272,14 @@ class RecurrentAlgorithm(Construction):
         }
         for auxiliary in policy.auxiliaries_of("rollout"):
             assert minibatch.batch is not None
-            for name, (weight, losses) in weighted_losses(auxiliary, minibatch.batch).items():
-                if name in parts:
-                    raise ValueError(
-                        f"two losses are named {name!r}; rename that of {type(auxiliary).__name__}"
-                    )
-                parts[name] = weight, losses.mean()
+            found = weighted_losses(auxiliary, minibatch.batch).items()
+            parts = merged(parts, {name: (weight, losses.mean()) for name, (weight, losses) in found})
         weights, values = zip(*parts.values(), strict=True)
         stacked = torch.stack(values)
         loss, metrics = stacked @ stacked.new_tensor(weights), dict(zip(parts, stacked.tolist(), strict=True))
         if learner and learner.mean_length and not learner.trained:
             replayed, logged = learner.loss(settings, self._rng)
-            loss, metrics = loss + replayed, logged | metrics
+            loss, metrics = loss + replayed, merged(metrics, logged)
         own = parameters_of(policy.optimizer)
         gradients = gradients_of(
             loss, own + (learner.trained if learner and minibatch.batch is not None else [])

@@ -190,6 +190,14 @@ class Auxiliary(nn.Module, ABC):
         """Called once after each update of the agent, as for moving a target network."""
 
 
+def merged(*logs: dict[str, Any]) -> dict[str, Any]:
+    """Losses or metrics by their names. One must never take another's place in the log."""
+    names = [name for log in logs for name in log]
+    if len(set(names)) < len(names):
+        raise ValueError(f"two losses are named {max(names, key=names.count)!r}; rename the auxiliary's")
+    return {name: value for log in logs for name, value in log.items()}
+
+
 def weighted_losses(auxiliary: Auxiliary, batch: Batch) -> dict[str, tuple[float, Tensor]]:
     """Each of the auxiliary's losses, checked, with its weight."""
     batch.privileged = auxiliary.privileged

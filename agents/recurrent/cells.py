@@ -22,6 +22,8 @@ def find_class(name: str | type, base: type, built_in: Mapping[str, type], what:
                 f"{what} is {name!r}; it should be one of {', '.join(built_in)}, or module:Class"
             )
         found = built_in[name.lower()]
+    elif isinstance(name, str) and ".py:" in name:
+        raise ValueError(f"{what} is {name!r}; name the module without .py, and put its folder in PYTHONPATH")
     elif isinstance(name, str):
         try:
             found = pkgutil.resolve_name(name)

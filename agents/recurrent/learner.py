@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.recurrent.auxiliary import weighted_losses
+from agents.recurrent.auxiliary import merged, weighted_losses
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.replay import LossQueues, PrioritizedReplay
 from agents.recurrent.rollout import Rollout
@@ -92,14 +92,9 @@ class ReplayLearner:
     def _losses(self, sequences: Sequences) -> tuple[list[str], Tensor, "_Coefs"]:
         """The names of all J losses, their values [N, J], and their weights."""
         batch = self.policy.batch(sequences)
-        found = [
-            (name, loss, owner, weight)
-            for owner, auxiliary in enumerate(self.auxiliaries)
-            for name, (weight, loss) in weighted_losses(auxiliary, batch).items()
-        ]
-        names, losses, owners, weights = zip(*found, strict=True)
-        if len(set(names)) < len(names):
-            raise ValueError(f"two losses are named {max(names, key=names.count)!r}; rename one")
+        found = [weighted_losses(auxiliary, batch) for auxiliary in self.auxiliaries]
+        names, owners = merged(*found), [owner for owner, own in enumerate(found) for _ in own]
+        weights, losses = zip(*names.values(), strict=True)
         return list(names), torch.stack(losses, dim=1), _Coefs(np.array(owners), np.array(weights))
 
     def add_gradient(self, gradients: list[Tensor | None]) -> None:

@@ -83,9 +83,7 @@ def model_diagram(
         box.lines[:0] = describe_belief(
             visits.states[[node]].toarray()[0] / usage.nodes[node], model.state_names
         )
-    diagram.caption.append(
-        "Under the action is what the box remembers: the true state's chances while there."
-    )
+    diagram.caption.append("Under the action is how often each true state occurs in that box.")
     if any("*" in line for box in diagram.boxes.values() for line in box.lines):
         diagram.caption[-1] += " A * stands for any value."
     return diagram
@@ -132,7 +130,8 @@ def make_diagram(
         share = _percent(1 - sum(weights[pair] for pair in drawn) / sum(weights.values()))
         caption.append(f"The arrows that are left out make {share} of the moves.")
     caption.append(
-        "A box takes the action in its first line, and the observation that follows picks an arrow."
+        "A box takes the action in its first line, and the observation that follows picks an arrow. "
+        "Thicker arrows are taken more often."
     )
     return Diagram(title, caption, boxes, arrows)
 

@@ -73,9 +73,9 @@ def _belief_panel(
         decoding = decode(model, recording.inner, memories, episode_figure.notable_rows(states, exact))
         decoded = decoding.beliefs[shown]
         notes.append(
-            "The agent's belief is decoded from its state, by a decoder fitted on other episodes. On average "
-            f"it misplaces {decoding.error:.1%} of the exact belief. Without memory, from the latest action "
-            f"and observation alone, {decoding.memoryless_error:.1%} is misplaced."
+            "The agent's belief is decoded from its state, by a decoder fitted on other episodes. Its mean "
+            f"total variation distance from the exact belief is {decoding.error:.1%}. Without memory, from the "
+            f"latest action and observation alone, it is {decoding.memoryless_error:.1%}."
         )
     return chances_panel(
         "True state, and the belief about it before the action", model.state_names, states, exact, decoded

@@ -67,9 +67,20 @@ def _method_labels(family: dict[str, RunConfig], envs: dict[str, str]) -> dict[s
             shown = {k: v for k, v in shown.items() if 2 * counts[k][_text(own, k)] <= len(variants)}
         else:  # and so does a setting that was left open
             shown = {k: v for k, v in shown.items() if v is not None}
-        detail = _words(shown) if len(shown) <= MAX_LABEL_SETTINGS else [f"#{_tag(shown)}"]
-        labels[key] = " ".join([title, *detail])
+        labels[key] = " ".join([title, *_detail(shown, family[key].settings)])
     return labels
+
+
+def _detail(shown: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    """The words for the settings shown. However many they are, a memory and a loss keep their names."""
+    losses = list(settings.get("auxiliaries", ())) if any(k.startswith("auxiliaries.") for k in shown) else []
+    names = [f"+{loss.rpartition(':')[2]}" for loss in losses]
+    rest = {k.removeprefix("auxiliaries."): v for k, v in shown.items() if v != {}}
+    if names or ":" in str(rest.get("cell")):
+        rest.pop("source", None)  # two versions of the same code still get a digest, as namesakes
+    if len(rest) <= MAX_LABEL_SETTINGS:
+        return [*names, *_words(rest)]
+    return [*names, *_words({k: v for k, v in rest.items() if k == "cell"}), f"#{_tag(shown)}"]
 
 
 def _text(settings: dict[str, Any], name: str) -> str:

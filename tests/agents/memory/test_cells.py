@@ -97,6 +97,7 @@ def changed(change):
         ),
         (faulty(unroll=lambda self, xs, state: Memory.unroll(self, xs.flip(0), state)), "reads the future"),
         (faulty(step=lambda self, x, state: x @ state), "raised RuntimeError"),
+        (faulty(step=changed(lambda y, state: (y.detach(), state))), "carry no gradient"),
         (nn.Linear, "not a subclass of"),
     ],
 )
@@ -111,6 +112,7 @@ def test_a_wrong_cell_is_refused_with_the_cause_by_the_checker_and_by_an_agent(c
     ("given", "message"),
     [
         ({"cell": "no_such_lab:Cell"}, "cannot import the cell no_such_lab:Cell"),
+        ({"cell": "lab.py:Cell"}, "without .py"),
         ({"cell": "os:system"}, "not a subclass of Memory"),
         ({"cell": "lru", "cell_kwargs": {"rank": 4}}, "unexpected keyword argument 'rank'"),
         ({"cell": "transformer", "cell_kwargs": {"window": 10**9}}, "window should be"),

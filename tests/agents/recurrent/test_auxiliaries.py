@@ -170,3 +170,13 @@ def test_state_prediction_is_the_cross_entropy_to_the_true_state_and_labels_the_
     expected = -log_belief[np.arange(len(batch)), batch.observations]
     np.testing.assert_allclose(loss.losses(batch)["state_loss"].detach(), expected, atol=1e-5)
     assert agent.privileged and not RecurrentA2C("MlpLstmPolicy", env).privileged
+
+
+@pytest.mark.parametrize("targets", ["replay", None])
+def test_a_replayed_loss_cannot_take_the_name_of_the_critics(targets):
+    class Namesake(Replayed):
+        def losses(self, batch):
+            return {"value_loss": batch.i_states.sum(1)}
+
+    with pytest.raises(ValueError, match="two losses are named 'value_loss'"):
+        PredictiveA2C("MlpLstmPolicy", Counter(), targets=targets, auxiliaries=[Namesake], **TINY).learn(20)

@@ -2,6 +2,8 @@ import json
 import math
 import shutil
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +11,9 @@ import pytest
 
 from agents.experiments.report import figure
 from agents.experiments.report.collect import collect
+from agents.experiments.report.labels import run_labels
 from agents.experiments.report.selection import select
+from agents.experiments.runs.config import RunConfig
 from pomdp_gym import POMDP, register
 from pomdp_gym.registration import DOMAINS
 from tests.agents.experiments.make_fixtures import FIXTURES
@@ -355,3 +359,15 @@ def test_a_wrapped_env_is_named_so_and_has_no_lines_from_its_model(tmp_path, qui
     assert report(tmp_path) == 0
     (row,) = rows(tmp_path / "report/table.csv")
     assert (row["env"], row["random_return"]) == ("Shopping +ClipReward max_reward=1", "")
+
+
+def test_a_users_cell_and_loss_keep_their_names_in_a_label():
+    plain = RunConfig.read(next(Path(__file__).parents[1].glob("fixtures/format-1/finished/coin/*/*/0")))
+    losses = {"lab:Successor": {"weight": 0.5, "tau": 0.1, "depth": 2}}
+    own = {"cell": "lab:Traces", "cell_kwargs": {"width": 8}, "auxiliaries": losses}
+    changes = [{}, own, {"auxiliaries": {"state-prediction": {}}}]
+    labels = [
+        method for _, method in run_labels([replace(plain, settings=plain.settings | c) for c in changes])
+    ]
+    assert labels[0::2] == ["replay-a2c", "replay-a2c +state-prediction"]
+    assert labels[1].startswith("replay-a2c +Successor cell=lab:Traces #")
