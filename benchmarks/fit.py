@@ -1,4 +1,7 @@
-"""How the time and memory of `pomdp-gym fit` grow with its log, on random play in CheeseMaze and Hallway."""
+"""How the time and memory of `pomdp-gym fit` grow with its log, on random play.
+
+The optional arguments name the envs, CheeseMaze by default.
+"""
 
 import csv
 import os
@@ -43,7 +46,7 @@ def measure(name: str, n_rows: int) -> tuple[float, float]:
 if __name__ == "__main__":
     measure("Tiger", 1000)  # compiles
     header()
-    for name in ("CheeseMaze", "Hallway"):
+    for name in sys.argv[1:] or ["CheeseMaze"]:
         small, large = measure(name, 100_000), measure(name, 1_000_000)
         for unit, value, peer_value in zip(("CPU seconds", "MB"), large, small, strict=True):
             row(f"{name}, 1,000,000 rows", value, unit, "100,000 rows", peer_value)

@@ -20,12 +20,14 @@ if __name__ == "__main__":
     parser.add_argument("--algo", default="latent")
     parser.add_argument("--domains", nargs="+", choices=DOMAINS, default=list(DOMAINS))
     parser.add_argument("--steps", type=int, help="in place of each domain's own")
-    parser.add_argument("--n-seeds", type=int, help="in place of each domain's own")
+    parser.add_argument("--seeds", type=int, nargs="+", help="in place of each domain's own")
     options = parser.parse_args()
     warm_up(options.algo, [])
+    first = True
     for name in options.domains:
         env, keywords, steps, n_seeds = DOMAINS[name]
         flags = ["--env-kwargs", *keywords] if keywords else []
-        for seed in range(FIRST_SEED, FIRST_SEED + (options.n_seeds or n_seeds)):
+        for seed in options.seeds or range(FIRST_SEED, FIRST_SEED + n_seeds):
             run = timed_run(env, options.algo, options.steps or steps, seed, flags)
-            print_row({"domain": name, **run}, header=(name, seed) == (options.domains[0], FIRST_SEED))
+            print_row({"domain": name, **run}, header=first)
+            first = False
