@@ -74,8 +74,8 @@ def _belief_panel(
         decoded = decoding.beliefs[shown]
         notes.append(
             "The agent's belief is decoded from its state, by a decoder fitted on other episodes. Its mean "
-            f"total variation distance from the exact belief is {decoding.error:.1%}. Without memory, from the "
-            f"latest action and observation alone, it is {decoding.memoryless_error:.1%}."
+            f"total variation distance from the exact belief is {decoding.error:.1%}. Without memory, from "
+            f"the latest action and observation alone, it is {decoding.memoryless_error:.1%}."
         )
     return chances_panel(
         "True state, and the belief about it before the action", model.state_names, states, exact, decoded

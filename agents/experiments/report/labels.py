@@ -75,7 +75,8 @@ def _detail(shown: dict[str, Any], settings: dict[str, Any]) -> list[str]:
     """The words for the settings shown. However many they are, a memory and a loss keep their names."""
     losses = list(settings.get("auxiliaries", ())) if any(k.startswith("auxiliaries.") for k in shown) else []
     names = [f"+{loss.rpartition(':')[2]}" for loss in losses]
-    rest = {k.removeprefix("auxiliaries."): v for k, v in shown.items() if v != {}}
+    named = {f"auxiliaries.{loss}" for loss in losses}
+    rest = {k.removeprefix("auxiliaries."): v for k, v in shown.items() if k not in named}
     if names or ":" in str(rest.get("cell")):
         rest.pop("source", None)  # two versions of the same code still get a digest, as namesakes
     if len(rest) <= MAX_LABEL_SETTINGS:

@@ -21,6 +21,7 @@ from agents.experiments.recipe import EnvRecipe
 from agents.experiments.sources import source_digest
 from agents.experiments.storage import read_json, write_bytes, write_json
 from agents.experiments.values import alternatives, convert, kinds
+from pomdp_gym.formats import is_model_path
 
 CONFIG, MODEL, PROGRESS, SUMMARY = "config.json", "model.pomdp", "progress.csv", "summary.json"
 CHECKPOINT, ERROR = "checkpoint.npz", "error.txt"
@@ -112,12 +113,11 @@ class RunConfig:
 
     def model_path(self, folder: Path) -> Path | None:
         """The run's own copy of its model's file. The suffix says how to read it."""
-        suffix = Path(self.model_file["name"]).suffix.lower() if self.model_file else None
-        return (
-            None
-            if suffix is None
-            else folder / (f"model{suffix}" if suffix in (".npz", ".pomdpx") else MODEL)
-        )
+        if not self.model_file:
+            return None
+        # The first release read every file as .pomdp, whatever its name.
+        own = folder / f"model{Path(self.model_file['name']).suffix.lower()}"
+        return own if is_model_path(own) and not (folder / MODEL).exists() else folder / MODEL
 
     def make_kwargs(self, model_path: Path | None) -> dict[str, Any]:
         """The arguments for `gym.make`, given where the model's file lies."""
