@@ -71,7 +71,7 @@ class POMDPVecEnv(VecEnv):
         infos = [{"state": state, "TimeLimit.truncated": False} for state in batch.states.tolist()]
         ended = dones.nonzero()[0]
         if len(ended):
-            last, seconds = batch.observations(), round(time.time() - self._created, 6)
+            last = batch.observations()
             returns, lengths = self._returns.tolist(), batch.elapsed.tolist()
             batch.restart(ended)
             self._returns[ended] = 0
@@ -79,9 +79,21 @@ class POMDPVecEnv(VecEnv):
             for i in ended.tolist():
                 infos[i]["TimeLimit.truncated"] = not terminated[i]
                 infos[i]["terminal_observation"] = last[i]
-                infos[i]["episode"] = {"r": returns[i], "l": lengths[i], "t": seconds}
+                infos[i]["episode"] = self.episode_info(returns[i], lengths[i])
                 self.reset_infos[i] = {"state": states[i]}
         return batch.observations(), rewards.astype(np.float32), dones, infos
+
+    def episode_info(self, total: float, length: int) -> dict[str, float]:
+        """What a `Monitor` says of an episode that ends now."""
+        return {"r": total, "l": length, "t": round(time.time() - self._created, 6)}
+
+    def simulation(self) -> tuple | None:
+        """For a compiled loop that steps the envs in place: `EnvBatch.simulation`, then the returns so far.
+
+        It is None if that loop would skip a replaced method, or if more than the observation is shown.
+        """
+        plain = self.observe == "observation" and self._batch_arguments() is not None
+        return (*self._batch.simulation(), self._returns) if plain else None
 
     def state_dict(self) -> dict[str, Any]:
         """All that an equal env needs to go on exactly from here, as arrays and JSON values."""

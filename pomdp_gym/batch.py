@@ -94,6 +94,10 @@ class EnvBatch:
             self._memory.update(actions, self._now[1], result[1])
         return result
 
+    def simulation(self) -> tuple:
+        """The tables, each env's state, observation and time [3, N], the time limit and the generator."""
+        return self._tables, self._now, self.max_episode_steps or 0, self.rng
+
     def state_dict(self) -> dict[str, Any]:
         """Copies of all that changes, the generator included, as arrays and JSON values."""
         memory = np.empty(0) if self._memory is None else self._memory.values.copy()

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.compiling import njit_across_files
 from agents.latent.corpus import Corpus, Events, Pieces
 from agents.latent.parameters import Factors
 from agents.planning.point_based import mix_rows
+from pomdp_gym.compiling import njit_across_files
 
 BEAM = 1e-5  # a filtered state is dropped below this probability, and a smoothed one below 10 times it
 PLAUSIBLE = 0.01  # a merge is charged only at the steps where one of its states is this probable

@@ -35,7 +35,7 @@ class _LSTM(torch.autograd.Function):
             gates = torch.addmm(b_input + b_hidden, x, w_input.T).numpy().reshape(length, n, -1)
             w, h, c = w_hidden.numpy().T.copy(), states[layer], states[depth + layer]
             kernels.lstm_forward(gates, w, h, c)
-            ctx.layers.append((x, w_input, gates, w, h.reshape(-1, len(w))[:-n], c))
+            ctx.layers.append((x, w_input, gates, w_hidden.numpy().copy(), h.reshape(-1, len(w))[:-n], c))
             x = torch.from_numpy(h[1:].reshape(-1, len(w)))
         return torch.from_numpy(h[1:]), torch.from_numpy(states[:, -1].copy())
 
@@ -61,7 +61,14 @@ class _GRULayer(torch.autograd.Function):
         h = np.empty((length + 1, *first.shape), np.float32)
         h[0], x, w = first.numpy(), x.flatten(0, 1), w_hidden.numpy().T.copy()
         gates = torch.addmm(b_input, x, w_input.T).numpy().reshape(length, n, -1)
-        ctx.kept = x, w_input, gates, kernels.gru_forward(gates, w, b_hidden.numpy(), h), w, h
+        ctx.kept = (
+            x,
+            w_input,
+            gates,
+            kernels.gru_forward(gates, w, b_hidden.numpy(), h),
+            w_hidden.numpy().copy(),
+            h,
+        )
         return torch.from_numpy(h[1:])
 
     @staticmethod

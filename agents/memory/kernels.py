@@ -1,15 +1,18 @@
 """Compiled loops for small networks on a CPU, where torch spends most of its time outside the arithmetic.
 
-All arrays are float32 and contiguous, and H is a multiple of 4. Gates lie in torch's order: input, forget,
-proposal and output for the LSTM, and reset, update and proposal for the GRU.
-Tests hold each loop equal to torch.
+All arrays are float32 and contiguous. Gates lie in torch's order: input, forget, proposal and output for the
+LSTM, and reset, update and proposal for the GRU. The forward loops take the recurrent weights transposed, and
+the backward loops as torch has them. Tests hold each loop equal to torch.
 """
 
 import numpy as np
 from numba import njit
 from numpy import float32 as f32
 
-compiled = njit(cache=True, fastmath=True, error_model="numpy")
+from agents.memory.matmul import add_product
+from pomdp_gym.compiling import njit_across_files
+
+compiled = njit_across_files(fastmath=True, error_model="numpy")
 inlined = njit(fastmath=True, error_model="numpy", inline="always")
 TILE = 16  # rows whose gates fit the first-level cache together
 
@@ -22,38 +25,6 @@ def _tanh(x: f32) -> f32:
     above = f32(34459425) + s * (f32(4729725) + s * (f32(135135) + s * (f32(990) + s)))
     below = f32(34459425) + s * (f32(16216200) + s * (f32(945945) + s * (f32(13860) + s * f32(45))))
     return x * above / below
-
-
-@compiled
-def _add_product(x: np.ndarray, w: np.ndarray, out: np.ndarray, spare: np.ndarray) -> None:
-    """out += x @ w, two rows by four at a time so that each load is used again. `spare` pairs an odd row."""
-    for k in range(0, len(w), 4):
-        w0, w1, w2, w3 = w[k], w[k + 1], w[k + 2], w[k + 3]
-        for row in range(0, len(x), 2):
-            mate = min(row + 1, len(x) - 1)
-            first, second = out[row], out[mate] if mate > row else spare
-            a0, a1, a2, a3 = x[row, k], x[row, k + 1], x[row, k + 2], x[row, k + 3]
-            b0, b1, b2, b3 = x[mate, k], x[mate, k + 1], x[mate, k + 2], x[mate, k + 3]
-            for j in range(len(w0)):
-                v0, v1, v2, v3 = w0[j], w1[j], w2[j], w3[j]
-                first[j] += a0 * v0 + a1 * v1 + a2 * v2 + a3 * v3
-                second[j] += b0 * v0 + b1 * v1 + b2 * v2 + b3 * v3
-
-
-@compiled
-def _transposed_product(x: np.ndarray, w: np.ndarray, out: np.ndarray) -> None:
-    """out = x @ w.T, blocked likewise."""
-    for k in range(0, len(w), 4):
-        w0, w1, w2, w3 = w[k], w[k + 1], w[k + 2], w[k + 3]
-        for row in range(0, len(x), 2):
-            mate = min(row + 1, len(x) - 1)
-            a, b = x[row], x[mate]
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = f32(0)
-            for j in range(len(w0)):
-                a0, a1, a2, a3 = a0 + a[j] * w0[j], a1 + a[j] * w1[j], a2 + a[j] * w2[j], a3 + a[j] * w3[j]
-                b0, b1, b2, b3 = b0 + b[j] * w0[j], b1 + b[j] * w1[j], b2 + b[j] * w2[j], b3 + b[j] * w3[j]
-            out[row, k], out[row, k + 1], out[row, k + 2], out[row, k + 3] = a0, a1, a2, a3
-            out[mate, k], out[mate, k + 1], out[mate, k + 2], out[mate, k + 3] = b0, b1, b2, b3
 
 
 @compiled
@@ -73,20 +44,19 @@ def affine(x: np.ndarray, w: np.ndarray, bias: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def two_layers(
-    x: np.ndarray,
-    w_first: np.ndarray,
-    b_first: np.ndarray,
-    w_last: np.ndarray,
-    b_last: np.ndarray,
-    leak: float,
-) -> np.ndarray:
-    """Two affine layers with a leaky ReLU between them."""
-    hidden = affine(x, w_first, b_first)
-    for row in hidden:
-        for j in range(len(row)):
-            row[j] *= f32(1) if row[j] > 0 else f32(leak)
-    return affine(hidden, w_last, b_last)
+def affine_backward(x: np.ndarray, d_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gradients of `affine`'s w and bias."""
+    width = d_out.shape[1]
+    d_w, d_bias = np.zeros((x.shape[1], width), f32), np.zeros(width, f32)
+    for row in range(len(x)):
+        for j in range(width):
+            d_bias[j] += d_out[row, j]
+        for k in range(x.shape[1]):
+            factor = x[row, k]
+            if factor != 0:
+                for j in range(width):
+                    d_w[k, j] += factor * d_out[row, j]
+    return d_w, d_bias
 
 
 @compiled
@@ -95,11 +65,11 @@ def lstm_forward(gates: np.ndarray, w: np.ndarray, h: np.ndarray, c: np.ndarray)
 
     `gates` [T, B, 4H] comes with the inputs' share and the biases, and leaves with the gates' values.
     """
-    size, spare = len(w), np.zeros(w.shape[1], f32)
+    size = len(w)
     for first in range(0, gates.shape[1], TILE):
         last = min(first + TILE, gates.shape[1])
         for t in range(len(gates)):
-            _add_product(h[t, first:last], w, gates[t, first:last], spare)
+            add_product(h[t, first:last], w, gates[t, first:last])
             for row in range(first, last):
                 g = gates[t, row]
                 i, f, p, o = g[:size], g[size : 2 * size], g[2 * size : 3 * size], g[3 * size :]
@@ -120,7 +90,7 @@ def lstm_backward(
     gates: np.ndarray, w: np.ndarray, c: np.ndarray, d_outputs: np.ndarray, d_h: np.ndarray, d_c: np.ndarray
 ) -> np.ndarray:
     """The gradient at the gates' inputs. d_h and d_c, [B, H], go from the last step's to the first's."""
-    size, one, d_gates = len(w), f32(1), np.empty_like(gates)
+    size, one, d_gates = w.shape[1], f32(1), np.empty_like(gates)
     for t in range(len(gates) - 1, -1, -1):
         for row in range(gates.shape[1]):
             g, d = gates[t, row], d_gates[t, row]
@@ -143,7 +113,8 @@ def lstm_backward(
             for j in range(size):
                 d_f[j] = d_cell[j] * before[j] * f[j] * (one - f[j])
                 d_cell[j] *= f[j]
-        _transposed_product(d_gates[t], w, d_h)
+                later[j] = 0
+        add_product(d_gates[t], w, d_h)
     return d_gates
 
 
@@ -179,13 +150,13 @@ def gru_forward(gates: np.ndarray, w: np.ndarray, bias: np.ndarray, h: np.ndarra
 
     `gates` [T, B, 3H] comes with the inputs' share, and leaves with the gates' values.
     """
-    size, spare, shares = len(w), np.zeros(w.shape[1], f32), np.empty_like(gates)
+    size, shares = len(w), np.empty_like(gates)
     for t in range(len(gates)):
         for row in range(gates.shape[1]):
             share = shares[t, row]
             for j in range(3 * size):
                 share[j] = bias[j]
-        _add_product(h[t], w, shares[t], spare)
+        add_product(h[t], w, shares[t])
         for row in range(gates.shape[1]):
             g, share, before, output = gates[t, row], shares[t, row], h[t, row], h[t + 1, row]
             for j in range(2 * size):
@@ -203,7 +174,7 @@ def gru_backward(
     gates: np.ndarray, shares: np.ndarray, w: np.ndarray, h: np.ndarray, d_outputs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The gradients at the inputs' share of the gates, at the state's share, and at the first h."""
-    size, one, d_gates, d_shares = len(w), f32(1), np.empty_like(gates), np.empty_like(gates)
+    size, one, d_gates, d_shares = w.shape[1], f32(1), np.empty_like(gates), np.empty_like(gates)
     d_kept, d_h = np.zeros(h.shape[1:], f32), np.zeros(h.shape[1:], f32)
     for t in range(len(gates) - 1, -1, -1):
         for row in range(gates.shape[1]):
@@ -213,6 +184,7 @@ def gru_backward(
             before, above, later, d_output = h[t, row], d_outputs[t, row], d_h[row], d_kept[row]
             for j in range(size):
                 d_output[j] += above[j] + later[j]
+                later[j] = 0
             for j in range(size):
                 d_p[j] = d_output[j] * (one - z[j]) * (one - p[j] * p[j])
             for j in range(size):
@@ -224,7 +196,7 @@ def gru_backward(
                 d_output[j] *= z[j]
             for j in range(2 * size):
                 d_share[j] = d[j]
-        _transposed_product(d_shares[t], w, d_h)
+        add_product(d_shares[t], w, d_h)
     return d_gates, d_shares, d_kept + d_h
 
 

@@ -12,6 +12,8 @@ from agents.memory import compiled, kernels
 from agents.memory.base import Memory
 
 MAX_COMPILED_SIZE = 128  # past this the weights outgrow the cache, and torch's own kernels win
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_METHODS = ("forward", "step", "unroll", "losses")
 
 
 class GatedRNN(Memory):
@@ -69,16 +71,16 @@ class GatedRNN(Memory):
         """Whether the compiled loops do all that this cell does. They never stand in for a subclass."""
         rnn = self.rnn
         return (
-            type(self) in (LSTM, GRU)
+            is_plain(self, LSTM, GRU)
             and is_plain(rnn, nn.LSTM, nn.GRU)
             and (rnn.bias and not rnn.dropout)
-            and (rnn.hidden_size % 4 == 0 and rnn.hidden_size <= MAX_COMPILED_SIZE)
+            and rnn.hidden_size <= MAX_COMPILED_SIZE
         )
 
     def layer_arrays(self) -> list[tuple[np.ndarray, ...]]:
         """Copies of each layer's weights and biases, as the compiled steps take them."""
         weights: Any = self.rnn.all_weights
-        return [tuple(each.detach().cpu().numpy().T.copy() for each in layer) for layer in weights]
+        return [tuple(each.numpy(force=True).T.copy() for each in layer) for layer in weights]
 
     def array_step(self) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
         """`step` on numpy arrays, with the weights as they are now. It needs `is_compiled()`."""
@@ -107,5 +109,12 @@ class GRU(GatedRNN):
 
 
 def is_plain(module: nn.Module, *kinds: type) -> bool:
-    """Whether the module has exactly one of these types, and no hook that a fast path would skip."""
-    return type(module) in kinds and not (module._forward_hooks or module._forward_pre_hooks)
+    """Whether the module has exactly one of these types, and nothing that a fast path would skip."""
+    if type(module) not in kinds:
+        return False
+    own = vars(module)
+    return not (
+        any(map(own.get, _HOOKS))
+        or not own.keys().isdisjoint(_METHODS)
+        or any(each is not None and each._backward_hooks for each in own["_parameters"].values())
+    )

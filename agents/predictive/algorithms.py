@@ -6,11 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from stable_baselines3.common.type_aliases import GymEnv
-from torch import Tensor
 
 from agents.predictive.diagnostics import diagnose
 from agents.predictive.learner import PredictiveLearner
-from agents.predictive.lookahead import Curiosity, action_values, candidate_actions, planning_loss
+from agents.predictive.lookahead import (
+    Curiosity,
+    Planned,
+    action_values,
+    candidate_actions,
+    observation_entropy,
+    planning_loss,
+    planning_pull,
+)
 from agents.predictive.models import ObservationModel, RewardModel
 from agents.predictive.policy import MlpLstmPolicy, MlpPolicy
 from agents.predictive.settings import Settings, for_algorithm
@@ -19,6 +26,8 @@ from agents.recurrent.a2c import BaseA2C
 from agents.recurrent.actions import ListedActions
 from agents.recurrent.algorithm import Minibatch, RecurrentAlgorithm, WeightedLosses
 from agents.recurrent.auxiliary import merged
+from agents.recurrent.compiled.head import log_softmax
+from agents.recurrent.compiled.step import Pulls
 from agents.recurrent.construction import LSTM_NAMES, MEMORYLESS_NAMES
 from agents.recurrent.exploration import exploration_level
 from agents.recurrent.learner import ReplayLearner
@@ -40,7 +49,7 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
     # What one hook leaves for the next, within an update.
     _planning_steps: np.ndarray = np.zeros(0, int)
     _curiosity: Curiosity | None = None
-    _planned: tuple[Tensor, Tensor, Tensor] | None = None  # each step's row, actions, advantages
+    _planned: Planned | None = None
 
     def __init__(
         self,
@@ -113,52 +122,57 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         self._curiosity, policy = None, self.policy
         if not (self.targets and self.settings.curiosity_coef and policy.encoder.n_symbols):
             return super().reward_bonus(rollout)
-        met = policy.o_model(policy.tensor(flatten(rollout.i_states)), policy.tensor(flatten(rollout.taken)))
+        entropy = observation_entropy(policy, flatten(rollout.i_states), flatten(rollout.taken))
         coef = self.settings.curiosity_coef * self._exploration_level
-        self._curiosity = Curiosity(coef, usual_entropy=met.entropy().mean().item())
-        return self._curiosity.reward(met).cpu().numpy().reshape(rollout.rewards.shape)
+        self._curiosity = Curiosity(coef, usual_entropy=float(entropy.mean()))
+        return self._curiosity.reward(entropy).reshape(rollout.rewards.shape)
 
     def expected_values(self, rollout: Rollout) -> np.ndarray | None:
         """Looks ahead, and keeps each action's advantage for the planning loss."""
         self._planned, steps = None, self._planning_steps
         if not len(steps):
             return super().expected_values(rollout)
-        policy, tensor, size = self.policy, self.policy.tensor, rollout.rewards.size
-        outputs, i_states = flatten(rollout.action_outputs)[steps], tensor(flatten(rollout.i_states)[steps])
+        policy, size = self.policy, rollout.rewards.size
+        outputs, i_states = flatten(rollout.action_outputs)[steps], flatten(rollout.i_states)[steps]
         candidates, memory = candidate_actions(policy, outputs, self._rng), rollout.memory_after(steps)
         q = action_values(
-            policy, i_states, memory, candidates, self.gamma, self._rng, curiosity=self._curiosity
-        )
-        values = (
-            (tensor(outputs).softmax(1) * q).sum(1)
-            if isinstance(policy.actions, ListedActions)
-            else q.mean(1)
-        )
+            policy,
+            policy.tensor(i_states),
+            memory,
+            candidates,
+            self.gamma,
+            self._rng,
+            curiosity=self._curiosity,
+        ).numpy(force=True)
+        listed = isinstance(policy.actions, ListedActions)
+        values = np.einsum("ij,ij->i", np.exp(log_softmax(outputs)), q) if listed else q.mean(1)
         q -= values[:, None]
         if self.settings.normalize_advantage:
-            q /= q.square().mean().sqrt() + 1e-8
+            q /= np.sqrt(np.square(q).mean()) + 1e-8
         expected, slots = np.full(size, np.nan, np.float32), np.full(size, -1)
-        expected[steps], slots[steps] = values.cpu().numpy(), np.arange(len(steps))
-        self._planned = tensor(slots), tensor(candidates), q
+        expected[steps], slots[steps] = values, np.arange(len(steps))
+        self._planned = Planned(slots, candidates, q)
         return expected.reshape(rollout.rewards.shape)
 
     def policy_losses(self, minibatch: Minibatch) -> WeightedLosses:
-        losses, space = super().policy_losses(minibatch), self.policy.actions
+        losses, space, tensor = super().policy_losses(minibatch), self.policy.actions, self.policy.tensor
         if self._planned is None:
             return losses
-        all_slots, candidates, q = self._planned
-        slots, parameters = all_slots.index_select(0, minibatch.steps), minibatch.parameters
-        weights, advantages = (slots >= 0) * (len(all_slots) / len(q)), q[slots]
+        weights, candidates, q = map(tensor, self._planned.at(minibatch.steps.numpy(force=True)))
         if isinstance(space, ListedActions):
-            planning: Tensor = planning_loss(
-                parameters, advantages, self.entropy_bonus, self._exploration_level
-            )
+            planning = planning_loss(minibatch.parameters, q, self.entropy_bonus, self._exploration_level)
         else:  # the policy gradient, sampled
-            log_probs = space.log_prob(
-                parameters.repeat_interleave(q.shape[1], 0), candidates[slots].flatten(0, 1)
-            )
-            planning = -(advantages * log_probs.view_as(advantages)).mean(1)
+            parameters = minibatch.parameters.repeat_interleave(q.shape[1], 0)
+            planning = -(q * space.log_prob(parameters, candidates.flatten(0, 1)).view_as(q)).mean(1)
         return losses | {"planning_loss": (self.settings.planning_coef, (weights * planning).mean())}
+
+    def _pulls(self, steps: np.ndarray, log_policy: np.ndarray) -> Pulls:
+        pulls = super()._pulls(steps, log_policy)
+        if self._planned is None:
+            return pulls
+        weights, _, q = self._planned.at(steps)
+        pull = planning_pull(log_policy, q, self.entropy_bonus, self._exploration_level)
+        return pulls | {"planning_loss": (self.settings.planning_coef, weights[:, None] * pull)}
 
     def train(self) -> None:
         if isinstance(self.learner, PredictiveLearner):

@@ -5,14 +5,18 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from agents.predictive.compiled import PredictionLosses, can_predict
 from agents.predictive.policy import MlpLstmPolicy
 from agents.predictive.reference import Reference
 from agents.predictive.settings import Settings
 from agents.recurrent.actions import ContinuousActions
-from agents.recurrent.learner import ReplayLearner
+from agents.recurrent.compiled.unroll import can_unroll
+from agents.recurrent.learner import LossWeights, ReplayLearner
 from agents.recurrent.optimizer import (
+    check_finite,
     current,
     descend,
+    descend_arrays,
     gradients_of,
     make_optimizer,
     parameters_of,
@@ -62,11 +66,15 @@ class PredictiveLearner(ReplayLearner):
     def train(self, settings: Settings, remaining: float, rng: np.random.Generator) -> dict[str, float]:
         """The first step adds the mean gradient that this update's RL steps had on the memory."""
         received = [None if total is None else total / self._count for total in self._received]
+        had_gradients = self._count > 0
         self._forget_gradients()
         metrics: dict[str, float] = {}
         rate = current(settings.predictor_learning_rate, remaining, settings.anneal)
         set_learning_rate(self.optimizer, rate, settings.extractor_learning_rate)
         for index in range(settings.replay_batches if self.mean_length else 0):
+            if not had_gradients and self._can_compile():
+                metrics = self._compiled_step(settings, rng)
+                continue
             loss, metrics = self.loss(settings, rng)
             gradients = gradients_of(loss, self.trained)
             descend(
@@ -75,6 +83,30 @@ class PredictiveLearner(ReplayLearner):
                 settings.predictor_max_grad_norm,
             )
         return metrics
+
+    def _can_compile(self) -> bool:
+        policy: Any = self.policy
+        return (
+            self.reference is None
+            and len(self.auxiliaries) == 2
+            and can_predict(policy)
+            and can_unroll(policy)
+        )
+
+    def _compiled_step(self, settings: Settings, rng: np.random.Generator) -> dict[str, float]:
+        policy: Any = self.policy
+        (sequences, weights), owners = self._draw(settings, rng), np.array([0, 1, 1])
+        losses = PredictionLosses(policy, sequences)
+        models = (self.auxiliaries[owner] for owner in owners)
+        coefs = [
+            m.weight * m.loss_weights.get(name, 1.0) for m, name in zip(models, losses.NAMES, strict=True)
+        ]
+        step_weights, means = self._review(
+            losses.values, LossWeights(owners, np.array(coefs)), weights, sequences.lengths
+        )
+        check_finite(sum(means))
+        descend_arrays(self.optimizer, losses.gradients(step_weights), settings.predictor_max_grad_norm)
+        return dict(zip(losses.NAMES, means, strict=True))
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"reference": self.reference and self.reference.state_dict()}

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.predictive.models import ObservationPrediction
+from agents.predictive import compiled
 from agents.predictive.policy import MlpLstmPolicy
 from agents.recurrent.actions import ListedActions
 
@@ -25,9 +25,31 @@ class Curiosity(NamedTuple):
     coef: float
     usual_entropy: float
 
-    def reward(self, prediction: ObservationPrediction) -> Tensor:
-        excess = (prediction.entropy() - 2 * self.usual_entropy).relu()
+    def reward(self, entropy: np.ndarray) -> np.ndarray:
+        excess = np.maximum(entropy - 2 * self.usual_entropy, 0)
         return self.coef * excess / (self.usual_entropy + LEAST_ENTROPY)
+
+
+@torch.no_grad()
+def observation_entropy(policy: MlpLstmPolicy, i_states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """How uncertain the o-model is of the symbols that follow each i-state and action, in nats."""
+    if compiled.can_predict(policy):
+        return compiled.observation_entropy(policy, i_states, actions)
+    return policy.o_model(policy.tensor(i_states), policy.tensor(actions)).entropy().numpy(force=True)
+
+
+class Planned(NamedTuple):
+    """What lookahead found at M of a rollout's steps."""
+
+    slots: np.ndarray  # for each step its row below, or −1
+    candidates: np.ndarray
+    advantages: np.ndarray
+
+    def at(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each step's weight and its rows. The weights have a mean of 1, and are 0 without a lookahead."""
+        slots = self.slots[steps]
+        weights = (slots >= 0) * np.float32(len(self.slots) / len(self.advantages))
+        return weights, self.candidates[slots], self.advantages[slots]
 
 
 def candidate_actions(policy: MlpLstmPolicy, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -63,6 +85,10 @@ def action_values(
             for i in range(0, n, most)
         )
         return torch.cat([action_values(policy, *part, gamma, rng, samples, curiosity) for part in parts])
+    if compiled.can_predict(policy):
+        bonus_of = curiosity.reward if curiosity else None
+        q = compiled.action_values(policy, i_states.numpy(force=True), memory, gamma, rng, samples, bonus_of)
+        return torch.from_numpy(q.reshape(n, n_actions))
 
     actions = policy.tensor(candidates).flatten(0, 1)
     listed = isinstance(policy.actions, ListedActions)
@@ -77,7 +103,7 @@ def action_values(
         encoded = [policy.encoded_gain * o_model.draw(prediction, rng)] if policy.encoded_size else []
         imagined, _ = policy.dynamics.step(torch.cat([*learned, *encoded, previous], dim=1), state)
         future += torch.sigmoid(-r_model.ending_given_observation(ending, imagined)) * policy.values(imagined)
-    bonus = curiosity.reward(prediction) if curiosity else 0
+    bonus = policy.tensor(curiosity.reward(prediction.entropy().numpy(force=True))) if curiosity else 0
     return (reward + bonus + gamma * future / samples).view(n, n_actions)
 
 
@@ -87,9 +113,13 @@ def planning_loss(log_policy: Tensor, q: Tensor, entropy_bonus: float, floor: fl
     With a floor of 0 this has the exact all-actions policy gradient, which vanishes for an action that has
     died out. The floor revives it once the model says that it pays. Either way π ∝ exp(q / bonus) is at rest.
     """
-    with torch.no_grad():
-        probabilities, gain = log_policy.exp(), q - entropy_bonus * log_policy
-        gain -= (probabilities * gain).sum(-1, keepdim=True)
-        movable = (gain > 0) | (log_policy > LEAST_LOG_PROBABILITY)
-        pull = (probabilities + floor / q.shape[-1] * movable) * gain
-    return -(pull * log_policy).sum(-1)
+    pull = planning_pull(log_policy.numpy(force=True), q.numpy(force=True), entropy_bonus, floor)
+    return -(torch.as_tensor(pull, device=q.device) * log_policy).sum(-1)
+
+
+def planning_pull(log_policy: np.ndarray, q: np.ndarray, entropy_bonus: float, floor: float) -> np.ndarray:
+    """The factor of each log π_a in `planning_loss`."""
+    probabilities, gain = np.exp(log_policy), q - entropy_bonus * log_policy
+    gain -= np.einsum("ij,ij->i", probabilities, gain)[:, None]
+    movable = (gain > 0) | (log_policy > LEAST_LOG_PROBABILITY)
+    return (probabilities + np.float32(floor / q.shape[-1]) * movable) * gain

@@ -126,18 +126,19 @@ class ObservationModel(ReferenceTargets, Auxiliary):
 
     def draw(self, prediction: ObservationPrediction, rng: np.random.Generator) -> Tensor:
         """Symbols and reals from the prediction, as the encoder would put them out, [N, encoder.size]."""
-        probabilities, sizes = (
-            prediction.log_probabilities.exp(),
-            np.array(self.spec.encoder.symbol_sizes, int),
-        )
-        uniforms = rng.random((len(probabilities), len(sizes)))
-        symbols = torch.from_numpy(_one_hot_draws(probabilities.cpu().numpy(), sizes, uniforms)).to(
-            probabilities
+        chances = prediction.log_probabilities.exp()
+        columns = self.draw_symbols(chances.numpy(force=True), rng) + self.spec.encoder.offsets
+        symbols = torch.zeros_like(chances).scatter_(
+            1, torch.as_tensor(columns, device=chances.device).long(), 1.0
         )
         if not self.parts[1]:
             return symbols
         noise = prediction.mean.new_tensor(rng.standard_normal(prediction.mean.shape))
         return torch.cat([symbols, prediction.mean + prediction.deviation * noise], dim=1)
+
+    def draw_symbols(self, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        sizes = np.array(self.spec.encoder.symbol_sizes, int)
+        return _drawn_symbols(chances, sizes, rng.random((len(chances), len(sizes))))
 
 
 class RewardModel(ReferenceTargets, Auxiliary):
@@ -194,8 +195,8 @@ def _log_softmax(logits: Tensor, sizes: list[int]) -> Tensor:
 
 
 @njit(cache=True)
-def _one_hot_draws(probabilities: np.ndarray, sizes: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    drawn = np.zeros(probabilities.shape, np.float32)
+def _drawn_symbols(probabilities: np.ndarray, sizes: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    drawn = np.empty(uniforms.shape, np.int64)
     for row in range(len(drawn)):
         first = 0
         for symbol, size in enumerate(sizes):
@@ -203,5 +204,5 @@ def _one_hot_draws(probabilities: np.ndarray, sizes: np.ndarray, uniforms: np.nd
             while left > 0 and column < first + size - 1:
                 column += 1
                 left -= probabilities[row, column]
-            drawn[row, column], first = 1, first + size
+            drawn[row, symbol], first = column - first, first + size
     return drawn

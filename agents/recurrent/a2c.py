@@ -12,5 +12,7 @@ class BaseA2C(RecurrentAlgorithm):
 
     def _update(self, rollout: Rollout) -> dict[str, float]:
         """The policy loss is −mean(A_t log π(a_t | n_t))."""
+        if self._can_compile_steps():
+            return next(self._compiled_steps(rollout))
         (minibatch,) = self._minibatches(rollout, batch_size=None)
         return self._descend(-(minibatch.advantages * minibatch.log_probs).mean(), minibatch)

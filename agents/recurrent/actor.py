@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from agents.memory import kernels
-from agents.memory.rnn import GatedRNN, is_plain
+from agents.memory.rnn import GatedRNN
 from agents.recurrent.actions import ContinuousActions
 from agents.recurrent.cells import NoMemory
+from agents.recurrent.compiled.head import Head, is_default_head
 from agents.recurrent.inputs import array_inputs
-from agents.recurrent.layers import Standardizer
 from agents.recurrent.policy import RecurrentPolicy
 
 
@@ -55,27 +54,12 @@ def make_actor(policy: RecurrentPolicy) -> Actor:
         actor.step = cell.array_step()
     elif type(cell) is NoMemory:
         actor.step = cell.step  # it works on arrays as it is
-    if not isinstance(policy.actions, ContinuousActions) and (head := head_weights(policy.action_net)):
-        actor.action_outputs = lambda i_states: kernels.two_layers(i_states, *head)
-    if critic := head_weights(policy.value_net):
-        actor.values = lambda i_states: kernels.two_layers(i_states, *critic)[:, 0]
+    if not isinstance(policy.actions, ContinuousActions) and is_default_head(policy.action_net):
+        actor.action_outputs = Head(policy.action_net)
+    if is_default_head(policy.value_net):
+        critic = Head(policy.value_net)
+        actor.values = lambda i_states: critic(i_states)[:, 0]
     return actor
-
-
-def head_weights(net: nn.Sequential) -> Any:
-    """The arguments of `kernels.two_layers`, or None unless the head is the default one."""
-    layers: Any = list(net) if is_plain(net, nn.Sequential) else []
-    kinds = [Standardizer] * (len(layers) - 3) + [nn.Linear, nn.LeakyReLU, nn.Linear]
-    if len(layers) < 3 or not all(map(is_plain, layers, kinds)):
-        return None
-    *standardizers, first, activation, last = layers
-    if first.bias is None or last.bias is None:
-        return None
-    w_first, b_first, w_last, b_last = map(_array, (first.weight, first.bias, last.weight, last.bias))
-    for standardizer in standardizers:
-        w_first = w_first * _array(standardizer.gain())
-        b_first = b_first - w_first @ _array(standardizer.mean)
-    return w_first.T.copy(), b_first.copy(), w_last.T.copy(), b_last.copy(), activation.negative_slope
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -18,11 +18,20 @@ from agents.recurrent.actor import make_actor
 from agents.recurrent.auxiliary import Batch, merged, weighted_losses
 from agents.recurrent.buffer import split
 from agents.recurrent.callbacks import needs_steps, step_locals
-from agents.recurrent.collector import CollectedStep, Overrides, collect, starting_cursor
-from agents.recurrent.compiled_rollout import can_compile, collect_compiled
+from agents.recurrent.collector import CollectedStep, collect, starting_cursor
+from agents.recurrent.compiled.rollout import can_compile, collect_compiled
+from agents.recurrent.compiled.step import Pulls, can_step, step_gradients
 from agents.recurrent.construction import Construction
-from agents.recurrent.optimizer import current, descend, gradients_of, parameters_of, set_learning_rate
-from agents.recurrent.rollout import Rollout, flatten
+from agents.recurrent.optimizer import (
+    check_finite,
+    current,
+    descend,
+    descend_arrays,
+    gradients_of,
+    parameters_of,
+    set_learning_rate,
+)
+from agents.recurrent.rollout import Overrides, Rollout, flatten
 
 WeightedLosses = dict[str, tuple[float, Tensor]]
 
@@ -68,10 +77,9 @@ class RecurrentAlgorithm(Construction):
 
     def policy_losses(self, minibatch: Minibatch) -> WeightedLosses:
         """Hook: further losses of an RL step, each by its name as (weight, scalar)."""
-        if not (coef := self.settings.barrier_coef):
+        if not self.settings.barrier_coef:
             return {}
-        weight = coef * exploration.fading(self.settings, self._current_progress_remaining)
-        return {"barrier_loss": (weight, self.policy.actions.barrier(minibatch.parameters))}
+        return {"barrier_loss": (self._barrier_weight, self.policy.actions.barrier(minibatch.parameters))}
 
     def learn(
         self,
@@ -233,30 +241,77 @@ class RecurrentAlgorithm(Construction):
     def _update(self, rollout: Rollout) -> dict[str, float]:
         """Take the gradient steps of one update, and return what to log."""
 
-    def _minibatches(self, rollout: Rollout, batch_size: int | None, epochs: int = 1) -> Iterator[Minibatch]:
-        """For each epoch, a random split of the rollout's steps."""
-        policy, tensor, buffer, own = self.policy, self.policy.tensor, self.rollout_buffer, rollout.on_policy
-        gains, unit = buffer.advantages / policy.reward_unit, policy.reward_unit
+    def _table(self, rollout: Rollout) -> np.ndarray:
+        """Each step's old log-probability, advantage, return and value, [4, T × N]."""
+        buffer, own, unit = self.rollout_buffer, rollout.on_policy, self.policy.reward_unit
+        gains = buffer.advantages / unit
         if self.settings.normalize_advantage and own.any():
             gains = (gains - gains[own].mean()) / (gains[own].std() + 1e-8)
         columns = buffer.log_probs, own * gains, buffer.returns / unit, buffer.values / unit
-        table, actions = np.array(columns, np.float32).reshape(len(columns), -1), flatten(rollout.actions)
-        trains_memory = self.rl_trains_memory and policy.memory_parameters()
-        recomputes = trains_memory or policy.auxiliaries_of("rollout")
+        return np.array(columns, np.float32).reshape(len(columns), -1)
+
+    def _parts(
+        self, rollout: Rollout, batch_size: int | None, epochs: int, by_sequence: bool
+    ) -> Iterator[np.ndarray]:
+        """For each epoch, a random split of the rollout's sequences or steps."""
         for _ in range(epochs):
-            order = self._rng.permutation(len(rollout.sequences.lengths) if recomputes else own.size)
-            for part in split(order, own.size, batch_size):
-                if recomputes:
-                    steps, batch = rollout.steps_of(part), policy.batch(rollout.sequences.select(part))
-                    i_states = batch.i_states if trains_memory else batch.i_states.detach()
-                else:  # the memory gets no gradient here, so the i-states from collection serve as they are
-                    steps, batch, i_states = part, None, tensor(flatten(rollout.i_states)[part])
-                parameters = policy.actions.parameters(policy.action_outputs(i_states))
-                log_probs = policy.actions.log_prob(parameters, tensor(actions[steps]))
-                old, advantages, returns, values = tensor(table[:, steps])
-                yield Minibatch(
-                    tensor(steps), i_states, parameters, log_probs, old, advantages, returns, values, batch
-                )
+            order = self._rng.permutation(
+                len(rollout.sequences.lengths) if by_sequence else rollout.done.size
+            )
+            yield from split(order, rollout.done.size, batch_size)
+
+    @property
+    def _trains_memory(self) -> bool:
+        return self.rl_trains_memory and bool(self.policy.memory_parameters())
+
+    def _minibatches(self, rollout: Rollout, batch_size: int | None, epochs: int = 1) -> Iterator[Minibatch]:
+        policy, tensor, trains_memory = self.policy, self.policy.tensor, self._trains_memory
+        table, actions = self._table(rollout), flatten(rollout.actions)
+        recomputes = trains_memory or bool(policy.auxiliaries_of("rollout"))
+        for part in self._parts(rollout, batch_size, epochs, by_sequence=recomputes):
+            if recomputes:
+                steps, batch = rollout.steps_of(part), policy.batch(rollout.sequences.select(part))
+                i_states = batch.i_states if trains_memory else batch.i_states.detach()
+            else:  # the memory gets no gradient here, so the i-states from collection serve as they are
+                steps, batch, i_states = part, None, tensor(flatten(rollout.i_states)[part])
+            parameters = policy.actions.parameters(policy.action_outputs(i_states))
+            log_probs = policy.actions.log_prob(parameters, tensor(actions[steps]))
+            old, advantages, returns, values = tensor(table[:, steps])
+            yield Minibatch(
+                tensor(steps), i_states, parameters, log_probs, old, advantages, returns, values, batch
+            )
+
+    def _can_compile_steps(self) -> bool:
+        """Whether `_compiled_steps` would leave nothing out."""
+        is_ours = self.policy_losses.__module__.startswith("agents.")
+        replay_is_apart = self.learner is None or (bool(self.learner.trained) and not self._trains_memory)
+        return is_ours and replay_is_apart and can_step(self.policy, self._trains_memory)
+
+    def _compiled_steps(
+        self, rollout: Rollout, batch_size: int | None = None, epochs: int = 1, clip: float = -1.0
+    ) -> Iterator[dict[str, float]]:
+        """`_descend` on each of `_minibatches`, with A2C's policy loss or, given `clip`, PPO's."""
+        policy, settings, trains_memory = self.policy, self.settings, self._trains_memory
+        table, coefs = self._table(rollout), (clip, float(settings.vf_coef), float(self.entropy_bonus))
+        for part in self._parts(rollout, batch_size, epochs, by_sequence=trains_memory):
+            gradients, metrics = step_gradients(
+                policy, rollout, table, part, trains_memory, self._pulls, coefs
+            )
+            check_finite(sum(metrics.values()))
+            descend_arrays(policy.optimizer, gradients, settings.max_grad_norm)
+            yield metrics
+
+    def _pulls(self, steps: np.ndarray, log_policy: np.ndarray) -> Pulls:
+        """`policy_losses` for the compiled steps."""
+        if not self.settings.barrier_coef:
+            return {}
+        return {"barrier_loss": (self._barrier_weight, np.full_like(log_policy, 1 / log_policy.shape[1]))}
+
+    @property
+    def _barrier_weight(self) -> float:
+        return self.settings.barrier_coef * exploration.fading(
+            self.settings, self._current_progress_remaining
+        )
 
     def _value_loss(self, minibatch: Minibatch) -> Tensor:
         return torch.nn.functional.mse_loss(self.policy.values(minibatch.i_states), minibatch.returns)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import njit
 from sb3_contrib.common.recurrent.type_aliases import RecurrentRolloutBufferSamples, RNNStates
 from torch import Tensor
 
+from agents.recurrent.actor import make_actor
 from agents.recurrent.encoding import mapped
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Rollout, flatten
@@ -142,10 +144,11 @@ def split(items: np.ndarray, steps: int, batch_size: int | None) -> list[np.ndar
     return np.array_split(items, min(max(1, round(steps / (batch_size or steps))), len(items)))
 
 
+@njit(cache=True)
 def advantages(errors: np.ndarray, decay: np.ndarray) -> np.ndarray:
     """GAE: A_t = δ_t + decay_t A_{t+1}, all [T, N]. The decay is γλ, or 0 where the sum is cut."""
     result = errors.copy()
-    for t in reversed(range(len(errors) - 1)):
+    for t in range(len(errors) - 2, -1, -1):
         result[t] += decay[t] * result[t + 1]
     return result
 
@@ -155,9 +158,10 @@ def _values(policy: RecurrentPolicy, rollout: Rollout) -> tuple[np.ndarray, np.n
     last = rollout.done.copy()
     last[-1] = True
     after = rollout.next_codes[last], rollout.taken[last], rollout.rewards[last]
-    inputs = policy.inputs(*after, np.zeros(last.sum(), bool))
-    beyond, _ = policy.dynamics.step(inputs, policy.unpacked(rollout.memory_after(np.flatnonzero(last))))
-    both = policy.values(torch.cat([policy.tensor(flatten(rollout.i_states)), beyond])).cpu().numpy()
+    actor = make_actor(policy)
+    inputs = actor.inputs(*after, np.zeros(last.sum(), bool))
+    beyond, _ = actor.step(inputs, rollout.memory_after(np.flatnonzero(last)))
+    both = actor.values(np.concatenate([flatten(rollout.i_states), beyond]))
     values = both[: last.size].reshape(last.shape)
     next_values = np.roll(values, -1, axis=0)
     next_values[last] = both[last.size :]

@@ -8,14 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from agents.recurrent.actor import Actor
 from agents.recurrent.policy import RecurrentPolicy
-from agents.recurrent.rollout import Cursor, Rollout
-
-
-class Overrides(NamedTuple):
-    """Actions [T, N, ...] that take the place of the policy's wherever the mask [T, N] is set."""
-
-    mask: np.ndarray
-    actions: np.ndarray
+from agents.recurrent.rollout import Cursor, Overrides, Rollout
 
 
 class CollectedStep(NamedTuple):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from agents.recurrent.actions import Actions
-from agents.recurrent.collector import Overrides
+from agents.recurrent.rollout import Overrides
 from agents.recurrent.settings import ExplorationSettings
 
 FIRST_BONUS, LEAST_BONUS, MOST_BONUS = 0.3, 0.003, 5.0

@@ -71,31 +71,38 @@ class ReplayLearner:
 
     def loss(self, settings: ReplaySettings, rng: np.random.Generator) -> tuple[Tensor, dict[str, float]]:
         """The weighted loss on a drawn batch, whose priorities it renews, and each part's mean."""
-        histories, weights = self.store.draw(
-            max(1, round(settings.replay_batch_size / self.mean_length)), rng
-        )
-        lengths = (sequences := joined(histories)).lengths
+        sequences, weights = self._draw(settings, rng)
         names, losses, coefs = self._losses(sequences)
-        importance = weights[:, coefs.owners]
-        step_weights = np.repeat(importance * coefs.values / lengths.sum(), lengths, axis=0)
-        means = _history_means(losses, lengths)
+        step_weights, means = self._review(losses.numpy(force=True), coefs, weights, sequences.lengths)
+        return (losses * self.policy.tensor(step_weights)).sum(), dict(zip(names, means, strict=True))
+
+    def _draw(self, settings: ReplaySettings, rng: np.random.Generator) -> tuple[Sequences, np.ndarray]:
+        count = max(1, round(settings.replay_batch_size / self.mean_length))
+        histories, weights = self.store.draw(count, rng)
+        return joined(histories), weights
+
+    def _review(
+        self, losses: np.ndarray, coefs: "LossWeights", weights: np.ndarray, lengths: np.ndarray
+    ) -> tuple[np.ndarray, list[float]]:
+        """Tells the store the losses [N, J] of its batch. Returns their weights, and each loss's mean."""
+        importance, means = weights[:, coefs.owners], _history_means(losses, lengths)
         self.store.report(coefs.totals(means))
-        logged = np.average(means, axis=0, weights=importance * lengths[:, None]).tolist()
-        total = (losses * self.policy.tensor(step_weights.astype(np.float32))).sum()
-        return total, dict(zip(names, logged, strict=True))
+        step_weights = np.repeat(importance * coefs.values / lengths.sum(), lengths, axis=0)
+        shares = importance * lengths[:, None]
+        return step_weights.astype(np.float32), ((means * shares).sum(0) / shares.sum(0)).tolist()
 
     @torch.no_grad()
     def _scores(self, histories: list[Sequences]) -> np.ndarray:
         _, losses, coefs = self._losses(sequences := joined(histories))
-        return coefs.totals(_history_means(losses, sequences.lengths))
+        return coefs.totals(_history_means(losses.numpy(force=True), sequences.lengths))
 
-    def _losses(self, sequences: Sequences) -> tuple[list[str], Tensor, "_Coefs"]:
+    def _losses(self, sequences: Sequences) -> tuple[list[str], Tensor, "LossWeights"]:
         """The names of all J losses, their values [N, J], and their weights."""
         batch = self.policy.batch(sequences)
         found = [weighted_losses(auxiliary, batch) for auxiliary in self.auxiliaries]
         names, owners = merged(*found), [owner for owner, own in enumerate(found) for _ in own]
         weights, losses = zip(*names.values(), strict=True)
-        return list(names), torch.stack(losses, dim=1), _Coefs(np.array(owners), np.array(weights))
+        return list(names), torch.stack(losses, dim=1), LossWeights(np.array(owners), np.array(weights))
 
     def add_gradient(self, gradients: list[Tensor | None]) -> None:
         """Receives the gradient of an RL step on the parameters in `trained`."""
@@ -114,7 +121,7 @@ class ReplayLearner:
         self.mean_length = state["mean_length"]
 
 
-class _Coefs:
+class LossWeights:
     """The weight of each of J losses, and the index of the auxiliary that owns it."""
 
     def __init__(self, owners: np.ndarray, values: np.ndarray) -> None:
@@ -125,5 +132,5 @@ class _Coefs:
         return (losses * self.values) @ np.eye(self.owners[-1] + 1)[self.owners]
 
 
-def _history_means(losses: Tensor, lengths: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(losses.detach().cpu().numpy(), np.cumsum(lengths) - lengths) / lengths[:, None]
+def _history_means(losses: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(losses, np.cumsum(lengths) - lengths) / lengths[:, None]

@@ -169,7 +169,8 @@ class PolicyNetwork(BasePolicy):
     @property
     def is_built_in(self) -> bool:
         """Whether fast paths may stand in for its methods. Our classes say so; no subclass inherits it."""
-        return "built_in" in vars(type(self)) and vars(self).keys().isdisjoint(_OVERRIDABLE)
+        is_ours = "built_in" in vars(type(self)) and vars(self).keys().isdisjoint(_OVERRIDABLE)
+        return is_ours and self.reward_scale.is_cpu
 
     @property
     def privileged(self) -> bool:
@@ -178,6 +179,9 @@ class PolicyNetwork(BasePolicy):
     @property
     def reward_unit(self) -> float:
         return float(self.reward_scale) or 1.0
+
+    def set_training_mode(self, mode: bool) -> None:
+        _set_mode(self, mode)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.reward_scale.device)
@@ -218,8 +222,8 @@ class PolicyNetwork(BasePolicy):
             self.is_built_in and isinstance(space, ListedActions) and is_plain(encoder, Encoder)
         ):
             return None
-        mean = encoder.mean.cpu().numpy()
-        deviation = encoder.deviation().cpu().numpy() if len(mean) else mean
+        mean = encoder.mean.numpy()
+        deviation = encoder.deviation().numpy() if len(mean) else mean
         return InputLayout(encoder.offsets, encoder.one_hot_size, mean, deviation, self.encoded_gain, space.n)
 
     def restarted(self, state: Any, first: Tensor) -> Any:
@@ -245,15 +249,12 @@ class PolicyNetwork(BasePolicy):
 
     def unroll(self, sequences: Sequences) -> tuple[Tensor, Any, Tensor]:
         """The outputs [T + 1, B, H] in one call of the memory, its last state, and its input for each row."""
-        starts, lengths = sequences.starts, sequences.lengths
-        first = np.zeros(len(sequences.codes), bool)
-        first[starts] = sequences.first
-        inputs = self.inputs(sequences.codes, sequences.actions, sequences.rewards, first)
-        state = self.dynamics.initial_state(len(lengths))
+        inputs = self.inputs(sequences.codes, sequences.actions, sequences.rewards, sequences.openings())
+        state = self.dynamics.initial_state(len(sequences.lengths))
         if len(sequences.memory):
             slots = (np.cumsum(~sequences.first) - 1).clip(0)
             state = self.restarted(self.unpacked(sequences.memory[slots]), self.tensor(sequences.first))
-        rows = starts + np.minimum(np.arange(lengths.max() + 1)[:, None], lengths)
+        rows = sequences.padded_rows()
         padded = inputs.index_select(0, self.tensor(rows.ravel())).unflatten(0, rows.shape)
         return *self.dynamics.unroll(padded, state), inputs
 
@@ -268,3 +269,14 @@ class PolicyNetwork(BasePolicy):
     def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
         """Actions from i-states, which are what a recurrent policy's head observes."""
         return self.actions.choose(self.action_outputs(observation), deterministic)
+
+
+def _set_mode(module: nn.Module, mode: bool) -> None:
+    """`module.train(mode)`, without torch's slow `__setattr__`. It is called three times an update."""
+    if type(module).train is not nn.Module.train:
+        module.train(mode)
+        return
+    vars(module)["training"] = mode
+    for child in module._modules.values():
+        if child is not None:
+            _set_mode(child, mode)

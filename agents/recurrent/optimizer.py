@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from agents.recurrent.compiled.adam import adam_step, is_plain_adam, norm_of
+from agents.recurrent.compiled.head import Gradients, array
 from agents.recurrent.policy import RecurrentPolicy
-
-_DIVERGED = "a loss or its gradient is NaN or infinite; check the rewards, or lower the learning rates"
 
 
 def make_optimizer(policy: RecurrentPolicy, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
@@ -33,8 +33,7 @@ def parameters_of(optimizer: torch.optim.Optimizer) -> list[nn.Parameter]:
 
 def gradients_of(loss: Tensor, parameters: Sequence[nn.Parameter]) -> list[Tensor | None]:
     """None for a parameter that is frozen, or that the loss does not depend on."""
-    if not math.isfinite(loss.item()):
-        raise FloatingPointError(_DIVERGED)
+    check_finite(loss.item())
     free = [parameter for parameter in parameters if parameter.requires_grad]
     if not (free and loss.requires_grad):
         return [None] * len(parameters)
@@ -49,20 +48,42 @@ def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float, most_for_ex
 
 def descend(optimizer: torch.optim.Optimizer, gradients: Sequence[Tensor | None], max_norm: float) -> None:
     """One step along the gradients of the optimizer's parameters, clipped together."""
-    pairs = [(p, g) for p, g in zip(parameters_of(optimizer), gradients, strict=True) if g is not None]
-    if not pairs:
-        return
-    joined = torch.cat([gradient.ravel() for _, gradient in pairs])
-    if not math.isfinite(norm := joined.norm().item()):
-        raise FloatingPointError(_DIVERGED)
-    if norm > max_norm:
-        joined *= max_norm / norm
-    for parameter, gradient in zip(parameters_of(optimizer), gradients, strict=True):
-        if gradient is None:
-            parameter.grad = None
-    for (parameter, _), part in zip(pairs, joined.split([p.numel() for p, _ in pairs]), strict=True):
-        parameter.grad = part.view_as(parameter)
-    optimizer.step()
+    found = {p: g for p, g in zip(parameters_of(optimizer), gradients, strict=True) if g is not None}
+    if is_plain_adam(optimizer, found):
+        _adam_step(optimizer, {parameter: array(each) for parameter, each in found.items()}, max_norm)
+    elif found:
+        scale = _clipping(torch.nn.utils.get_total_norm(list(found.values())).item(), max_norm)
+        for parameter in parameters_of(optimizer):
+            parameter.grad = (found[parameter] * scale).contiguous() if parameter in found else None
+        optimizer.step()
+
+
+def descend_arrays(optimizer: torch.optim.Optimizer, gradients: Gradients, max_norm: float) -> None:
+    """`descend` along gradients that were computed without torch."""
+    own = parameters_of(optimizer)
+    found = {p: gradients[p] for p in own if p.requires_grad and p in gradients}
+    if is_plain_adam(optimizer, found):
+        _adam_step(optimizer, found, max_norm)
+    else:
+        descend(optimizer, [torch.from_numpy(found[p]) if p in found else None for p in own], max_norm)
+
+
+def _adam_step(optimizer: torch.optim.Optimizer, gradients: Gradients, max_norm: float) -> None:
+    scale = _clipping(norm_of(gradients.values()), max_norm)
+    for parameter, gradient in gradients.items():
+        adam_step(optimizer, parameter, gradient, scale)
+
+
+def _clipping(norm: float, max_norm: float) -> float:
+    check_finite(norm)
+    return max_norm / norm if norm > max_norm else 1.0
+
+
+def check_finite(value: float) -> None:
+    if not math.isfinite(value):
+        raise FloatingPointError(
+            "a loss or its gradient is NaN or infinite; check the rewards, or lower the learning rates"
+        )
 
 
 def current(setting: float | Callable[[float], float], remaining: float, anneal: bool = False) -> float:

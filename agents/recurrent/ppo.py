@@ -25,10 +25,18 @@ class BasePPO(RecurrentAlgorithm, RecurrentPPO):
         super()._setup_model()
 
     def _update(self, rollout: Rollout) -> dict[str, float]:
+        settings = self.settings
+        clip = current(settings.clip_range, self._current_progress_remaining)
+        if settings.target_kl is None and settings.clip_range_vf is None and self._can_compile_steps():
+            logs = list(self._compiled_steps(rollout, settings.batch_size, settings.n_epochs, clip))
+        else:
+            logs = self._steps(rollout, clip)
+        return {name: fmean([log[name] for log in logs if name in log]) for name in logs[0]}
+
+    def _steps(self, rollout: Rollout, clip: float) -> list[dict[str, float]]:
         """The policy loss is −mean(min(ρ A, clip(ρ, 1 − ε, 1 + ε) A)), with ρ = π / π_old."""
         settings = self.settings
         logs: list[dict[str, float]] = []
-        clip = current(settings.clip_range, self._current_progress_remaining)
         for minibatch in self._minibatches(rollout, settings.batch_size, settings.n_epochs):
             log_ratio = minibatch.log_probs - minibatch.old_log_probs
             logged = log_ratio.detach().cpu().numpy()
@@ -40,7 +48,7 @@ class BasePPO(RecurrentAlgorithm, RecurrentPPO):
             gain = (ratio * advantages).minimum(ratio.clamp(1 - clip, 1 + clip) * advantages)
             log = self._descend(-gain.mean(), minibatch)
             logs.append(log | {"approx_kl": kl, "clip_fraction": float(np.mean(abs(moved) > clip))})
-        return {name: fmean(log[name] for log in logs if name in log) for name in logs[0]}
+        return logs
 
     def _value_loss(self, minibatch: Minibatch) -> Tensor:
         if self.clip_range_vf is None:

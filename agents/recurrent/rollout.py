@@ -9,6 +9,13 @@ import numpy as np
 from agents.recurrent.sequences import Sequences
 
 
+class Overrides(NamedTuple):
+    """Actions [T, N, ...] that take the place of the policy's wherever the mask [T, N] is set."""
+
+    mask: np.ndarray
+    actions: np.ndarray
+
+
 class Cursor(NamedTuple):
     """Where each of N envs stands between two steps."""
 

@@ -39,6 +39,16 @@ class Sequences(NamedTuple):
         """For each step, its sequence and its time within it."""
         return _ranges(self.lengths)
 
+    def openings(self) -> np.ndarray:
+        """Whether each row is an episode's first."""
+        first = np.zeros(len(self.codes), bool)
+        first[self.starts] = self.first
+        return first
+
+    def padded_rows(self) -> np.ndarray:
+        """Each sequence's rows as a column, [T + 1, B]. A short one repeats its last."""
+        return self.starts + np.minimum(np.arange(self.lengths.max() + 1)[:, None], self.lengths)
+
     def select(self, chosen: np.ndarray) -> "Sequences":
         sequence, time = _ranges(self.lengths[chosen] + 1)
         rows, slots = self.starts[chosen][sequence] + time, np.cumsum(~self.first) - 1

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from agents.compiling import njit_across_files
 from agents.spaces import Symbols
 from agents.tabular.agent_state import StateUpdate
 from agents.tabular.joint import model_state_update
 from agents.tabular.modeled_env import ModeledEnv
 from agents.tabular.rule import Rule, choose, update
+from pomdp_gym.compiling import njit_across_files
 from pomdp_gym.simulator import Tables, draw_start, draw_step, make_tables
 
 NEGLIGIBLE = 1e-100  # a discount weight is dropped here, before it becomes a slow subnormal number

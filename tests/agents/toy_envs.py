@@ -6,7 +6,8 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 
 from agents.recurrent.actor import make_actor
-from agents.recurrent.collector import Overrides, collect, starting_cursor
+from agents.recurrent.collector import collect, starting_cursor
+from agents.recurrent.rollout import Overrides
 
 TINY = {"hidden_size": 8, "n_envs": 2, "n_steps": 20, "replay_batch_size": 60, "reference_megabytes": 1}
 

@@ -7,6 +7,7 @@ import pytest
 
 from agents import PASQL
 from agents.experiments.runs.training import Training
+from pomdp_gym.registration import DOMAINS
 from tests.agents.experiments.helpers import SWEEP, numbers, train
 
 
@@ -60,6 +61,7 @@ def lab(tmp_path, monkeypatch):
             i for i in gym.registry if i not in registered and i.endswith(("One-v0", "E-v0", "Wrap-v0"))
         ]:
             del gym.registry[env_id]
+            DOMAINS.pop(env_id, None)
         importlib.invalidate_caches()
 
     yield edit

@@ -11,7 +11,7 @@ from agents import MlpLstmPolicy, PredictiveA2C
 from agents.memory import LSTM
 from agents.memory.compiled import run_gru, run_lstm
 from agents.recurrent.actor import make_actor
-from agents.recurrent.compiled_rollout import can_compile
+from agents.recurrent.compiled.rollout import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
 from agents.recurrent.rollout import flatten
 from agents.vec_env import POMDPVecEnv, make_vec_env

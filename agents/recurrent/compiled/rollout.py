@@ -3,33 +3,25 @@
 It takes the same random numbers as `collect`, in the same order, and a test holds the two equal.
 """
 
-import time
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.compiling import njit_across_files
-from agents.memory.kernels import gru_step, lstm_step, two_layers
-from agents.memory.rnn import GatedRNN
-from agents.recurrent.actor import head_weights
-from agents.recurrent.collector import Overrides
+from agents.memory.kernels import gru_step, lstm_step
+from agents.recurrent.compiled.head import Head, head_forward, is_default_head
+from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.inputs import InputLayout, array_inputs
 from agents.recurrent.policy import RecurrentPolicy
-from agents.recurrent.rollout import Cursor, Rollout, flatten
+from agents.recurrent.rollout import Cursor, Overrides, Rollout, flatten
 from agents.vec_env import POMDPVecEnv
+from pomdp_gym.compiling import njit_across_files
 from pomdp_gym.simulator import Tables, draw_start, draw_step
 
 
 def can_compile(policy: RecurrentPolicy, env: VecEnv) -> bool:
-    cell = policy.dynamics
-    return (
-        type(env) is POMDPVecEnv
-        and (env.observe == "observation" and env._batch_arguments() is not None)
-        and (isinstance(cell, GatedRNN) and cell.is_compiled() and cell.rnn.num_layers == 1)
-        and policy.input_layout() is not None
-        and head_weights(policy.action_net) is not None
-    )
+    is_ours = type(env) is POMDPVecEnv and env.simulation() is not None
+    return is_ours and can_unroll(policy) and is_default_head(policy.action_net)
 
 
 def collect_compiled(
@@ -41,22 +33,19 @@ def collect_compiled(
     start = cursor._replace(memory=np.where(cursor.first[:, None, None], initial, cursor.memory))
     noise = policy.actions.noise(rng, mask.shape)
     noise[mask[..., None] & (forced[..., None] == np.arange(noise.shape[-1]))] = np.inf
-    network = policy.input_layout(), cell.layer_arrays()[0], head_weights(policy.action_net), initial
+    network = policy.input_layout(), cell.layer_arrays()[0], Head(policy.action_net).weights, initial
     moving = [column.copy() for column in (start.first, start.codes, start.actions, start.memory)]
-    batch = env._batch
-    simulation = batch._tables, batch._now, batch.max_episode_steps or 0, batch.rng, env._returns
+    simulation = env.simulation()
     *columns, memories, totals = _play(*simulation, *network, *moving, noise)
     first, codes, states, i_states, outputs, actions, rewards, next_codes, next_states, terminated, done = (
         columns
     )
-    seconds = round(time.time() - env._created, 6)
-    infos = [
-        {"episode": {"r": total, "l": int(length), "t": seconds}} for total, length in totals[done].tolist()
-    ]
+    infos = [{"episode": env.episode_info(total, int(length))} for total, length in totals[done].tolist()]
+    latest = simulation[1][0]
     for index in np.flatnonzero(done[-1]):
-        env.reset_infos[index] = {"state": int(batch.states[index])}
+        env.reset_infos[index] = {"state": int(latest[index])}
     states, next_states, now = (
-        each.astype(np.int32) * policy.privileged for each in (states, next_states, batch.states)
+        each.astype(np.int32) * policy.privileged for each in (states, next_states, latest)
     )
     kept = flatten(memories), np.arange(mask.size).reshape(mask.shape)
     steps = first, codes, states, i_states, outputs, actions, actions, rewards, next_codes, next_states
@@ -94,7 +83,7 @@ def _play(
             h = lstm_step(x, cell[0], cell[1], cell[2], cell[3], memory, 0)
         else:
             h = gru_step(x, cell[0], cell[1], cell[2], cell[3], memory, 0)
-        logits = two_layers(h, head[0], head[1], head[2], head[3], head[4])
+        logits = head_forward(h, head, np.zeros(n, np.int64))[1]
         for i in range(n):
             best = 0
             for a in range(n_actions):

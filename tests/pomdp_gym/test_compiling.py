@@ -10,7 +10,7 @@ import agents
 import pomdp_gym
 
 CALLER = """
-from agents.compiling import njit_across_files
+from pomdp_gym.compiling import njit_across_files
 from middle import passed_on
 
 @njit_across_files()
