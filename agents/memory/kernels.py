@@ -27,6 +27,11 @@ def _tanh(x: f32) -> f32:
     return x * above / below
 
 
+@inlined
+def _sigmoid(x: f32) -> f32:
+    return f32(0.5) + f32(0.5) * _tanh(f32(0.5) * x)
+
+
 @compiled
 def affine(x: np.ndarray, w: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """x @ w + bias, passing over the zeros of x, which one-hot inputs mostly are."""
@@ -65,24 +70,54 @@ def lstm_forward(gates: np.ndarray, w: np.ndarray, h: np.ndarray, c: np.ndarray)
 
     `gates` [T, B, 4H] comes with the inputs' share and the biases, and leaves with the gates' values.
     """
-    size = len(w)
     for first in range(0, gates.shape[1], TILE):
         last = min(first + TILE, gates.shape[1])
         for t in range(len(gates)):
             add_product(h[t, first:last], w, gates[t, first:last])
-            for row in range(first, last):
-                g = gates[t, row]
-                i, f, p, o = g[:size], g[size : 2 * size], g[2 * size : 3 * size], g[3 * size :]
-                for gate in (i, f, o):
-                    for j in range(size):
-                        gate[j] = f32(0.5) + f32(0.5) * _tanh(f32(0.5) * gate[j])
-                for j in range(size):
-                    p[j] = _tanh(p[j])
-                before, cell, output = c[t, row], c[t + 1, row], h[t + 1, row]
-                for j in range(size):
-                    cell[j] = f[j] * before[j] + i[j] * p[j]
-                for j in range(size):
-                    output[j] = o[j] * _tanh(cell[j])
+            _lstm_cells(gates[t, first:last], c[t, first:last], c[t + 1, first:last], h[t + 1, first:last])
+
+
+@compiled
+def _lstm_cells(gates: np.ndarray, before: np.ndarray, cell: np.ndarray, output: np.ndarray) -> None:
+    """All of a step but its matrix products."""
+    size = np.uintp(cell.shape[1])
+    f, p, o = size, size + size, size + size + size
+    for row in range(len(gates)):
+        for j in range(p):
+            gates[row, j] = _sigmoid(gates[row, j])
+        for j in range(size):
+            gates[row, p + j] = _tanh(gates[row, p + j])
+        for j in range(size):
+            gates[row, o + j] = _sigmoid(gates[row, o + j])
+        for j in range(size):
+            cell[row, j] = gates[row, f + j] * before[row, j] + gates[row, j] * gates[row, p + j]
+        for j in range(size):
+            output[row, j] = gates[row, o + j] * _tanh(cell[row, j])
+
+
+@compiled
+def lstm_branches(
+    x: np.ndarray,
+    w_input: np.ndarray,
+    w: np.ndarray,
+    b_input: np.ndarray,
+    b_hidden: np.ndarray,
+    memory: np.ndarray,
+) -> np.ndarray:
+    """The outputs [B × K, H] of one layer, for K inputs in a row from each state of a memory [B, 2, H]."""
+    count, size = len(x) // len(memory), len(w)
+    shares, outputs = np.zeros((len(memory), 4 * size), f32), np.empty((len(x), size), f32)
+    add_product(memory[:, 0], w, shares)
+    before, cell, bias = np.empty((count, size), f32), np.empty((count, size), f32), b_input + b_hidden
+    for state in range(len(memory)):
+        for j in range(4 * size):
+            shares[state, j] += bias[j]
+        for row in range(count):
+            for j in range(size):
+                before[row, j] = memory[state, 1, j]
+        first, last = state * count, (state + 1) * count
+        _lstm_cells(affine(x[first:last], w_input, shares[state]), before, cell, outputs[first:last])
+    return outputs
 
 
 @compiled
@@ -160,7 +195,7 @@ def gru_forward(gates: np.ndarray, w: np.ndarray, bias: np.ndarray, h: np.ndarra
         for row in range(gates.shape[1]):
             g, share, before, output = gates[t, row], shares[t, row], h[t, row], h[t + 1, row]
             for j in range(2 * size):
-                g[j] = f32(0.5) + f32(0.5) * _tanh(f32(0.5) * (g[j] + share[j]))
+                g[j] = _sigmoid(g[j] + share[j])
             r, z, p, recalled = g[:size], g[size : 2 * size], g[2 * size :], share[2 * size :]
             for j in range(size):
                 p[j] = _tanh(p[j] + r[j] * recalled[j])

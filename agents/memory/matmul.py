@@ -76,7 +76,7 @@ def _plus_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
 
 @njit(cache=True, fastmath=True)
 def add_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """out += a @ b. Only `a` may be a transposed view."""
+    """out += a @ b. Only `a` may be a view that is not contiguous."""
     width = b.shape[1]
     if width < LANES:
         for i in range(len(a)):

@@ -12,8 +12,17 @@ from agents.memory import compiled, kernels
 from agents.memory.base import Memory
 
 MAX_COMPILED_SIZE = 128  # past this the weights outgrow the cache, and torch's own kernels win
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_METHODS = ("forward", "step", "unroll", "losses")
+# Hooks, and methods that were replaced on one object.
+_INTERFERING = (
+    "_forward_hooks",
+    "_forward_pre_hooks",
+    "_backward_hooks",
+    "_backward_pre_hooks",
+    "forward",
+    "step",
+    "unroll",
+    "losses",
+)
 
 
 class GatedRNN(Memory):
@@ -82,18 +91,13 @@ class GatedRNN(Memory):
         weights: Any = self.rnn.all_weights
         return [tuple(each.numpy(force=True).T.copy() for each in layer) for layer in weights]
 
-    def array_step(self) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
-        """`step` on numpy arrays, with the weights as they are now. It needs `is_compiled()`."""
+    def array_step(self, layers: list, x: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`step` on numpy arrays, with the weights from `layer_arrays()`. It needs `is_compiled()`."""
         kernel: Any = kernels.lstm_step if self.rows_per_layer == 2 else kernels.gru_step
-        layers = self.layer_arrays()
-
-        def step(x: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            state = state.copy()
-            for index, layer in enumerate(layers):
-                x = kernel(x, *layer, state, index)
-            return x, state
-
-        return step
+        state = state.copy()
+        for index, layer in enumerate(layers):
+            x = kernel(x, *layer, state, index)
+        return x, state
 
 
 class LSTM(GatedRNN):
@@ -110,11 +114,6 @@ class GRU(GatedRNN):
 
 def is_plain(module: nn.Module, *kinds: type) -> bool:
     """Whether the module has exactly one of these types, and nothing that a fast path would skip."""
-    if type(module) not in kinds:
+    if type(module) not in kinds or any(map(vars(module).get, _INTERFERING)):
         return False
-    own = vars(module)
-    return not (
-        any(map(own.get, _HOOKS))
-        or not own.keys().isdisjoint(_METHODS)
-        or any(each is not None and each._backward_hooks for each in own["_parameters"].values())
-    )
+    return not any(each is not None and each._backward_hooks for each in module._parameters.values())

@@ -49,10 +49,10 @@ def action_values(
     actions = np.tile(np.arange(n_actions), len(i_states))
     logs = log_softmax(Head(policy.o_model.net)(i_states).reshape(len(actions), -1))
     chances, (reward, ending) = np.exp(logs), Head(r_model.net)(i_states).reshape(-1, 2).T
-    memory, future = memory.repeat(n_actions, axis=0), np.zeros_like(reward)
+    future, never_first = np.zeros_like(reward), np.zeros(len(actions), bool)
     for _ in range(samples):
         codes = policy.o_model.draw_symbols(chances, rng).astype(np.float32)
-        imagined, _ = actor.step(actor.inputs(codes, actions, reward, np.zeros(len(actions), bool)), memory)
+        imagined = actor.branch(actor.inputs(codes, actions, reward, never_first), memory)
         future += expit(-ending - _correction(r_model, imagined)) * actor.values(imagined)
     bonus = curiosity(-np.einsum("ij,ij->i", chances, logs)) if curiosity else 0
     return reward + bonus + gamma * future / samples

@@ -1,5 +1,6 @@
 """A default head, two linear layers with a leaky ReLU between them, and its gradient."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ compiled = njit_across_files(fastmath=True)
 
 
 def array(tensor: Tensor) -> np.ndarray:
-    """On a CPU it shares the tensor's memory."""
-    return tensor.numpy(force=True)
+    """It shares the tensor's memory."""
+    return tensor.data.numpy()
 
 
 def is_default_head(net: nn.Module, kind: type = nn.Sequential) -> bool:
@@ -25,7 +26,7 @@ def is_default_head(net: nn.Module, kind: type = nn.Sequential) -> bool:
     return (
         len(layers) == len(kinds)
         and all(map(is_plain, layers, kinds))
-        and (layers[-3].bias is not None and layers[-1].bias is not None)
+        and all(layers[i]._parameters["bias"] is not None for i in (-3, -1))
     )
 
 
@@ -37,17 +38,21 @@ class Head:
 
     def __init__(self, net: nn.Module, blocks: int = 1) -> None:
         layers: Any = net._modules.values()
-        *standardizer, first, activation, last = layers
-        self._parameters = first.weight, first.bias, last.weight, last.bias
+        *self._standardizer, first, self._activation, last = layers
+        self._parameters = [layer._parameters[name] for layer in (first, last) for name in ("weight", "bias")]
+        self._blocks = blocks
+
+    @cached_property
+    def weights(self) -> tuple:
+        """What `head_forward` takes."""
         w_first, b_first, w_last, b_last = map(array, self._parameters)
-        self._shift_and_gain = None
-        if standardizer:  # it is folded into the first layer
-            self._shift_and_gain = mean, gain = array(standardizer[0].mean), array(standardizer[0].gain())
-            w_first = w_first * gain
-            b_first = b_first - (w_first * mean).sum(1)
-        self._w_first, leak = w_first, np.float32(activation.negative_slope)
-        last_layer = w_last.reshape(blocks, -1, len(w_first)), b_last.reshape(blocks, -1)
-        self.weights = w_first.T.copy(), b_first, leak, *last_layer
+        mean, gain = np.zeros(w_first.shape[1], np.float32), np.ones(w_first.shape[1], np.float32)
+        for each in self._standardizer:
+            mean, variance = (each._buffers[name].numpy() for name in ("mean", "variance"))
+            gain = (variance + each.LEAST_VARIANCE) ** -0.5
+        self._inputs = w_first, mean, gain
+        last = w_last.reshape(self._blocks, -1, len(w_first)), b_last.reshape(self._blocks, -1)
+        return *_folded(b_first, *self._inputs), np.float32(self._activation.negative_slope), *last
 
     def __call__(self, x: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
         """The outputs of each row's chosen block, or all outputs."""
@@ -62,14 +67,23 @@ class Head:
     def backward(self, d_outputs: np.ndarray, gradients: Gradients, d_x: np.ndarray | None = None) -> None:
         """Of the latest call. It enters the parameters' gradients, and adds the input's to `d_x`."""
         x, chosen, hidden = self._latest
-        d_hidden, d_first, d_bias, d_last, d_last_bias = _backward(x, self.weights, chosen, hidden, d_outputs)
-        if self._shift_and_gain:
-            mean, gain = self._shift_and_gain
-            d_first = (d_first - d_bias[:, None] * mean) * gain
-        found = d_first, d_bias, d_last.reshape(d_last_bias.size, -1), d_last_bias.ravel()
+        d_hidden, *found = _backward(x, self.weights, *self._inputs[1:], chosen, hidden, d_outputs)
         gradients.update(zip(self._parameters, found, strict=True))
         if d_x is not None:
-            add_product(d_hidden, self._w_first, d_x)
+            add_product(d_hidden, self.weights[0].T.copy(), d_x)
+
+
+@compiled
+def _folded(
+    bias: np.ndarray, w: np.ndarray, mean: np.ndarray, gain: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The transposed weights and the bias of one layer that standardizes its inputs too."""
+    scaled, shifted = np.empty((len(mean), len(w)), np.float32), bias.copy()
+    for k in range(len(mean)):
+        for j in range(len(w)):
+            scaled[k, j] = w[j, k] * gain[k]
+            shifted[j] -= scaled[k, j] * mean[k]
+    return scaled, shifted
 
 
 @compiled
@@ -92,7 +106,15 @@ def head_forward(x: np.ndarray, weights: tuple, chosen: np.ndarray) -> tuple[np.
 
 
 @compiled
-def _backward(x: np.ndarray, weights: tuple, chosen: np.ndarray, hidden: np.ndarray, d: np.ndarray) -> tuple:
+def _backward(
+    x: np.ndarray,
+    weights: tuple,
+    mean: np.ndarray,
+    gain: np.ndarray,
+    chosen: np.ndarray,
+    hidden: np.ndarray,
+    d: np.ndarray,
+) -> tuple:
     _, b_first, leak, w_last, b_last = weights
     size = len(b_first)
     d_hidden, d_bias = np.zeros_like(hidden), np.zeros_like(b_first)
@@ -110,7 +132,10 @@ def _backward(x: np.ndarray, weights: tuple, chosen: np.ndarray, hidden: np.ndar
             d_bias[j] += d_hidden[row, j]
     d_first = np.zeros((size, x.shape[1]), np.float32)
     add_product(d_hidden.T, x, d_first)
-    return d_hidden, d_first, d_bias, d_last, d_last_bias
+    for j in range(size):
+        for k in range(len(mean)):
+            d_first[j, k] = (d_first[j, k] - d_bias[j] * mean[k]) * gain[k]
+    return d_hidden, d_first, d_bias, d_last.reshape(-1, size), d_last_bias.ravel()
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
