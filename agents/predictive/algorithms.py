@@ -29,7 +29,6 @@ from agents.recurrent.auxiliary import merged
 from agents.recurrent.compiled.head import log_softmax
 from agents.recurrent.compiled.step import Pulls
 from agents.recurrent.construction import LSTM_NAMES, MEMORYLESS_NAMES
-from agents.recurrent.exploration import exploration_level
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.ppo import BasePPO
 from agents.recurrent.rollout import Rollout, flatten
@@ -107,10 +106,6 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
     def rl_trains_memory(self) -> bool:
         return not self.targets or self.settings.joint
 
-    @property
-    def _exploration_level(self) -> float:
-        return exploration_level(self.settings, self._current_progress_remaining)
-
     def states_to_keep(self, shape: tuple[int, int]) -> np.ndarray:
         keep, settings = super().states_to_keep(shape), self.settings
         count = settings.planning_states if self.targets and settings.planning_coef else 0
@@ -123,7 +118,7 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         if not (self.targets and self.settings.curiosity_coef and policy.encoder.n_symbols):
             return super().reward_bonus(rollout)
         entropy = observation_entropy(policy, flatten(rollout.i_states), flatten(rollout.taken))
-        coef = self.settings.curiosity_coef * self._exploration_level
+        coef = self.settings.curiosity_coef * self.pace.exploration
         self._curiosity = Curiosity(coef, usual_entropy=float(entropy.mean()))
         return self._curiosity.reward(entropy).reshape(rollout.rewards.shape)
 
@@ -160,7 +155,7 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
             return losses
         weights, candidates, q = map(tensor, self._planned.at(minibatch.steps.numpy(force=True)))
         if isinstance(space, ListedActions):
-            planning = planning_loss(minibatch.parameters, q, self.entropy_bonus, self._exploration_level)
+            planning = planning_loss(minibatch.parameters, q, self.entropy_bonus, self.pace.exploration)
         else:  # the policy gradient, sampled
             parameters = minibatch.parameters.repeat_interleave(q.shape[1], 0)
             planning = -(q * space.log_prob(parameters, candidates.flatten(0, 1)).view_as(q)).mean(1)
@@ -171,7 +166,7 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         if self._planned is None:
             return pulls
         weights, _, q = self._planned.at(steps)
-        pull = planning_pull(log_policy, q, self.entropy_bonus, self._exploration_level)
+        pull = planning_pull(log_policy, q, self.entropy_bonus, self.pace.exploration)
         return pulls | {"planning_loss": (self.settings.planning_coef, weights[:, None] * pull)}
 
     def train(self) -> None:
@@ -184,7 +179,8 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         if isinstance(self.learner, PredictiveLearner):
             if self.settings.standardize_i_states:
                 policy.standardizer.update(policy.tensor(flatten(rollout.i_states)))
-            learned = self.learner.train(self.settings, self._current_progress_remaining, self._rng)
+            rate = self.step_size(self.settings.predictor_learning_rate)
+            learned = self.learner.train(self.settings, rate, self._rng)
             metrics = merged(metrics, learned)
         return metrics
 

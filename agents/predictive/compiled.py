@@ -26,7 +26,7 @@ def can_predict(policy: MlpLstmPolicy) -> bool:
         and policy.input_layout() is not None
         and (is_plain(o_model, ObservationModel) and is_default_head(o_model.net, ActionHead))
         and (is_plain(r_model, RewardModel) and is_default_head(r_model.net, ActionHead))
-        and is_plain(r_model.correction, nn.Linear)
+        and (r_model.correction is None or is_plain(r_model.correction, nn.Linear))
     )
 
 
@@ -53,7 +53,8 @@ def action_values(
     for _ in range(samples):
         codes = policy.o_model.draw_symbols(chances, rng).astype(np.float32)
         imagined = actor.branch(actor.inputs(codes, actions, reward, never_first), memory)
-        future += expit(-ending - _correction(r_model, imagined)) * actor.values(imagined)
+        informed = ending + _correction(r_model, imagined) if r_model.corrects else ending
+        future += expit(-informed) * actor.values(imagined)
     bonus = curiosity(-np.einsum("ij,ij->i", chances, logs)) if curiosity else 0
     return reward + bonus + gamma * future / samples
 
@@ -71,28 +72,29 @@ class PredictionLosses:
         ended[sequences.lengths.cumsum() - 1] = sequences.terminated
         logits, outputs = (head(self._memory.i_states, sequences.actions[rows]) for head in self._heads)
         logs, seen = log_softmax(logits), (steps, sequences.codes[rows, 0].astype(np.int64))
-        missed, self._next = (
-            outputs[:, 0] - sequences.rewards[rows] / policy.reward_unit,
-            self._memory.next_i_states,
-        )
-        endings = np.stack([outputs[:, 1], outputs[:, 1] + _correction(self._r_model, self._next)])
-        ending = (np.maximum(endings, 0) + np.log1p(np.exp(-abs(endings))) - ended * endings).sum(0)
+        missed, endings = outputs[:, 0] - sequences.rewards[rows] / policy.reward_unit, [outputs[:, 1]]
+        policy.r_model.notice(sequences.terminated)
+        if policy.r_model.corrects:
+            endings.append(endings[0] + _correction(policy.r_model, self._memory.next_i_states))
+        ending = sum(np.maximum(x, 0) + np.log1p(np.exp(-abs(x))) - ended * x for x in endings)
         self.values = np.stack([-logs[seen], missed**2, ending], axis=1)
         d_logits = np.exp(logs)
         d_logits[seen] -= 1
-        self._slopes = d_logits, 2 * missed, *(expit(endings) - ended)
+        self._slopes = d_logits, 2 * missed, *(expit(x) - ended for x in endings)
 
     def gradients(self, weights: np.ndarray) -> Gradients:
         """Of the sum of `weights` × `values`."""
-        (d_logits, d_reward, d_ending, d_informed), correction = self._slopes, self._r_model.correction
-        d_informed, d_i_states = weights[:, 2] * d_informed, np.zeros_like(self._next)
-        found: Gradients = {
-            correction.weight: np.einsum("i,ij->j", d_informed, self._next)[None],
-            correction.bias: d_informed.sum(keepdims=True),
-        }
+        (d_logits, d_reward, d_ending, *informed), memory = self._slopes, self._memory
+        found: Gradients = {}
+        d_i_states, d_next = np.zeros_like(memory.i_states), None
         self._heads[0].backward(weights[:, :1] * d_logits, found, d_i_states)
         self._heads[1].backward(weights[:, 1:] * np.stack([d_reward, d_ending], axis=1), found, d_i_states)
-        self._memory.backward(d_i_states, found, d_informed[:, None] * array(correction.weight))
+        if informed:
+            d_informed, layer = weights[:, 2] * informed[0], self._r_model.correction
+            found[layer.weight] = np.einsum("i,ij->j", d_informed, memory.next_i_states)[None]
+            found[layer.bias] = d_informed.sum(keepdims=True)
+            d_next = d_informed[:, None] * array(layer.weight)
+        memory.backward(d_i_states, found, d_next)
         return found
 
 

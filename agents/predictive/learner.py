@@ -14,7 +14,6 @@ from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.learner import LossWeights, ReplayLearner
 from agents.recurrent.optimizer import (
     check_finite,
-    current,
     descend,
     descend_arrays,
     gradients_of,
@@ -63,13 +62,12 @@ class PredictiveLearner(ReplayLearner):
     def _forget_gradients(self) -> None:
         self._received, self._count = [None] * len(self.trained), 0
 
-    def train(self, settings: Settings, remaining: float, rng: np.random.Generator) -> dict[str, float]:
+    def train(self, settings: Settings, rate: float, rng: np.random.Generator) -> dict[str, float]:
         """The first step adds the mean gradient that this update's RL steps had on the memory."""
         received = [None if total is None else total / self._count for total in self._received]
         had_gradients = self._count > 0
         self._forget_gradients()
         metrics: dict[str, float] = {}
-        rate = current(settings.predictor_learning_rate, remaining, settings.anneal)
         set_learning_rate(self.optimizer, rate, settings.extractor_learning_rate)
         for index in range(settings.replay_batches if self.mean_length else 0):
             if not had_gradients and self._can_compile():

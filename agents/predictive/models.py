@@ -1,6 +1,6 @@
 """The o-model and the r-model, as auxiliaries."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -150,25 +150,39 @@ class RewardModel(ReferenceTargets, Auxiliary):
 
     source = "replay"
     bayesian = False
+    has_seen_an_ending: Tensor
 
     def __init__(self, spec: AuxiliarySpec, given_observation: bool = True) -> None:
         super().__init__(spec)
         self.net = ActionHead(spec, 2)
         self.correction = nn.Linear(spec.i_state_size, 1) if given_observation else None
-        for parameter in self.correction.parameters() if self.correction else ():
-            nn.init.zeros_(parameter)
+        if self.correction is not None:
+            nn.init.zeros_(self.correction.weight)
+            nn.init.zeros_(self.correction.bias)
+            self.register_buffer("has_seen_an_ending", torch.tensor(False))
+
+    @property
+    def corrects(self) -> bool:
+        """Where no episode ends the second head has nothing to learn, and trying would disturb the memory."""
+        return self.correction is not None and bool(self._buffers["has_seen_an_ending"])
+
+    def notice(self, terminated: np.ndarray) -> None:
+        if self.correction is not None and terminated.any():
+            self.has_seen_an_ending.fill_(True)
 
     def forward(self, i_states: Tensor, actions: Tensor | None = None) -> tuple[Tensor, ...]:
         """The reward, and the logit of the ending before the observation is known."""
         return self.net.at(i_states, actions).unbind(1)
 
     def ending_given_observation(self, logit: Tensor, next_i_states: Tensor) -> Tensor:
-        return logit if self.correction is None else logit.detach() + self.correction(next_i_states)[:, 0]
+        correction: Any = self.correction
+        return logit.detach() + correction(next_i_states)[:, 0] if self.corrects else logit
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         (reward, logit), ended = self(batch.i_states, batch.held_actions), batch.terminated.float()
         ending = binary_cross_entropy_with_logits(logit, ended, reduction="none")
-        if self.correction is not None:
+        self.notice(batch.sequences.terminated)
+        if self.corrects:
             informed = self.ending_given_observation(logit, batch.next_i_states)
             ending = ending + binary_cross_entropy_with_logits(informed, ended, reduction="none")
         return {"reward_loss": self._reward_loss(reward, batch), "ending_loss": ending}

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from agents.recurrent.settings import (
+    BUDGET,
     Checked,
     HeadSettings,
     MemorySettings,
     PPOSettings,
     RecurrentSettings,
     ReplaySettings,
+    selects_budget,
     setting,
 )
 
@@ -37,7 +39,7 @@ class PredictorSettings(Checked):
     """Weight of the loss for predicting that the episode ends, which planning needs."""
     ending_given_observation: bool = setting(True, formerly=False)
     """Predict the ending from the next observation too. Else lookahead takes the two as independent."""
-    predictor_learning_rate: float = setting(0.02, least=0, scheduled=True)
+    predictor_learning_rate: float = setting(0.015, least=0, scheduled=True)
     """The step size for the memory, the o-model and the r-model."""
     predictor_max_grad_norm: float = setting(1.0, most=math.inf)
     """Gradient clip for the same."""
@@ -62,8 +64,8 @@ class PlanningSettings(Checked):
     """What the agent does with its predictions."""
 
     curiosity_coef: float = setting(0.07, least=0)
-    """Weight of a fading reward for observations that the o-model finds more uncertain than usual."""
-    planning_coef: float = setting(0.3, least=0)
+    """Weight of a reward for observations that the o-model finds more uncertain than usual."""
+    planning_coef: float = setting(1.0, least=0)
     """Weight of the policy loss from one step of lookahead in the learned model. 0: no planning."""
     planning_states: int = setting(200, most=10**12)
     """I-states of each rollout from which to look ahead."""
@@ -76,17 +78,18 @@ class Settings(PlanningSettings, ReferenceSettings, PredictorSettings, Recurrent
     """The settings of all the parts of a deep agent, side by side, with replay-a2c's defaults."""
 
     random_share: float = setting(0.9, least=0, most=1)
-    """The share of random actions at the start, for the predictor to learn from. 0 without a predictor."""
+    """Scales the share of random actions, which the predictor learns from. 0 without a predictor."""
     barrier_coef: float = setting(0.0, least=0)
     """Weight of a fading penalty on −mean log π, which keeps actions alive. 0.5 without a predictor."""
 
 
 # Where an algorithm's defaults differ from replay-a2c's.
-PPO: dict[str, Any] = {"learning_rate": 0.005}
+PPO: dict[str, Any] = {"learning_rate": 0.005, "barrier_updates": 300}
 NO_PREDICTOR = {"random_share": 0.0, "barrier_coef": 0.5}  # random actions teach only a predictor
+RELEASED = BUDGET | {"planning_coef": 0.3, "predictor_learning_rate": 0.02}
 
 # The poster's architecture, queues and losses, with every addition of ours off.
-PAPER: dict[str, Any] = {
+PAPER: dict[str, Any] = RELEASED | {
     "hidden_size": None,
     "n_layers": 2,
     "replay": "queues",
@@ -123,7 +126,10 @@ def for_algorithm(algo: str, preset: str = "default", **given: Any) -> Settings:
         raise ValueError(f"preset is {preset!r}; it should be one of {', '.join(PRESETS)}")
     state, update = algo.split("-")
     own: dict[str, Any] = {} if state in ("replay", "reference") else NO_PREDICTOR
-    return Settings.of(**own | (PPO if update == "ppo" else {}) | PRESETS[preset] | given)
+    own = own | (PPO if update == "ppo" else {})
+    if selects_budget(given := PRESETS[preset] | given):
+        own |= RELEASED
+    return Settings.of(**own | given)
 
 
 def settings_read_by(algo: str) -> set[str]:

@@ -79,6 +79,12 @@ class Actions(ABC):
     @abstractmethod
     def entropy(self, parameters: Tensor) -> Tensor: ...
 
+    def entropy_share(self, entropy: float) -> float:
+        """0 for a deterministic policy, and 1 for a uniform one or a Gaussian with a spread of 1."""
+        if self.max_entropy is None:
+            return math.exp(min(0.0, entropy / self.size - 0.5 * math.log(2 * math.pi * math.e)))
+        return min(1.0, entropy / self.max_entropy) if self.max_entropy else 0.0
+
     def barrier(self, parameters: Tensor) -> Tensor:
         """−mean log π over all actions, which grows without bound as one dies out."""
         return parameters.new_zeros(())

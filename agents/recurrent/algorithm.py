@@ -60,8 +60,8 @@ class RecurrentAlgorithm(Construction):
 
     def override_actions(self, shape: tuple[int, int]) -> Overrides:
         """Hook: the actions that replace the policy's in the next rollout, [T, N]. They get no advantage."""
-        remaining = self._current_progress_remaining
-        return exploration.random_actions(self.settings, shape, self.policy.actions, remaining, self._rng)
+        level = self.pace.exploration
+        return exploration.random_actions(self.settings, shape, self.policy.actions, level, self._rng)
 
     def states_to_keep(self, shape: tuple[int, int]) -> np.ndarray:
         """Hook: the steps of the next rollout for which `rollout.memory_after` will be called, as a mask."""
@@ -209,16 +209,16 @@ class RecurrentAlgorithm(Construction):
         """One update from the rollout in the buffer."""
         policy, settings, buffer = self.policy, self.settings, self.rollout_buffer
         remaining, rollout = self._current_progress_remaining, buffer.rollout
-        if self._scheduled != (self.learning_rate, settings.anneal):
-            self._setup_lr_schedule()
-        set_learning_rate(
-            policy.optimizer, rate := self.lr_schedule(remaining), settings.extractor_learning_rate
-        )
+        set_learning_rate(policy.optimizer, rate := self._learning_rate(), settings.extractor_learning_rate)
         most_entropy = policy.actions.max_entropy
         if settings.ent_coef is not None or most_entropy is None:
             self.entropy_bonus = current(settings.ent_coef or 0.0, remaining)
         if self.learner:
             self.learner.remember(rollout, settings)
+        if (limit := settings.critic_error_limit) and self.rl_trains_memory:
+            # Advantages are normalized and values are not, so large errors would swamp the policy's gradient.
+            error = float(np.square(buffer.advantages).mean()) / policy.reward_unit**2
+            policy.critic_share = limit / max(error, limit)
         policy.set_training_mode(True)
         with torch.random.fork_rng(devices=[]):  # dropout draws from the agent's own stream
             torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
@@ -228,9 +228,14 @@ class RecurrentAlgorithm(Construction):
         for auxiliary in (*policy.auxiliaries_of("rollout"), *policy.auxiliaries_of("replay")):
             with torch.no_grad():
                 auxiliary.after_update()
+        if settings.centering_rate and rate:
+            policy.shift_values(settings.centering_rate * self.pace.step * buffer.constant_error())
+        share = policy.actions.entropy_share(metrics["entropy"])
+        self.indecision += exploration.INDECISION_RATE * (share - self.indecision)
         if settings.ent_coef is None and most_entropy:
-            share = metrics["entropy"] / most_entropy
-            self.entropy_bonus = exploration.tuned_bonus(self.entropy_bonus, share, settings, remaining)
+            target = settings.entropy_start * self.pace.fading
+            self.entropy_bonus = exploration.tuned_bonus(self.entropy_bonus, share, target)
+        metrics["exploration"] = self.pace.exploration
         self._n_updates += 1
         metrics["explained_variance"] = explained_variance(buffer.values.ravel(), buffer.returns.ravel())
         for name, value in metrics.items():
@@ -309,9 +314,7 @@ class RecurrentAlgorithm(Construction):
 
     @property
     def _barrier_weight(self) -> float:
-        return self.settings.barrier_coef * exploration.fading(
-            self.settings, self._current_progress_remaining
-        )
+        return self.settings.barrier_coef * self.pace.fading
 
     def _value_loss(self, minibatch: Minibatch) -> Tensor:
         return torch.nn.functional.mse_loss(self.policy.values(minibatch.i_states), minibatch.returns)

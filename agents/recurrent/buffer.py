@@ -15,6 +15,8 @@ from agents.recurrent.encoding import mapped
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Rollout, flatten
 
+LEAST_SLOPE = 0.01  # with γ = 1 and no endings, no constant would do
+
 
 class RolloutBuffer:
     """Arrays [T, N, ...] in the env's units. `train` reads `advantages`, `returns`, `values` and `log_probs`.
@@ -68,7 +70,20 @@ class RolloutBuffer:
         self.advantages = advantages(errors, self.gamma * self.gae_lambda * (own & ~rollout.done)).astype(
             np.float32
         )
-        self.returns = self.values + self.advantages
+        self.returns, self._errors = self.values + self.advantages, errors
+
+    def constant_error(self) -> float:
+        """What must be added to all values, in reward units, to make the mean one-step error 0.
+
+        Adding c lowers an error by only (1 − γ) c, so gradient steps alone are slow to find it.
+        """
+        known = (
+            self.rollout.on_policy
+            if self._expected is None
+            else self.rollout.on_policy | ~np.isnan(self._expected)
+        )
+        slope = max(LEAST_SLOPE, 1 - self.gamma * (1 - self.rollout.terminated.mean()))
+        return float(self._errors.sum() / max(1, known.sum()) / slope / self.policy.reward_unit)
 
     @cached_property
     def observations(self) -> Any:

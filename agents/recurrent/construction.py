@@ -19,7 +19,7 @@ from agents.recurrent.buffer import RolloutBuffer
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.optimizer import current, make_optimizer
 from agents.recurrent.policy import MemorylessPolicy, RecurrentPolicy
-from agents.recurrent.settings import MemorySettings, RecurrentSettings
+from agents.recurrent.settings import BUDGET, MemorySettings, RecurrentSettings, selects_budget
 from agents.recurrent.storage import Storage, as_vec_env
 
 # The space decides whether there is a CNN, so sb3-contrib's three names stand for one policy.
@@ -89,7 +89,7 @@ class Construction(Storage, OnPolicyAlgorithm):
                 set_random_seed(seed % 2**32)  # `predict` samples from the global generators
 
     def _settings_from(self, given: dict[str, Any]) -> RecurrentSettings:
-        return self.settings_class.of(**given)
+        return self.settings_class.of(**(BUDGET if selects_budget(given) else {}) | given)
 
     def _policy_class_of(self, policy: Any) -> Any:
         if isinstance(policy, str) or policy in _CONTRIB:
@@ -185,8 +185,31 @@ class Construction(Storage, OnPolicyAlgorithm):
         return ReplayLearner(self.policy, self.settings) if self.policy.auxiliaries_of("replay") else None
 
     def _setup_lr_schedule(self) -> None:
-        self._scheduled = self.learning_rate, self.settings.anneal
-        self.lr_schedule = partial(current, self.learning_rate, anneal=self.settings.anneal)
+        settings = self.settings
+        by_budget = settings.anneal and settings.schedule == "budget"
+        self.lr_schedule = partial(current, self.learning_rate, anneal=by_budget)
+        self._scheduled = self.learning_rate, settings.anneal, settings.schedule, self.lr_schedule
+
+    def _learning_rate(self) -> float:
+        """It follows `learning_rate`, unless a callback has replaced `lr_schedule`."""
+        if self._scheduled[:3] != (self.learning_rate, self.settings.anneal, self.settings.schedule):
+            self._setup_lr_schedule()
+        return self.step_size(
+            self.learning_rate if self.lr_schedule is self._scheduled[3] else self.lr_schedule
+        )
+
+    @property
+    def pace(self) -> exploration.Pace:
+        """How much the agent explores now, and how large its steps are."""
+        if self.settings.schedule == "budget":
+            return exploration.budget_pace(self.settings, self._current_progress_remaining)
+        return exploration.adaptive_pace(self.settings, self._n_updates, self.indecision)
+
+    def step_size(self, setting: Any) -> float:
+        """The present value of a step size. An SB3 schedule is followed as it is."""
+        if callable(setting):
+            return float(setting(self._current_progress_remaining))
+        return setting * (self.pace.step if self.settings.anneal else 1.0)
 
     def _seed_streams(self, seed: int | None) -> int:
         """Seeds the agent and its env, and returns a seed for weights. A loaded agent gets new streams."""

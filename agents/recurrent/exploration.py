@@ -1,6 +1,7 @@
-"""Exploration: an entropy bonus that tunes itself, and envs that act at random."""
+"""How much an agent explores and how large its steps are, and the envs that act at random."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,25 +9,38 @@ from agents.recurrent.actions import Actions
 from agents.recurrent.rollout import Overrides
 from agents.recurrent.settings import ExplorationSettings
 
-FIRST_BONUS, LEAST_BONUS, MOST_BONUS = 0.3, 0.003, 5.0
-GAIN = 0.3
+HALVING_UPDATES, LEAST_STEP = 1000, 0.06
+LEAST_FADING = 0.01  # without any barrier, a policy that stops meeting rewards can never recover
+DECIDED_LEVEL, UNDECIDED_LEVEL, INDECISION_RATE = 0.25, 0.75, 0.05
 # Once a policy always reads a cue, nothing shows what skipping it costs. So a little exploration stays.
 LASTING = 0.12
+FIRST_BONUS, LEAST_BONUS, MOST_BONUS = 0.3, 0.003, 5.0
+GAIN = 0.3
 
 
-def fading(settings: ExplorationSettings, remaining: float) -> float:
-    """Falls from 1 to 0 over the exploring part of the run."""
-    return max(0.0, 1 - (1 - remaining) / settings.exploration_fraction)
+class Pace(NamedTuple):
+    """Factors from 0 to 1 on the settings, for one rollout and its update."""
+
+    step: float  # of the step sizes, with `anneal`
+    exploration: float  # of the random actions and the curiosity
+    fading: float  # of the barrier and the entropy's target
 
 
-def exploration_level(settings: ExplorationSettings, remaining: float) -> float:
-    """The same, but a little stays to the end."""
-    return max(LASTING, fading(settings, remaining))
+def adaptive_pace(settings: ExplorationSettings, n_updates: int, indecision: float) -> Pace:
+    """Needs no budget. `indecision` is the policy's recent entropy, as a share of the uniform policy's."""
+    step = max(LEAST_STEP, 1 / (1 + (n_updates / HALVING_UPDATES) ** 2))
+    fading = max(LEAST_FADING, 1 / (1 + (n_updates / settings.barrier_updates) ** 4))
+    return Pace(step, DECIDED_LEVEL + (UNDECIDED_LEVEL - DECIDED_LEVEL) * indecision, fading)
 
 
-def tuned_bonus(bonus: float, entropy_share: float, settings: ExplorationSettings, remaining: float) -> float:
+def budget_pace(settings: ExplorationSettings, remaining: float) -> Pace:
+    """Falls with the share that is left of one call of `learn`."""
+    fading = max(0.0, 1 - (1 - remaining) / settings.exploration_fraction)
+    return Pace(remaining, max(LASTING, fading), fading)
+
+
+def tuned_bonus(bonus: float, entropy_share: float, target: float) -> float:
     """The next entropy bonus: larger while the policy's entropy is under its target, and smaller above."""
-    target = settings.entropy_start * fading(settings, remaining)
     return min(max(bonus * math.exp(GAIN * (target - entropy_share)), LEAST_BONUS), MOST_BONUS)
 
 
@@ -34,7 +48,7 @@ def random_actions(
     settings: ExplorationSettings,
     shape: tuple[int, int],
     space: Actions,
-    remaining: float,
+    level: float,
     rng: np.random.Generator,
 ) -> Overrides:
     """The random actions of the next rollout, [T, N].
@@ -43,7 +57,7 @@ def random_actions(
     action for a heavy-tailed time (Dabney et al., 2021), and so gets to the far end of a corridor.
     """
     n_steps, n_envs = shape
-    share = settings.random_share * exploration_level(settings, remaining)
+    share = settings.random_share * level
     if not share:
         return Overrides(np.zeros(shape, bool), np.zeros((*shape, *space.shape), space.dtype))
     rates = share + min(share, 1 - share) * (np.linspace(1, -1, n_envs) if n_envs > 1 else 0)

@@ -38,6 +38,7 @@ class PolicyNetwork(BasePolicy):
     """
 
     reward_scale: Tensor
+    critic_share = 1.0  # the algorithm lowers it while the critic's errors are large
 
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, **architecture: Any
@@ -244,8 +245,14 @@ class PolicyNetwork(BasePolicy):
     def values(self, i_states: Tensor) -> Tensor:
         """The critic's values [N], in reward units."""
         if i_states.requires_grad and self.architecture.critic_memory == "shared":
-            i_states = scale_gradient(i_states, self.architecture.critic_gradient)
+            i_states = scale_gradient(i_states, self.architecture.critic_gradient * self.critic_share)
         return self.value_net(i_states)[:, 0]
+
+    def shift_values(self, amount: float) -> None:
+        """Add to all the critic's values, if its last layer has a bias that is trained."""
+        bias = getattr([self.value_net, *self.value_net.children()][-1], "bias", None)
+        if bias is not None and bias.requires_grad:
+            bias.data.add_(amount)
 
     def unroll(self, sequences: Sequences) -> tuple[Tensor, Any, Tensor]:
         """The outputs [T + 1, B, H] in one call of the memory, its last state, and its input for each row."""

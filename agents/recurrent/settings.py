@@ -68,9 +68,13 @@ class UpdateSettings(Checked):
     extractor_learning_rate: float = setting(0.001, formerly=0.001)
     """The largest step size for a features extractor, such as the CNN that reads pictures."""
     anneal: bool = True
-    """Lower the step sizes linearly to 0 over the run."""
+    """Lower the step sizes as `schedule` says. An SB3 schedule given as a step size is followed as it is."""
+    centering_rate: float = setting(0.1, least=0, most=1, formerly=0.0)
+    """The share of the critic's estimated constant error that each update takes off all its values."""
     vf_coef: float = setting(0.5, least=0)
     """Weight of the critic's loss."""
+    critic_error_limit: float | None = setting(0.01, formerly=None)
+    """Past this mean squared error, the critic's gradient on a shared memory shrinks. None: never."""
     max_grad_norm: float = setting(0.5, most=math.inf)
     """Gradient clip for the policy and the critic."""
 
@@ -137,18 +141,22 @@ class MemorySettings(HeadSettings):
 class ExplorationSettings(Checked):
     """What keeps the policy from settling too early."""
 
-    ent_coef: float | None = setting(None, least=0, scheduled=True)
+    schedule: Literal["adaptive", "budget"] = setting("adaptive", formerly="budget")
+    """adaptive: explore while the policy is undecided, whatever the budget. budget: fade over one `learn`."""
+    ent_coef: float | None = setting(0.015, least=0, scheduled=True)
     """A fixed entropy bonus. None: the bonus tunes itself to follow a falling target."""
     entropy_start: float = setting(0.6, least=0, most=1)
-    """The first entropy target, as a share of the uniform policy's entropy."""
+    """The first entropy target, as a share of the uniform policy's entropy. It selects schedule=budget."""
     exploration_fraction: float = 0.75
-    """The share of the run over which exploration fades."""
+    """The share of the run over which exploration fades. It selects schedule=budget."""
     random_share: float = setting(0.0, least=0, most=1)
-    """The share of random actions at the start. They teach auxiliary losses, but not the policy."""
+    """Scales the share of random actions. They teach auxiliary losses, but not the policy."""
     longest_repeat: int = setting(10, most=10_000)
     """The most steps for which a random action is held. 1: each is drawn anew."""
     barrier_coef: float = setting(0.5, least=0)
     """Weight of a fading penalty on −mean log π, which keeps actions alive."""
+    barrier_updates: int = setting(1200, most=10**12, formerly=1200)
+    """Updates after which the adaptive schedule has halved the barrier. 300 for PPO."""
 
 
 @dataclass(frozen=True)
@@ -186,6 +194,22 @@ class RecurrentSettings(
     ReplaySettings, AuxiliarySettings, ExplorationSettings, MemorySettings, PPOSettings, UpdateSettings
 ):
     """The settings of all the parts, side by side."""
+
+
+# The first release's defaults, where today's differ. They go with the schedule that they were tuned for.
+BUDGET: dict[str, Any] = {
+    "schedule": "budget",
+    "ent_coef": None,
+    "centering_rate": 0.0,
+    "critic_error_limit": None,
+    "barrier_updates": 1200,
+}
+
+
+def selects_budget(given: Mapping[str, Any]) -> bool:
+    """Whether these settings name the budget schedule, or one of its own settings and no schedule."""
+    implied = given.keys() & {"exploration_fraction", "entropy_start"}
+    return given.get("schedule", "budget" if implied else None) == "budget"
 
 
 def with_options(auxiliaries: Any) -> dict[Any, dict[str, Any]]:

@@ -50,7 +50,7 @@ def step_gradients(
     d_i_states = np.zeros_like(i_states) if memory else None
     critic.backward(d_values, found, d_i_states)
     if d_i_states is not None:
-        d_i_states *= policy.architecture.critic_gradient
+        d_i_states *= policy.architecture.critic_gradient * policy.critic_share
     actor.backward(d_logits, found, d_i_states)
     if memory and d_i_states is not None:
         memory.backward(d_i_states, found)

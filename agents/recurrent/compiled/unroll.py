@@ -1,5 +1,6 @@
 """A one-layer LSTM or GRU over whole sequences, and its gradient."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Unrolled:
         self._outputs = states[0, 1:].reshape(length * n, -1)
         self.i_states = self._outputs.take(self._places, axis=0)
 
-    @property
+    @cached_property
     def next_i_states(self) -> np.ndarray:
         return self._outputs.take(self._places + len(self._first), axis=0)
 
