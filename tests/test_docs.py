@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import os
 import re
 import subprocess
 import sys
@@ -41,3 +42,17 @@ def test_the_results_page_shows_the_committed_numbers():
     page = results_page.PAGE.read_text(encoding="utf-8")
     assert set(re.findall(r"<!-- (\w+) -->", page)) == {*results_page.TABLES, "end"}
     assert page == results_page.rebuilt(page), "run `make page`"
+
+
+def test_the_tutorial_runs_at_a_small_size(tmp_path):
+    page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+    (tmp_path / "my_lab.py").write_text(blocks["python"])
+    small = blocks["toml"].replace("250_000", "400").replace("n_seeds = 5", "n_seeds = 2\nepisodes = 10")
+    (tmp_path / "study.toml").write_text(small)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = blocks["sh"].replace("--jobs 2", "")
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    assert "NextReward" in (tmp_path / "study" / "report" / "table.tex").read_text(encoding="utf-8")
+    for name in re.findall(r"`(\w+\.(?:pdf|png|tex|md|csv))`", page):
+        assert (tmp_path / "study" / "report" / name).exists()

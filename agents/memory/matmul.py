@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument of the call
 LANES = 16
 DEPTH = 64  # rows of b that stay in the first-level cache together
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -61,7 +61,7 @@ def descend(optimizer: torch.optim.Optimizer, gradients: Sequence[Tensor | None]
 def descend_arrays(optimizer: torch.optim.Optimizer, gradients: Gradients, max_norm: float) -> None:
     """`descend` along gradients that were computed without torch."""
     own = parameters_of(optimizer)
-    found = {p: gradients[p] for p in own if p.requires_grad and p in gradients}
+    found: Gradients = {p: gradients[p] for p in own if p.requires_grad and p in gradients}
     if is_plain_adam(optimizer, found):
         _adam_step(optimizer, found, max_norm)
     else:

@@ -70,7 +70,7 @@ class UpdateSettings(Checked):
     anneal: bool = True
     """Lower the step sizes as `schedule` says. An SB3 schedule given as a step size is followed as it is."""
     centering_rate: float = setting(0.1, least=0, most=1, formerly=0.0)
-    """The share of the critic's estimated constant error that each update takes off. 0 without a predictor."""
+    """The share of the critic's constant error that each update takes off. 0 without a predictor."""
     vf_coef: float = setting(0.5, least=0)
     """Weight of the critic's loss."""
     critic_error_limit: float | None = setting(0.04, formerly=None)

@@ -9,7 +9,8 @@ import torch
 
 from agents.experiments import load_run
 from agents.experiments.cli import main
-from agents.experiments.runs.config import restore
+from agents.experiments.runs.config import RunConfig, restore
+from pomdp_gym import load_pomdp, make_model, save_pomdp
 from tests.agents.experiments.helpers import DEEP, MEASURED, run_folders, summary, train
 from tests.agents.experiments.make_fixtures import MODEL
 
@@ -113,3 +114,15 @@ def test_a_setting_that_is_newer_than_the_run_takes_its_former_value():
 
     assert restore(Later, {"old": 1}) == Later(old=1, new=False)
     assert restore(Later, {"old": 1, "new": True}) == Later(old=1, new=True)
+
+
+@pytest.mark.parametrize("name", ["mine.mdp", "mine.NPZ"])
+def test_a_run_trains_on_the_model_that_its_file_holds(name, tmp_path):
+    path = tmp_path / name
+    if name.endswith(".mdp"):
+        path.write_text("discount: 0.9\nvalues: reward\nstates: 2\nactions: 1\nT: 0 identity\nR: 0: 1: * 1\n")
+    else:
+        save_pomdp(make_model("TMaze", episodic=True), path)
+    assert train(f"--env {path} {MEASURED} {DEEP} --steps 20", tmp_path / "runs") == 0
+    (folder,) = run_folders(tmp_path / "runs")
+    assert load_pomdp(RunConfig.read(folder).model_path(folder)).digest == load_pomdp(path).digest

@@ -44,6 +44,7 @@ def test_with_true_heads_lookahead_has_the_true_value_of_each_observation(seen):
     for parameter in policy.parameters():
         parameter.data.zero_()
     policy.o_model.net[-1].bias.data[seen] = 50
+    policy.r_model.notice(terminated=np.ones(1, bool))
     policy.r_model.correction.weight.data[0, :2] = torch.tensor([50.0, -50.0])
     policy.value_net[1].weight.data[0, :2] = torch.tensor([7.0, 1.0])
     policy.value_net[-1].weight.data[0, 0] = 1

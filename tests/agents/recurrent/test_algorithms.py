@@ -45,7 +45,7 @@ def test_the_rl_loss_reaches_the_dynamics_only_in_the_joint_form(algorithm, join
 @pytest.mark.parametrize("targets", ["replay", "reference", None])
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_every_part_is_trained_the_initial_state_included(algorithm, targets, cell):
-    agent = algorithm("MlpLstmPolicy", SHOPPING, seed=0, targets=targets, cell=cell, **TINY)
+    agent = algorithm("MlpLstmPolicy", Counter(terminates=True), seed=0, targets=targets, cell=cell, **TINY)
     before = {name: value.clone() for name, value in agent.policy.named_parameters() if value.numel()}
     after = dict(agent.learn(200).policy.named_parameters())
     assert "dynamics.initial" in before
@@ -140,7 +140,9 @@ def test_every_family_learns_to_follow_a_cue(algo):
     )
     observe = algo.partition("-")[0] if algo.startswith(("belief", "window")) else "observation"
     env = POMDPVecEnv(model, 8, 10, observe)
-    settings = for_algorithm(algo, hidden_size=16, n_steps=10, batch_size=40, replay_batch_size=40)
+    settings = for_algorithm(
+        algo, hidden_size=16, n_steps=10, batch_size=40, replay_batch_size=40, barrier_updates=20
+    )
     assert evaluate(build_agent(algo, env, settings, seed=0).learn(5000), env, 200).mean > 0.9
 
 

@@ -4,23 +4,28 @@ from gymnasium import spaces
 from scipy.special import softmax
 from scipy.stats import entropy
 
+from agents import PredictiveA2C, PredictivePPO
 from agents.predictive.settings import ALGORITHMS, Settings, for_algorithm
 from agents.recurrent import exploration
 from agents.recurrent.actions import actions_of
+from pomdp_gym import POMDP, POMDPEnv
+from tests.agents.toy_envs import TINY, Calls, weights
 
 
 def random_actions(settings, shape, n_actions, remaining):
     """−1 where the policy acts."""
     space, rng = actions_of(spaces.Discrete(n_actions)), np.random.default_rng(0)
-    return np.where(*exploration.random_actions(settings, shape, space, remaining, rng), -1)
+    level = exploration.budget_pace(settings, remaining).exploration
+    return np.where(*exploration.random_actions(settings, shape, space, level, rng), -1)
 
 
 @pytest.mark.parametrize("gap", [0.02, 1.0])
 def test_the_bonus_finds_the_target_entropy_whatever_the_scale_of_the_values(gap):
-    bonus, settings = exploration.FIRST_BONUS, Settings(entropy_start=0.8, exploration_fraction=0.5)
+    bonus = exploration.FIRST_BONUS
+    target = 0.8 * exploration.budget_pace(Settings(exploration_fraction=0.5), remaining=0.75).fading
     for _ in range(300):
         share = entropy(softmax(np.array([gap, 0, 0]) / bonus), base=3)
-        bonus = exploration.tuned_bonus(bonus, share, settings, remaining=0.75)
+        bonus = exploration.tuned_bonus(bonus, share, target)
     assert share == pytest.approx(0.4, abs=0.01)
 
 
@@ -47,3 +52,50 @@ def test_the_paper_preset_has_none_of_our_exploration_or_planning(algo):
     paper = for_algorithm(algo, "paper")
     assert paper.random_share == paper.curiosity_coef == paper.barrier_coef == paper.planning_coef == 0
     assert paper.ent_coef is not None
+
+
+@pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO])
+@pytest.mark.parametrize("targets", ["replay", None])
+def test_the_budget_changes_nothing_unless_its_schedule_is_chosen(algorithm, targets):
+    def trained(**given):
+        once, pieces, stopped = (
+            algorithm("MlpLstmPolicy", "POMDP/Shopping-v0", targets=targets, seed=0, **TINY, **given)
+            for _ in range(3)
+        )
+        once.learn(600)
+        for _ in range(5):
+            pieces.learn(120, reset_num_timesteps=False)
+        stopped.learn(10**10, Calls(step=lambda callback: callback.num_timesteps <= 600))
+        return [np.abs(weights(once.policy) - weights(other.policy)).max() for other in (pieces, stopped)]
+
+    assert max(trained()) < 1e-5
+    assert min(trained(exploration_fraction=0.75)) > 1e-3
+
+
+def test_a_released_setting_selects_the_released_defaults():
+    for given in ({"exploration_fraction": 0.5}, {"entropy_start": 0.3}, {"schedule": "budget"}):
+        settings = for_algorithm("replay-a2c", **given)
+        assert (settings.schedule, settings.ent_coef, settings.planning_coef) == ("budget", None, 0.3)
+    assert for_algorithm("replay-a2c", entropy_start=0.3, schedule="adaptive").schedule == "adaptive"
+
+
+def bandit(rewards):
+    return POMDPEnv(POMDP.from_arrays([[[1]]] * 2, [[[1]]] * 2, [rewards], discount=0.99))
+
+
+def test_exploration_falls_once_the_policy_has_decided_and_a_saved_agent_remembers_that(tmp_path):
+    agent = PredictiveA2C("MlpLstmPolicy", bandit([0, 1]), seed=0, max_history=20, **TINY)
+    idle = PredictiveA2C("MlpLstmPolicy", bandit([0, 1]), seed=0, max_history=20, learning_rate=0, **TINY)
+    assert agent.learn(6000).pace.exploration < 0.35
+    assert idle.learn(6000).pace.exploration > 0.74
+    agent.save(tmp_path / "agent.zip")
+    assert PredictiveA2C.load(tmp_path / "agent.zip").pace == agent.pace
+
+
+def test_centering_brings_the_critic_to_the_value_of_a_long_horizon():
+    def value(**given):
+        agent = PredictiveA2C("MlpLstmPolicy", bandit([1, 1]), targets=None, seed=0, **TINY, **given)
+        return agent.learn(1600).rollout_buffer.values.mean()
+
+    assert value(centering_rate=0.1) == pytest.approx(1 / (1 - 0.99), abs=3)
+    assert value(centering_rate=0.0) < 50
