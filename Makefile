@@ -3,9 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 JOBS ?= 2
 SWEEPS := $(basename $(notdir $(wildcard results/sweeps/*.toml)))
-SPEED := simulator recurrent cells memory pasql planner files jobs report command_line
+SPEED := simulator recurrent cells other_envs memory fit pasql planner files jobs report command_line
 
-.PHONY: setup train test lint results pasql-results page
+.PHONY: setup train test lint docs results pasql-results benchmark-runs page
 
 setup: $(INSTALLED)
 
@@ -26,9 +26,15 @@ lint: $(INSTALLED)
 test: lint
 	$(BIN)/pytest --numprocesses 2
 
+docs: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[docs]"
+	rm -rf build/pages && mkdir -p build/pages
+	cp -r README.md docs results examples benchmarks build/pages
+	$(BIN)/mkdocs build
+
 # The parts run in turn, because each needs the machine to itself.
 .NOTPARALLEL:
-results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) compare-stock_ppo compare-other_envs pasql-results page
+results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results page
 
 sweep-%: $(INSTALLED)
 	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
@@ -38,8 +44,12 @@ sweep-%: $(INSTALLED)
 speed-%: $(INSTALLED)
 	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/speed/$*.csv
 
-compare-%: sweep-%
-	cp results/$*/runs.csv results/$*.csv
+# The suite needs POMDP_FILES.
+benchmark-runs: $(INSTALLED)
+	$(BIN)/python benchmarks/latent.py > results/latent/domains.csv
+	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
+	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 300 301 > results/suite/replay-a2c.csv
+	$(BIN)/python benchmarks/budgets.py "25 calls" "stopped by a callback" > results/budgets.csv
 
 pasql-results: $(INSTALLED)
 	$(BIN)/python benchmarks/pasql_results.py

@@ -1,6 +1,6 @@
 """Peak memory of whole train.py runs and sweeps, as a ratio to the imports alone or to one run.
 
-Given the word `quick`, it leaves out the two long runs.
+Given the word `quick`, it leaves out the long runs.
 """
 
 import os
@@ -37,6 +37,10 @@ if __name__ == "__main__":
         peak = train(f"--env Hallway --algo {algo} --steps {steps}")
         row(f"{algo}, {steps:,} steps", peak, "MB", "import sb3_contrib", imports)
     short = "--episodes 20 --evaluations 0"
+    if "quick" not in sys.argv:
+        pixels = "--env minigrid:MiniGrid-MemoryS7-v0 --wrappers minigrid.wrappers:RGBImgPartialObsWrapper"
+        peak = train(f"{pixels} --algo replay-ppo --steps 200000 {short}")
+        row("replay-ppo on 56 × 56 pixels, 200,000 steps", peak, "MB", "import sb3_contrib", imports)
     sweep = f"--env Hallway --algo reference-a2c --steps 4000 {short} --n-seeds"
     row("a sweep of 60 short runs", train(f"{sweep} 60"), "MB", "one of them", train(f"{sweep} 1"))
     for name, flags in {

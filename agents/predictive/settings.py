@@ -85,8 +85,14 @@ class Settings(PlanningSettings, ReferenceSettings, PredictorSettings, Recurrent
 
 # Where an algorithm's defaults differ from replay-a2c's.
 PPO: dict[str, Any] = {"learning_rate": 0.005, "barrier_updates": 300}
-# Random actions teach only a predictor, and centering unsettles a memory that learns from the critic.
-NO_PREDICTOR = {"random_share": 0.0, "barrier_coef": 0.5, "centering_rate": 0.0}
+# docs/agents.md gives the reasons.
+NO_PREDICTOR = {
+    "random_share": 0.0,
+    "barrier_coef": 0.5,
+    "centering_rate": 0.0,
+    "first_ent_coef": 0.06,
+    "advantage_memory": 0.99,
+}
 RELEASED = BUDGET | {"planning_coef": 0.3, "predictor_learning_rate": 0.02}
 
 # The poster's architecture, queues and losses, with every addition of ours off.

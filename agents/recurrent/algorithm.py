@@ -213,6 +213,8 @@ class RecurrentAlgorithm(Construction):
         most_entropy = policy.actions.max_entropy
         if settings.ent_coef is not None or most_entropy is None:
             self.entropy_bonus = current(settings.ent_coef or 0.0, remaining)
+        elif settings.schedule == "adaptive":
+            self.entropy_bonus = exploration.LASTING_BONUS + settings.first_ent_coef * self.pace.step
         if self.learner:
             self.learner.remember(rollout, settings)
         if (limit := settings.critic_error_limit) and self.rl_trains_memory:
@@ -232,7 +234,7 @@ class RecurrentAlgorithm(Construction):
             policy.shift_values(settings.centering_rate * self.pace.step * buffer.constant_error())
         share = policy.actions.entropy_share(metrics["entropy"])
         self.indecision += exploration.INDECISION_RATE * (share - self.indecision)
-        if settings.ent_coef is None and most_entropy:
+        if settings.ent_coef is None and most_entropy and settings.schedule == "budget":
             target = settings.entropy_start * self.pace.fading
             self.entropy_bonus = exploration.tuned_bonus(self.entropy_bonus, share, target)
         metrics["exploration"] = self.pace.exploration
@@ -251,7 +253,10 @@ class RecurrentAlgorithm(Construction):
         buffer, own, unit = self.rollout_buffer, rollout.on_policy, self.policy.reward_unit
         gains = buffer.advantages / unit
         if self.settings.normalize_advantage and own.any():
-            gains = (gains - gains[own].mean()) / (gains[own].std() + 1e-8)
+            # A rollout without a reward has only the critic's noise, which its own spread would blow up.
+            least = self.settings.advantage_memory * self.advantage_spread
+            self.advantage_spread = max(float(gains[own].std()), least)
+            gains = (gains - gains[own].mean()) / (self.advantage_spread + 1e-8)
         columns = buffer.log_probs, own * gains, buffer.returns / unit, buffer.values / unit
         return np.array(columns, np.float32).reshape(len(columns), -1)
 

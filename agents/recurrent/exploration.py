@@ -9,8 +9,8 @@ from agents.recurrent.actions import Actions
 from agents.recurrent.rollout import Overrides
 from agents.recurrent.settings import ExplorationSettings
 
-HALVING_UPDATES, LEAST_STEP = 1000, 0.06
-LEAST_FADING = 0.01  # without any barrier, a policy that stops meeting rewards can never recover
+HALVING_UPDATES, LEAST_STEP = 1100, 0.04
+LASTING_BONUS, LASTING_BARRIER = 0.002, 0.002  # so that an action that has died out can come back
 DECIDED_LEVEL, UNDECIDED_LEVEL, INDECISION_RATE = 0.25, 0.75, 0.05
 # Once a policy always reads a cue, nothing shows what skipping it costs. So a little exploration stays.
 LASTING = 0.12
@@ -23,13 +23,13 @@ class Pace(NamedTuple):
 
     step: float  # of the step sizes, with `anneal`
     exploration: float  # of the random actions and the curiosity
-    fading: float  # of the barrier and the entropy's target
+    fading: float  # of the barrier, and of the budget schedule's entropy target
 
 
 def adaptive_pace(settings: ExplorationSettings, n_updates: int, indecision: float) -> Pace:
     """Needs no budget. `indecision` is the policy's recent entropy, as a share of the uniform policy's."""
-    step = max(LEAST_STEP, 1 / (1 + (n_updates / HALVING_UPDATES) ** 2))
-    fading = max(LEAST_FADING, 1 / (1 + (n_updates / settings.barrier_updates) ** 4))
+    step = max(LEAST_STEP, 1 / (1 + (n_updates / HALVING_UPDATES) ** 3))
+    fading = max(LASTING_BARRIER, 1 / (1 + (n_updates / settings.barrier_updates) ** 8))
     return Pace(step, DECIDED_LEVEL + (UNDECIDED_LEVEL - DECIDED_LEVEL) * indecision, fading)
 
 

@@ -61,6 +61,8 @@ class UpdateSettings(Checked):
     """λ of generalized advantage estimation."""
     normalize_advantage: bool = True
     """Standardize the advantages of each rollout."""
+    advantage_memory: float = setting(0.0, least=0, most=1, formerly=0.0)
+    """Divide advantages by at least this share of the last rollout's divisor. 0.99 without a predictor."""
     scale_rewards: bool = True
     """Divide rewards by the largest size seen so far."""
     learning_rate: float = setting(0.01, least=0, scheduled=True)
@@ -73,7 +75,7 @@ class UpdateSettings(Checked):
     """The share of the critic's constant error that each update takes off. 0 without a predictor."""
     vf_coef: float = setting(0.5, least=0)
     """Weight of the critic's loss."""
-    critic_error_limit: float | None = setting(0.04, formerly=None)
+    critic_error_limit: float | None = setting(0.015, formerly=None)
     """Past this mean squared error, the critic's gradient on a shared memory shrinks. None: never."""
     max_grad_norm: float = setting(0.5, most=math.inf)
     """Gradient clip for the policy and the critic."""
@@ -143,8 +145,10 @@ class ExplorationSettings(Checked):
 
     schedule: Literal["adaptive", "budget"] = setting("adaptive", formerly="budget")
     """adaptive: explore while the policy is undecided, whatever the budget. budget: fade over one `learn`."""
-    ent_coef: float | None = setting(0.015, least=0, scheduled=True)
-    """A fixed entropy bonus. None: the bonus tunes itself to follow a falling target."""
+    ent_coef: float | None = setting(None, least=0, scheduled=True)
+    """A fixed entropy bonus. None: it follows the schedule."""
+    first_ent_coef: float = setting(0.02, least=0, formerly=0.02)
+    """The adaptive schedule's first entropy bonus. 0.06 without a predictor."""
     entropy_start: float = setting(0.6, least=0, most=1)
     """The first entropy target, as a share of the uniform policy's entropy. It selects schedule=budget."""
     exploration_fraction: float = 0.75
@@ -155,7 +159,7 @@ class ExplorationSettings(Checked):
     """The most steps for which a random action is held. 1: each is drawn anew."""
     barrier_coef: float = setting(0.5, least=0)
     """Weight of a fading penalty on −mean log π, which keeps actions alive."""
-    barrier_updates: int = setting(1200, most=10**12, formerly=1200)
+    barrier_updates: int = setting(800, most=10**12, formerly=800)
     """Updates after which the adaptive schedule has halved the barrier. 300 for PPO."""
 
 
@@ -199,10 +203,11 @@ class RecurrentSettings(
 # The first release's defaults, where today's differ. They go with the schedule that they were tuned for.
 BUDGET: dict[str, Any] = {
     "schedule": "budget",
-    "ent_coef": None,
     "centering_rate": 0.0,
     "critic_error_limit": None,
-    "barrier_updates": 1200,
+    "barrier_updates": 800,
+    "first_ent_coef": 0.02,
+    "advantage_memory": 0.0,
 }
 
 

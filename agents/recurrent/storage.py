@@ -46,6 +46,7 @@ class Storage(BaseAlgorithm):
     learner: ReplayLearner | None
     entropy_bonus: float
     indecision = 1.0  # the policy's recent entropy, as a share of the uniform policy's
+    advantage_spread = 0.0  # what the last rollout's advantages were divided by
     _cursor: Cursor | None
     _cursor_observations: Any  # the object that `_last_obs` was when the cursor was last moved
     _rng: np.random.Generator
@@ -148,6 +149,7 @@ class Storage(BaseAlgorithm):
             "n_updates": self._n_updates,
             "entropy_bonus": self.entropy_bonus,
             "indecision": self.indecision,
+            "advantage_spread": self.advantage_spread,
             "rng": self._rng.bit_generator.state,
             "cursor": self._cursor,
             "episodes": [[float(info["r"]), int(info["l"])] for info in self.ep_info_buffer or ()],
@@ -165,7 +167,11 @@ class Storage(BaseAlgorithm):
             state = migration.checkpoint(state)
         self.num_timesteps, self._n_updates = state["num_timesteps"], state["n_updates"]
         self.entropy_bonus, self._rng.bit_generator.state = state["entropy_bonus"], state["rng"]
-        self.indecision, self._cursor, self._last_obs = state.get("indecision", 1.0), None, None
+        self.indecision, self.advantage_spread = (
+            state.get("indecision", 1.0),
+            state.get("advantage_spread", 0.0),
+        )
+        self._cursor = self._last_obs = None
         if state["cursor"] is not None:
             self._cursor = Cursor(*(column.copy() for column in state["cursor"]))
             encoder: Any = self.policy.encoder

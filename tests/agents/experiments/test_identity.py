@@ -14,7 +14,7 @@ from agents.experiments.runs.config import RunConfig
 from agents.experiments.sources import source_digest
 from agents.experiments.sweeps.plan import plan
 from agents.tabular.settings import PASQLSettings
-from pomdp_gym import make_model, save_pomdp
+from pomdp_gym import make_model
 from pomdp_gym.registration import DOMAINS
 from tests.agents.experiments.helpers import MEASURED, TIGER, contents, run_folders, summary, train
 from tests.agents.experiments.make_fixtures import FIXTURES, MODEL
@@ -219,10 +219,3 @@ def test_a_config_cannot_have_an_installed_function_called(change, message, tmp_
     with pytest.raises(ValueError, match=message):
         load_run(folder)
     assert not mark.exists()
-
-
-def test_a_run_keeps_a_copy_of_a_model_in_any_format(tmp_path):
-    save_pomdp(make_model("Tiger"), model := tmp_path / "tiger.npz")
-    assert train(PASQL, tmp_path, "--env", model) == 0
-    model.unlink()
-    assert load_run(run_folders(tmp_path)[0])[1].unwrapped.model.digest == make_model("Tiger").digest

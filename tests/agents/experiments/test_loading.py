@@ -9,7 +9,7 @@ import torch
 
 from agents.experiments import load_run
 from agents.experiments.cli import main
-from agents.experiments.runs.config import RunConfig, restore
+from agents.experiments.runs.config import restore
 from pomdp_gym import load_pomdp, make_model, save_pomdp
 from tests.agents.experiments.helpers import DEEP, MEASURED, run_folders, summary, train
 from tests.agents.experiments.make_fixtures import MODEL
@@ -124,5 +124,6 @@ def test_a_run_trains_on_the_model_that_its_file_holds(name, tmp_path):
     else:
         save_pomdp(make_model("TMaze", episodic=True), path)
     assert train(f"--env {path} {MEASURED} {DEEP} --steps 20", tmp_path / "runs") == 0
-    (folder,) = run_folders(tmp_path / "runs")
-    assert load_pomdp(RunConfig.read(folder).model_path(folder)).digest == load_pomdp(path).digest
+    digest = load_pomdp(path).digest
+    path.unlink()
+    assert load_run(run_folders(tmp_path / "runs")[0])[1].unwrapped.model.digest == digest
