@@ -34,7 +34,7 @@ docs: $(INSTALLED)
 
 # The parts run in turn, because each needs the machine to itself.
 .NOTPARALLEL:
-results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results page
+results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) compare-stock_ppo benchmark-runs pasql-results page
 
 sweep-%: $(INSTALLED)
 	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
@@ -44,12 +44,14 @@ sweep-%: $(INSTALLED)
 speed-%: $(INSTALLED)
 	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/speed/$*.csv
 
+compare-stock_ppo: sweep-stock_ppo
+	cp results/stock_ppo/runs.csv results/stock_ppo.csv
+
 # The suite needs POMDP_FILES.
 benchmark-runs: $(INSTALLED)
 	$(BIN)/python benchmarks/latent.py > results/latent/domains.csv
 	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 300 301 > results/suite/replay-a2c.csv
-	$(BIN)/python benchmarks/budgets.py "25 calls" "stopped by a callback" > results/budgets.csv
 
 pasql-results: $(INSTALLED)
 	$(BIN)/python benchmarks/pasql_results.py

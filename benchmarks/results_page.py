@@ -1,176 +1,130 @@
 """Rebuilds the tables of results/README.md and the figures beside it, from the committed CSV files alone.
 
-A table stands in the page between `<!-- name -->` and `<!-- end -->`, where name is a function here.
+A table stands in the page between `<!-- name -->` and `<!-- end -->`, where name is a key of TABLES.
 """
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from agents.experiments.report import figure, results
 from agents.experiments.report.selection import select
-from agents.planning import ReferenceReturns, blind_return
+from agents.planning import ReferenceReturns
 from agents.tabular.plot import draw
-from pomdp_gym import make_model
 
 RESULTS = Path(__file__).parents[1] / "results"
 PAGE = RESULTS / "README.md"
-SHOPPING_BLIND = blind_return(make_model("Shopping"), horizon=50)
 DIGITS = {"Hallway": 3, "Hallway2": 3}
-METHOD_NAMES = {
-    "window-a2c include_actions=False window_size=1": "window-a2c, memoryless",
-    "window-a2c include_actions=True window_size=4": "window-a2c, 4 steps",
-    "replay-ppo joint=False": "replay-ppo",
-    "replay-ppo joint=True": "replay-ppo, joint",
-}
 
 
 def runs(sweep: str) -> pd.DataFrame:
     frame = results.read(RESULTS / sweep)[0]
     if (frame.status != results.FINISHED).any():
         raise SystemExit(f"results/{sweep} has unfinished runs; run its sweep again")
-    return frame.replace({"method": METHOD_NAMES})
+    return frame
 
 
-def mean_and_error(seeds: pd.DataFrame) -> str:
-    digits, returns = DIGITS.get(seeds.env.iloc[0], 2), seeds.return_mean
+def mean_and_error(returns: pd.Series, digits: int) -> str:
     return f"{returns.mean():.{digits}f} ± {returns.sem():.{digits}f}"
 
 
-def each_seed(seeds: pd.DataFrame) -> str:
-    return ", ".join(f"{value:.2f}" for value in seeds.return_mean)
+def each_seed(returns: pd.Series) -> str:
+    return ", ".join(f"{value:.2f}" for value in returns)
 
 
 def solved(seeds: pd.DataFrame) -> str:
-    """On Shopping, by the report's definition. The first release's CSV files lack the blind return."""
-    mark = solved_mark(runs("poster").query("env == 'Shopping'").assign(blind_return=SHOPPING_BLIND))
+    mark = ReferenceReturns(0, seeds.planner_return.max(), 0, seeds.blind_return.max()).solved_mark()
     return f"{(seeds.return_mean >= mark).sum()} of {len(seeds)}"
 
 
 def by_method(frame: pd.DataFrame) -> list[dict]:
-    rows = []
-    for method, own in frame.groupby("method"):
-        envs = dict(list(own.groupby("env")))
-        rows.append(
-            {
-                "Agent": method,
-                **{env: mean_and_error(seeds) for env, seeds in envs.items()},
-                "Shopping solved": solved(envs["Shopping"]) if "Shopping" in envs else "",
-                "Seconds on Hallway": f"{envs['Hallway'].seconds.mean():.0f}",
-            }
-        )
-    return rows
-
-
-def poster() -> list[dict]:
-    ours = runs("poster")
-    levels = ours.groupby("env")[["planner_return", "random_return"]].max()
-    references = [
-        {"Agent": f"*{name}*", **{env: f"{value:.{DIGITS.get(env, 2)}f}" for env, value in column.items()}}
-        for name, column in (("planner", levels.planner_return), ("random", levels.random_return))
-    ]
-    return by_method(ours) + by_method(runs("paper")) + references
-
-
-def variants() -> list[dict]:
-    stock = pd.read_csv(RESULTS / "stock_ppo.csv").assign(method="sb3-contrib's RecurrentPPO")
-    return by_method(runs("variants")) + by_method(stock)
-
-
-def reliability() -> list[dict]:
+    """A row for each method, and a column for each env."""
     return [
         {
             "Agent": method,
-            "Solved": solved(seeds),
-            "Return": mean_and_error(seeds),
-            "Worst seed": f"{seeds.return_mean.min():.2f}",
-        }
-        for method, seeds in runs("reliability").groupby("method")
-    ]
-
-
-def hard() -> list[dict]:
-    return [
-        {
-            "Env": env,
-            "Steps": f"{seeds.steps.mean():,.0f}",
-            "Each seed": each_seed(seeds),
-            "Planner": f"{seeds.planner_return.max():.2f}",
-            "Random": f"{seeds.random_return.max():.2f}",
-        }
-        for env, seeds in runs("hard").groupby("env")
-    ]
-
-
-def prediction() -> list[dict]:
-    long, short = runs("poster"), runs("reliability")
-    defaults = pd.concat([long[long.env != "Shopping"], short[short.seed.isin(long.seed)]])
-    ladder = {
-        "recurrent-a2c": defaults[defaults.method == "recurrent-a2c"],
-        "with prediction": runs("prediction"),
-        "and the additions that need it: replay-a2c": defaults[defaults.method == "replay-a2c"],
-    }
-    return [
-        {
-            "Agent": name,
-            **{env: mean_and_error(frame[frame.env == env]) for env in ("Hallway", "Hallway2")},
-            "Shopping solved": solved(frame[frame.env == "Shopping"]),
-        }
-        for name, frame in ladder.items()
-    ]
-
-
-def ablation() -> list[dict]:
-    frame, full = runs("ablation"), runs("hard")
-    full = full[(full.env == "HeavenHell size=3") & full.seed.isin(frame.seed)]  # the default size
-    frame = pd.concat([frame, full.assign(env="HeavenHell")])
-    switch = frame.method.str.replace(r"^\S+ ?| ?steps=\d+", "", regex=True)
-    return [
-        {
-            "Switched off": f"`{name}`" if name else "nothing",
             **{
-                f"{env}, {steps:,.0f}": each_seed(seeds)
-                for (env, steps), seeds in own.groupby(["env", "steps"])
+                env: mean_and_error(seeds.return_mean, DIGITS.get(env, 2))
+                for env, seeds in own.groupby("env")
             },
         }
-        for name, own in frame.groupby(switch.to_numpy())
+        for method, own in frame.groupby("method")
     ]
 
 
 def compared(sweep: str) -> list[dict]:
+    """A row for each env and method."""
     return [
         {
             "Env": env,
             "Agent": method,
             "Parameters": f"{seeds.n_parameters.max():,.0f}",
             "Steps": f"{seeds.steps.mean():,.0f}",
-            "Return": mean_and_error(seeds),
-            "Worst seed": f"{seeds.return_mean.min():.{DIGITS.get(env, 2)}f}",
-            "Solved": f"{(seeds.return_mean >= solved_mark(seeds)).sum()} of {len(seeds)}",
+            "Return": mean_and_error(seeds.return_mean, 2),
+            "Worst seed": f"{seeds.return_mean.min():.2f}",
+            "Planner": f"{seeds.planner_return.max():.2f}",
+            "Solved": solved(seeds),
         }
         for (env, method), seeds in runs(sweep).groupby(["env", "method"])
     ]
 
 
-def solved_mark(seeds: pd.DataFrame) -> float:
-    return ReferenceReturns(0, seeds.planner_return.max(), 0, seeds.blind_return.max()).solved_mark()
+def poster() -> list[dict]:
+    frame = runs("poster")
+    levels = frame.groupby("env")[["planner_return", "blind_return"]].max()
+    return by_method(frame) + [
+        {"Agent": f"*{name.removesuffix('_return')}*", **column.map("{:.3f}".format).to_dict()}
+        for name, column in levels.items()
+    ]
 
 
-def memories() -> list[dict]:
-    return compared("memories")
+def paper() -> list[dict]:
+    return by_method(runs("paper"))
 
 
-def losses() -> list[dict]:
-    return compared("losses")
+def stock_ppo() -> list[dict]:
+    return by_method(pd.read_csv(RESULTS / "stock_ppo.csv").assign(method="sb3_contrib:RecurrentPPO"))
+
+
+def latent() -> list[dict]:
+    return [
+        {
+            "Env": env,
+            "Steps": f"{seeds.steps.mean():,.0f}",
+            "Seeds": len(seeds),
+            "Return": mean_and_error(seeds["return"], DIGITS.get(env, 2)),
+            "Worst seed": f"{seeds['return'].min():.{DIGITS.get(env, 2)}f}",
+            "CPU seconds": f"{seeds.cpu_seconds.mean():.0f}",
+        }
+        for env, seeds in pd.read_csv(RESULTS / "latent" / "domains.csv").groupby("domain", sort=False)
+    ]
+
+
+def suite() -> list[dict]:
+    """Models on which every agent has at least 0.9 share one row."""
+    frame = pd.concat(
+        pd.read_csv(path).assign(agent=path.stem) for path in sorted(RESULTS.glob("suite/*.csv"))
+    )
+    frame["score"] = frame.score.clip(0, 1)
+    scores = frame.pivot_table("score", "model", "agent")
+    easy = (scores >= 0.9).all(axis=1)
+    lines = {
+        "**All 23 models**": scores.mean(),
+        "**The 8 that were not tuned on**": scores.loc[frame.model[frame.untuned].unique()].mean(),
+        f"{easy.sum()} on which all reach 0.9": scores[easy].mean(),
+        **dict(scores[~easy].iterrows()),
+    }
+    seconds = frame.groupby("agent").cpu_seconds.median().map("{:.1f}".format)
+    rows = [{"Mean score": name, **line.map("{:.2f}".format).to_dict()} for name, line in lines.items()]
+    return [*rows, {"Mean score": "*Median CPU seconds*", **seconds.to_dict()}]
 
 
 def other_envs() -> list[dict]:
-    groups = pd.read_csv(RESULTS / "other_envs.csv").groupby(["env", "method"], sort=False)
     return [
-        {"Task": env, "Agent": method, "Each seed": each_seed(s), "Seconds": f"{s.seconds.mean():.0f}"}
-        for (env, method), s in groups
+        {"Task": env, **{method: each_seed(seeds.return_mean) for method, seeds in own.groupby("method")}}
+        for env, own in runs("other_envs").groupby("env")
     ]
 
 
@@ -223,22 +177,9 @@ def speed() -> list[dict]:
 
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
-    table.__name__: table
-    for table in (
-        poster,
-        variants,
-        reliability,
-        prediction,
-        memories,
-        losses,
-        hard,
-        ablation,
-        other_envs,
-        periods,
-        six_states,
-        search,
-        speed,
-    )
+    **{name: partial(compared, name) for name in ("reliability", "hard", "memories", "losses", "ablation")},
+    **{table.__name__: table for table in (poster, latent, suite, paper, stock_ppo, other_envs)},
+    **{table.__name__: table for table in (periods, six_states, search, speed)},
 }
 
 
