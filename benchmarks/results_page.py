@@ -177,7 +177,7 @@ def speed() -> list[dict]:
 
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
-    **{name: partial(compared, name) for name in ("reliability", "hard", "memories", "losses", "ablation")},
+    **{name: partial(compared, name) for name in ("reliability", "hard", "memories", "losses")},
     **{table.__name__: table for table in (poster, latent, suite, paper, stock_ppo, other_envs)},
     **{table.__name__: table for table in (periods, six_states, search, speed)},
 }
