@@ -1,6 +1,6 @@
 """CPU seconds for 8,000 steps on other projects' envs: recurrent-ppo, RecurrentPPO, and the envs alone.
 
-The POPGym tasks and the two agents' settings are those of results/sweeps/other_envs.toml.
+The tasks and the two agents' settings are those of results/sweeps/other_envs.toml.
 """
 
 import time
@@ -48,7 +48,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", "the observation's")
     header()
-    for env_id in [*SWEEP["env"], "minigrid:MiniGrid-MemoryS7-v0"]:
+    for env_id in SWEEP["env"]:
         name = env_id.rpartition(":")[2].removeprefix("popgym-").removesuffix("-v0")
         ours = seconds(PredictivePPO("MlpLstmPolicy", env_id, targets=None, seed=0, device="cpu").learn)
         row(f"{name}, recurrent-ppo", ours, "s", "RecurrentPPO", seconds(stock(env_id)))
