@@ -34,18 +34,17 @@ docs: $(INSTALLED)
 
 # The parts run in turn, because each needs the machine to itself.
 .NOTPARALLEL:
-results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) compare-stock_ppo benchmark-runs pasql-results page
+results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results page
 
 sweep-%: $(INSTALLED)
 	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
-	$(BIN)/pomdp-gym report runs/results/$* --out results/$* --planner-iterations 100
+	$(BIN)/pomdp-gym report runs/results/$* --out results/$* --planner-iterations 100 --allow-import examples.gated_cell
 
 # A script that fails leaves the committed file as it was.
 speed-%: $(INSTALLED)
 	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/speed/$*.csv
 
 compare-stock_ppo: sweep-stock_ppo
-	cp results/stock_ppo/runs.csv results/stock_ppo.csv
 
 # The suite needs POMDP_FILES.
 benchmark-runs: $(INSTALLED)

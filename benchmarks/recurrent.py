@@ -1,7 +1,8 @@
 """Training speed on Hallway, as a ratio to sb3-contrib's RecurrentPPO in the same run, on one thread.
 
-Both sides have 16 envs × 50 steps and one 2 × 60 LSTM that the policy and the critic share.
-The last row is our default agent against RecurrentPPO at four full-batch epochs.
+First come whole runs of `pomdp-gym train`, in which both sides have our PPO's envs, rollout, epochs,
+minibatches and hidden size. RecurrentPPO has a second LSTM for its critic, as by default, or only one.
+In the other rows both sides have 16 envs × 50 steps and one shared 2 × 60 LSTM.
 """
 
 import time
@@ -12,13 +13,19 @@ from typing import Any
 import torch
 from rows import header, row
 from sb3_contrib import RecurrentPPO
+from timed_runs import timed_run, warm_up
 
-from agents import PredictiveA2C, PredictivePPO, RecurrentA2C
+from agents import PredictivePPO, RecurrentA2C
 from agents.vec_env import make_vec_env
 
 HALLWAY, ENVS, STEPS, REPEATS = "POMDP/Hallway-v0", 16, 50, 5
 ROLLOUT = ENVS * STEPS
 NETWORK = {"lstm_hidden_size": 60, "n_lstm_layers": 2}
+MATCHED = (
+    "--observe previous-action --n-envs 8 --algo-kwargs n_steps=50 n_epochs=2 batch_size=200"
+    " policy_kwargs.lstm_hidden_size=64 policy_kwargs.net_arch=[64]"
+)
+SHARED = "policy_kwargs.shared_lstm=true policy_kwargs.enable_critic_lstm=false"
 
 Trial = Callable[[], int]  # does some work, and returns the env steps that it stands for
 
@@ -78,9 +85,22 @@ def compare(title: str, trials: dict[str, Trial]) -> None:
         row(f"{own}, {title}", rates[own], "steps/s", peer, rates[peer])
 
 
+def whole_runs(steps: int = 200_000) -> None:
+    def seconds(algo: str, flags: str = "") -> float:
+        warm_up(algo, flags.split())
+        return timed_run("Hallway", algo, steps, 300, flags.split())["cpu_seconds"]
+
+    ours = {algo: seconds(algo) for algo in ("recurrent-ppo", "replay-ppo")}
+    for name, flags in {"RecurrentPPO": MATCHED, "RecurrentPPO with one LSTM": f"{MATCHED} {SHARED}"}.items():
+        theirs = seconds("sb3_contrib:RecurrentPPO", flags)
+        for algo, own in ours.items():
+            row(f"{algo}, a whole run of {steps:,} steps", steps / own, "steps/s", name, steps / theirs)
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
     header()
+    whole_runs()
     compare(
         "one full-batch epoch",
         {"RecurrentPPO": stock(1, 1), "RecurrentA2C": ours(RecurrentA2C), "bare LSTM": bare_lstm(1, 1)},
@@ -90,5 +110,3 @@ if __name__ == "__main__":
         "no prediction, 4 epochs of 4 minibatches",
         {"RecurrentPPO": stock(4, 4), "PredictivePPO": plain_ppo, "bare LSTM": bare_lstm(4, 4)},
     )
-    default = training(PredictiveA2C("MlpLstmPolicy", HALLWAY, device="cpu", seed=0), 16_000)
-    compare("defaults, against 4 full-batch epochs", {"RecurrentPPO": stock(4, 1), "replay-a2c": default})

@@ -4,102 +4,65 @@ A table stands in the page between `<!-- name -->` and `<!-- end -->`, where nam
 """
 
 import re
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from agents.experiments.report import figure, results
-from agents.experiments.report.selection import select
-from agents.planning import ReferenceReturns
+from agents.experiments.report import figure, results, table
+from agents.experiments.report.selection import ReportView, select
 from agents.tabular.plot import draw
 
 RESULTS = Path(__file__).parents[1] / "results"
 PAGE = RESULTS / "README.md"
-DIGITS = {"Hallway": 3, "Hallway2": 3}
+SWEEPS = sorted(path.stem for path in RESULTS.glob("sweeps/*.toml"))
+PEER = "sb3_contrib:RecurrentPPO"
 
 
-def runs(sweep: str) -> pd.DataFrame:
-    frame = results.read(RESULTS / sweep)[0]
-    if (frame.status != results.FINISHED).any():
+def view(sweep: str) -> ReportView:
+    runs, curves = results.read(RESULTS / sweep)
+    if (runs.status != results.FINISHED).any():
         raise SystemExit(f"results/{sweep} has unfinished runs; run its sweep again")
-    return frame
+    return select(runs, curves)
 
 
-def mean_and_error(returns: pd.Series, digits: int) -> str:
-    return f"{returns.mean():.{digits}f} ± {returns.sem():.{digits}f}"
+def reported(sweep: str) -> list[dict]:
+    """The first table of the sweep's report, with fewer columns."""
+    with tempfile.TemporaryDirectory() as out:
+        first = table.write(Path(out), view(sweep))[0].partition("\n\n")[0]
+    headings, _, *rows = (line[2:-2].split(" | ") for line in first.splitlines())
+    frame = pd.DataFrame(rows, columns=headings)
+    return frame.drop(columns=["Steps to solve", "Seconds", "Random", "Blind"], errors="ignore").to_dict(
+        "records"
+    )
 
 
-def each_seed(returns: pd.Series) -> str:
-    return ", ".join(f"{value:.2f}" for value in returns)
-
-
-def solved(seeds: pd.DataFrame) -> str:
-    mark = ReferenceReturns(0, seeds.planner_return.max(), 0, seeds.blind_return.max()).solved_mark()
-    return f"{(seeds.return_mean >= mark).sum()} of {len(seeds)}"
-
-
-def by_method(frame: pd.DataFrame) -> list[dict]:
-    """A row for each method, and a column for each env."""
-    return [
-        {
-            "Agent": method,
-            **{
-                env: mean_and_error(seeds.return_mean, DIGITS.get(env, 2))
-                for env, seeds in own.groupby("env")
-            },
+def time_to_return() -> list[dict]:
+    """A run's seconds are taken to be spread evenly over its steps."""
+    runs, curves = results.read(RESULTS / "poster")
+    rows = []
+    for (env, method), seeds in runs[runs.method.str.contains("replay-|recurrent-ppo|sb3")].groupby(
+        ["env", "method"]
+    ):
+        mark = 0.95 * runs[(runs.env == env) & (runs.method == PEER)].return_mean.mean()
+        curve = curves[(curves.env == env) & (curves.method == method)].groupby("steps").return_mean.mean()
+        steps = curve.index[curve >= mark].min()
+        cost = {
+            "Steps": f"{steps:,.0f}",
+            "Seconds": f"{steps / seeds.steps.mean() * seeds.seconds.mean():.1f}",
         }
-        for method, own in frame.groupby("method")
-    ]
-
-
-def compared(sweep: str) -> list[dict]:
-    """A row for each env and method."""
-    return [
-        {
-            "Env": env,
-            "Agent": method,
-            "Parameters": f"{seeds.n_parameters.max():,.0f}",
-            "Steps": f"{seeds.steps.mean():,.0f}",
-            "Return": mean_and_error(seeds.return_mean, 2),
-            "Worst seed": f"{seeds.return_mean.min():.2f}",
-            "Planner": f"{seeds.planner_return.max():.2f}",
-            "Solved": solved(seeds),
-        }
-        for (env, method), seeds in runs(sweep).groupby(["env", "method"])
-    ]
-
-
-def poster() -> list[dict]:
-    frame = runs("poster")
-    levels = frame.groupby("env")[["planner_return", "blind_return"]].max()
-    return by_method(frame) + [
-        {"Agent": f"*{name.removesuffix('_return')}*", **column.map("{:.3f}".format).to_dict()}
-        for name, column in levels.items()
-    ]
-
-
-def paper() -> list[dict]:
-    return by_method(runs("paper"))
-
-
-def stock_ppo() -> list[dict]:
-    return by_method(pd.read_csv(RESULTS / "stock_ppo.csv").assign(method="sb3_contrib:RecurrentPPO"))
-
-
-def latent() -> list[dict]:
-    return [
-        {
-            "Env": env,
-            "Steps": f"{seeds.steps.mean():,.0f}",
-            "Seeds": len(seeds),
-            "Return": mean_and_error(seeds["return"], DIGITS.get(env, 2)),
-            "Worst seed": f"{seeds['return'].min():.{DIGITS.get(env, 2)}f}",
-            "CPU seconds": f"{seeds.cpu_seconds.mean():.0f}",
-        }
-        for env, seeds in pd.read_csv(RESULTS / "latent" / "domains.csv").groupby("domain", sort=False)
-    ]
+        rows.append(
+            {
+                "Env": env,
+                "Return": f"{mark:.3f}",
+                "Method": method,
+                "Seconds for the whole run": f"{seeds.seconds.mean():.0f}",
+                **(cost if steps >= 0 else {"Steps": "not reached"}),
+            }
+        )
+    return rows
 
 
 def suite() -> list[dict]:
@@ -121,30 +84,23 @@ def suite() -> list[dict]:
     return [*rows, {"Mean score": "*Median CPU seconds*", **seconds.to_dict()}]
 
 
-def other_envs() -> list[dict]:
-    return [
-        {"Task": env, **{method: each_seed(seeds.return_mean) for method, seeds in own.groupby("method")}}
-        for env, own in runs("other_envs").groupby("env")
-    ]
-
-
 def pasql(name: str) -> pd.DataFrame:
     return pd.read_csv(RESULTS / "pasql" / f"{name}.csv")
 
 
 def periods() -> list[dict]:
-    table = pasql("periods").set_index("period")
+    frame = pasql("periods").set_index("period")
     return [
-        {"Period": name.capitalize(), **table[name].map(style.format).to_dict()}
+        {"Period": name.capitalize(), **frame[name].map(style.format).to_dict()}
         for name, style in (("published", "{:.3f}"), ("computed", "{:.4f}"))
     ]
 
 
 def six_states() -> list[dict]:
     learned = pasql("convergence").drop(columns="seed").rename(columns={"behavior": "policy"})
-    table = pasql("six_states").merge(learned, how="left")
-    table.columns = pd.Index(name.replace("_", " ").capitalize() for name in table.columns)
-    return table.to_dict("records")
+    frame = pasql("six_states").merge(learned, how="left")
+    frame.columns = pd.Index(name.replace("_", " ").capitalize() for name in frame.columns)
+    return frame.to_dict("records")
 
 
 def search() -> list[dict]:
@@ -177,9 +133,8 @@ def speed() -> list[dict]:
 
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
-    **{name: partial(compared, name) for name in ("reliability", "hard", "memories", "losses")},
-    **{table.__name__: table for table in (poster, latent, suite, paper, stock_ppo, other_envs)},
-    **{table.__name__: table for table in (periods, six_states, search, speed)},
+    **{sweep: partial(reported, sweep) for sweep in SWEEPS},
+    **{rows.__name__: rows for rows in (time_to_return, suite, periods, six_states, search, speed)},
 }
 
 
@@ -199,16 +154,16 @@ def rebuilt(page: str) -> str:
 
 
 def draw_iterates() -> None:
-    table = pasql("iterates")
-    steps, shape = table.steps.unique().tolist(), (table.phase.nunique(), table.agent_state.nunique(), -1)
-    cells = list(dict.fromkeys(zip(table.phase, table.agent_state, strict=True)))
-    values = table.q.to_numpy().reshape(len(steps), len(cells), -1)
-    limit = table.limit[table.steps == steps[0]].to_numpy().reshape(shape)
+    frame = pasql("iterates")
+    steps, shape = frame.steps.unique().tolist(), (frame.phase.nunique(), frame.agent_state.nunique(), -1)
+    cells = list(dict.fromkeys(zip(frame.phase, frame.agent_state, strict=True)))
+    values = frame.q.to_numpy().reshape(len(steps), len(cells), -1)
+    limit = frame.limit[frame.steps == steps[0]].to_numpy().reshape(shape)
     draw(steps, cells, values, limit).savefig(RESULTS / "pasql" / "iterates.png")
 
 
 if __name__ == "__main__":
     PAGE.write_text(rebuilt(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
-    for path in RESULTS.glob(f"*/{results.CURVES}"):
-        figure.write(path.parent, select(*results.read(path.parent)))
+    for sweep in SWEEPS:
+        figure.write(RESULTS / sweep, view(sweep))
     draw_iterates()
