@@ -18,6 +18,7 @@ from agents.experiments.sources import is_users_module, source_digest
 from agents.lookup import find_model, find_time_limit, layers
 from pomdp_gym.batch import batch_arguments
 from pomdp_gym.registration import DOMAINS, FILE_ID, resolve
+from pomdp_gym.wrappers import BeliefObservation, StateObservation
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ class EnvRecipe:
         from agents.vec_env import make_vec_env
 
         return make_vec_env(partial(self.make, **view), n_envs, seed)
+
+    def is_privileged(self, **view: Any) -> bool:
+        """Whether an agent with this view sees the true state, or a belief that the true model gives."""
+        with closing(self.make(**view)) as env:
+            return any(isinstance(layer, BeliefObservation | StateObservation) for layer in layers(env))
 
     def digests(self) -> tuple[dict[str, str], str | None]:
         """Digests of what the user's files put into the env, and that of a built-in domain's model."""

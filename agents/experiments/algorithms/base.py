@@ -116,7 +116,8 @@ class Algorithm(ABC):
         return {
             "fitted_settings": {k: v for k, v in chosen.items() if isinstance(v, int | float)},
             "n_parameters": getattr(self.agent, "n_parameters", None),
-            "privileged": bool(getattr(self.agent, "privileged", False)),
+            "privileged": bool(getattr(self.agent, "privileged", False))
+            or self.env.is_privileged(**self.view()),
         }
 
     def close(self) -> None:

@@ -121,7 +121,3 @@ class OutsideAlgorithm(StableBaselinesAlgorithm):
             load_plain_state(self.agent, state)
         except (KeyError, RuntimeError) as error:
             raise ValueError(f"{folder / NUMBERS} holds other than this run's weights: {error}") from error
-
-    def describe(self) -> dict[str, Any]:
-        facts = super().describe()
-        return facts | {"privileged": facts["privileged"] or self.settings.observe == "state"}

@@ -129,7 +129,8 @@ class RunRecorder:
             journal.add(steps, self._seconds(), evaluation_metrics(result))
         self._summary = summarize(self.config, steps, self._seconds(), result) | {
             "n_parameters": plain(getattr(agent, "n_parameters", None)),
-            "privileged": self._view["observe"] == "state" or bool(getattr(agent, "privileged", False)),
+            "privileged": bool(getattr(agent, "privileged", False))
+            or self._recipe.is_privileged(**self._view),
             "continued": self._continued,
         }
         return result

@@ -64,7 +64,8 @@ def stop_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
     stop, received = threading.Event(), []
 
     def handle(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+        for each in numbers:
+            signal.signal(each, signal.SIG_DFL)
         received.append(number)
         stop.set()
 

@@ -151,6 +151,22 @@ def test_a_user_s_cell_and_loss_are_flags_and_are_imported_only_with_leave(tmp_p
     assert (result["n_parameters"], result["privileged"]) == (agent.n_parameters, False)
 
 
+@pytest.mark.parametrize(
+    ("flags", "privileged"),
+    [
+        ("--algo belief-a2c", True),
+        ("--algo window-a2c", False),
+        ("--algo pasql --wrappers pomdp_gym.wrappers:StateObservation", True),
+        ("--algo stable_baselines3:A2C --observe belief", True),
+        ("--algo stable_baselines3:A2C --observe previous-action", False),
+    ],
+)
+def test_a_run_that_sees_the_state_or_the_belief_is_privileged(flags, privileged, tmp_path):
+    short = f"train --env Tiger --steps 400 --episodes 5 --evaluations 0 {flags}"
+    assert main([*short.split(), "--out", str(tmp_path)]) == 0
+    assert summary(*run_folders(tmp_path))["privileged"] is privileged
+
+
 def test_minigrid_needs_no_code(tmp_path, capsys):
     pytest.importorskip("minigrid")
     flags = (

@@ -109,3 +109,9 @@ def test_a_crashed_process_costs_only_its_own_call():
             crash.result()
         assert [future.result() for future in others] == [0, 1, 2, 3, 4]
         assert os.getpid() not in {future.result() for future in [pool.submit(os.getpid) for _ in range(4)]}
+
+
+def test_a_second_signal_of_either_kind_would_end_the_process():
+    with sweep.stop_on_signals() as (stop, _):
+        signal.raise_signal(signal.SIGTERM)
+        assert stop.is_set() and signal.getsignal(signal.SIGINT) is signal.SIG_DFL
