@@ -55,14 +55,18 @@ def _method_labels(family: dict[str, RunConfig], envs: dict[str, str]) -> dict[s
         name for own in settings.values() for name in own if not name.startswith(("env.", "wrappers."))
     }:
         # Envs often get different budgets, which makes no new method unless one env has both.
-        values = {(envs[key] if name in protocol else "", _text(own, name)) for key, own in settings.items()}
+        values = {
+            (envs[key] if name in protocol else "", _text(own, name))
+            for key, own in settings.items()
+            if name not in family[key].unread_settings
+        }
         if len(values) > len({env for env, _ in values}):
             varied.append(name)
     variants = {tuple(_text(own, name) for name in varied) for own in settings.values()}
     counts = {name: Counter(variant[i] for variant in variants) for i, name in enumerate(varied)}
     labels = {}
     for key, own in settings.items():
-        shown = {name: own[name] for name in varied if name in own}
+        shown = {name: own[name] for name in varied if name in own.keys() - family[key].unread_settings}
         if len(varied) > 2:  # in an ablation, what most runs share goes without saying
             shown = {k: v for k, v in shown.items() if 2 * counts[k][_text(own, k)] <= len(variants)}
         else:  # and so does a setting that was left open

@@ -111,6 +111,11 @@ class RunConfig:
             nested["source"] = digest(_canonical(sources).encode())[:6]
         return dict(_flattened(nested))
 
+    @cached_property
+    def unread_settings(self) -> set[str]:
+        """The names of the settings that cannot change this run's numbers."""
+        return self._settings_that_count.keys() - self._names_read
+
     def model_path(self, folder: Path) -> Path | None:
         """The run's own copy of its model's file. The suffix says how to read it."""
         if not self.model_file:

@@ -14,6 +14,7 @@ from agents.experiments.report.collect import collect
 from agents.experiments.report.labels import run_labels
 from agents.experiments.report.selection import select
 from agents.experiments.runs.config import RunConfig
+from agents.experiments.sweeps.plan import plan
 from pomdp_gym import POMDP, register
 from pomdp_gym.registration import DOMAINS
 from tests.agents.experiments.make_fixtures import FIXTURES
@@ -371,3 +372,14 @@ def test_a_users_cell_and_loss_keep_their_names_in_a_label():
     ]
     assert labels[0::2] == ["replay-a2c", "replay-a2c +state-prediction"]
     assert labels[1].startswith("replay-a2c +Successor cell=lab:Traces #")
+
+
+def test_a_label_leaves_out_the_settings_that_its_run_does_not_read():
+    def labels(*changes):
+        runs = [plan({"env": "Tiger", "algo": "recurrent-ppo", **change})[0][0] for change in changes]
+        return [method for _, method in run_labels([run.config for run in runs])]
+
+    loss = {"auxiliaries": ["lambda-discrepancy"]}
+    assert labels({}, loss) == ["recurrent-ppo", "recurrent-ppo +lambda-discrepancy"]
+    plain, _, small = labels({}, loss, loss | {"replay_megabytes": 10})
+    assert (plain, small) == ("recurrent-ppo", "recurrent-ppo +lambda-discrepancy replay_megabytes=10.0")
