@@ -9,7 +9,7 @@ from agents.recurrent.actions import Actions
 from agents.recurrent.rollout import Overrides
 from agents.recurrent.settings import ExplorationSettings
 
-HALVING_UPDATES, LEAST_STEP = 1100, 0.078
+HALVING_UPDATES, LEAST_STEP = 1100, 0.16
 LASTING_BONUS, LASTING_BARRIER = 0.002, 0.002  # so that an action that has died out can come back
 DECIDED_LEVEL, UNDECIDED_LEVEL, INDECISION_RATE = 0.25, 0.75, 0.05
 # Once a policy always reads a cue, nothing shows what skipping it costs. So a little exploration stays.
