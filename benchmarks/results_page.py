@@ -17,8 +17,7 @@ from agents.tabular.plot import draw
 
 RESULTS = Path(__file__).parents[1] / "results"
 PAGE = RESULTS / "README.md"
-SWEEPS = sorted(path.stem for path in RESULTS.glob("sweeps/*.toml"))
-PEER = "sb3_contrib:RecurrentPPO"
+SWEEPS = sorted(path.parent.name for path in RESULTS.glob("*/runs.csv"))
 
 
 def view(sweep: str) -> ReportView:
@@ -39,30 +38,42 @@ def reported(sweep: str) -> list[dict]:
     )
 
 
-def time_to_return() -> list[dict]:
-    """A run's seconds are taken to be spread evenly over its steps."""
-    runs, curves = results.read(RESULTS / "poster")
-    rows = []
-    for (env, method), seeds in runs[runs.method.str.contains("replay-|recurrent-ppo|sb3")].groupby(
-        ["env", "method"]
-    ):
-        mark = 0.95 * runs[(runs.env == env) & (runs.method == PEER)].return_mean.mean()
-        curve = curves[(curves.env == env) & (curves.method == method)].groupby("steps").return_mean.mean()
-        steps = curve.index[curve >= mark].min()
-        cost = {
-            "Steps": f"{steps:,.0f}",
-            "Seconds": f"{steps / seeds.steps.mean() * seeds.seconds.mean():.1f}",
+def each_seed(returns: pd.Series, digits: int) -> str:
+    return ", ".join(f"{value:.{digits}f}" for value in returns)
+
+
+def other_envs() -> list[dict]:
+    return [
+        {
+            "Task": env,
+            **{
+                method: each_seed(seeds.undiscounted_return_mean, 2)
+                for method, seeds in own.groupby("method")
+            },
         }
-        rows.append(
-            {
-                "Env": env,
-                "Return": f"{mark:.3f}",
-                "Method": method,
-                "Seconds for the whole run": f"{seeds.seconds.mean():.0f}",
-                **(cost if steps >= 0 else {"Steps": "not reached"}),
-            }
-        )
-    return rows
+        for env, own in view("other_envs").finished.groupby("env")
+    ]
+
+
+def stock_ppo() -> list[dict]:
+    return [
+        {"Env": env, "RecurrentPPO, each seed": each_seed(seeds.return_mean, 3)}
+        for env, seeds in pd.read_csv(RESULTS / "stock_ppo.csv").groupby("env")
+    ]
+
+
+def latent() -> list[dict]:
+    return [
+        {
+            "Env": env,
+            "Seeds": len(seeds),
+            "Steps": f"{seeds.steps.mean():,.0f}",
+            "Return": f"{seeds['return'].mean():.3f} ± {seeds['return'].sem():.3f}",
+            "Worst seed": f"{seeds['return'].min():.3f}",
+            "CPU seconds": f"{seeds.cpu_seconds.mean():.0f}",
+        }
+        for env, seeds in pd.read_csv(RESULTS / "latent" / "domains.csv").groupby("domain", sort=False)
+    ]
 
 
 def suite() -> list[dict]:
@@ -134,7 +145,10 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SWEEPS},
-    **{rows.__name__: rows for rows in (time_to_return, suite, periods, six_states, search, speed)},
+    **{
+        rows.__name__: rows
+        for rows in (other_envs, stock_ppo, latent, suite, periods, six_states, search, speed)
+    },
 }
 
 
