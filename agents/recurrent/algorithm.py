@@ -47,6 +47,7 @@ class Minibatch(NamedTuple):
     advantages: Tensor  # 0 where the action was overridden
     returns: Tensor
     old_values: Tensor
+    on_policy: Tensor  # 1 where the policy chose the action, and 0 where it was overridden
     batch: Batch | None  # if the i-states were recomputed
 
 
@@ -249,7 +250,7 @@ class RecurrentAlgorithm(Construction):
         """Take the gradient steps of one update, and return what to log."""
 
     def _table(self, rollout: Rollout) -> np.ndarray:
-        """Each step's old log-probability, advantage, return and value, [4, T × N]."""
+        """Each step's old log-probability, advantage, return, value and `on_policy`, [5, T × N]."""
         buffer, own, unit = self.rollout_buffer, rollout.on_policy, self.policy.reward_unit
         gains = buffer.advantages / unit
         if self.settings.normalize_advantage and own.any():
@@ -257,7 +258,7 @@ class RecurrentAlgorithm(Construction):
             least = self.settings.advantage_memory * self.advantage_spread
             self.advantage_spread = max(float(gains[own].std()), least)
             gains = (gains - gains[own].mean()) / (self.advantage_spread + 1e-8)
-        columns = buffer.log_probs, own * gains, buffer.returns / unit, buffer.values / unit
+        columns = buffer.log_probs, own * gains, buffer.returns / unit, buffer.values / unit, own
         return np.array(columns, np.float32).reshape(len(columns), -1)
 
     def _parts(
@@ -286,9 +287,9 @@ class RecurrentAlgorithm(Construction):
                 steps, batch, i_states = part, None, tensor(flatten(rollout.i_states)[part])
             parameters = policy.actions.parameters(policy.action_outputs(i_states))
             log_probs = policy.actions.log_prob(parameters, tensor(actions[steps]))
-            old, advantages, returns, values = tensor(table[:, steps])
+            old, advantages, returns, values, own = tensor(table[:, steps])
             yield Minibatch(
-                tensor(steps), i_states, parameters, log_probs, old, advantages, returns, values, batch
+                tensor(steps), i_states, parameters, log_probs, old, advantages, returns, values, own, batch
             )
 
     def _can_compile_steps(self) -> bool:

@@ -38,16 +38,17 @@ class BasePPO(RecurrentAlgorithm, RecurrentPPO):
         settings = self.settings
         logs: list[dict[str, float]] = []
         for minibatch in self._minibatches(rollout, settings.batch_size, settings.n_epochs):
-            log_ratio = minibatch.log_probs - minibatch.old_log_probs
-            logged = log_ratio.detach().cpu().numpy()
+            # A random action can lie so far in the policy's tail that its ratio would overflow.
+            log_ratio = minibatch.on_policy * (minibatch.log_probs - minibatch.old_log_probs)
+            logged, n_own = log_ratio.detach().cpu().numpy(), max(1, int(minibatch.on_policy.sum()))
             moved = np.expm1(logged)
-            kl = float(np.mean(moved - logged))
+            kl = float(np.sum(moved - logged)) / n_own
             if logs and settings.target_kl is not None and kl > 1.5 * settings.target_kl:
                 break
             ratio, advantages = log_ratio.exp(), minibatch.advantages
             gain = (ratio * advantages).minimum(ratio.clamp(1 - clip, 1 + clip) * advantages)
             log = self._descend(-gain.mean(), minibatch)
-            logs.append(log | {"approx_kl": kl, "clip_fraction": float(np.mean(abs(moved) > clip))})
+            logs.append(log | {"approx_kl": kl, "clip_fraction": int(np.sum(abs(moved) > clip)) / n_own})
         return logs
 
     def _value_loss(self, minibatch: Minibatch) -> Tensor:

@@ -19,15 +19,15 @@ def actor_critic(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The means of NAMES, and the total loss's gradient at the logits [N, A] and at the values [N, 1].
 
-    `table` holds the old log-probabilities, the advantages and the returns. `pull` [N, A] adds the loss
-    −mean Σ pull log π. A negative `clip` stands for A2C.
+    `table` holds the old log-probabilities, the advantages, the returns, the old values and `on_policy`.
+    `pull` [N, A] adds the loss −mean Σ pull log π. A negative `clip` stands for A2C.
     """
     (n, n_actions), means = log_policy.shape, np.zeros(len(NAMES))
     d_logits, d_values, chances = np.empty_like(log_policy), np.empty_like(values), np.exp(log_policy)
     for i in range(n):
         log_prob, advantage, error = log_policy[i, actions[i]], table[1, i], values[i, 0] - table[2, i]
         gain, slope = advantage * log_prob, advantage
-        if clip >= 0:
+        if clip >= 0 and table[4, i]:
             ratio = np.exp(log_prob - table[0, i])
             gain = min(ratio * advantage, min(max(ratio, 1 - clip), 1 + clip) * advantage)
             is_clipped = abs(ratio - 1) > clip
@@ -45,4 +45,5 @@ def actor_critic(
         means[0] -= gain
         means[1] += error * error
         means[2] += entropy
+    means[3:] *= n / max(1.0, table[4].sum())
     return means / n, d_logits, d_values

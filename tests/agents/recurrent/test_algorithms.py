@@ -111,6 +111,21 @@ def test_ppos_clipped_loss_and_the_barrier_equal_a_sum_over_steps():
     assert log["train/barrier_loss"] == pytest.approx(entropy([1] * 6, chances) + np.log(6), abs=1e-5)
 
 
+@pytest.mark.parametrize("actions", [spaces.Discrete(3), BOX])
+def test_ppo_takes_no_ratio_at_a_random_action(actions):
+    """The policy does not move here, so its own actions have a ratio of 1. The others' would overflow."""
+
+    def pretend_that_the_random_actions_were_very_unlikely(_):
+        buffer, own = agent.rollout_buffer, agent.rollout_buffer.rollout.on_policy
+        assert 0 < own.mean() < 1
+        buffer.log_probs[~own] = -1000
+
+    agent = PredictivePPO("MlpLstmPolicy", Noise(BOX, actions), learning_rate=0, seed=0, **TINY)
+    agent.learn(40, Calls(end=pretend_that_the_random_actions_were_very_unlikely), log_interval=None)
+    assert agent.logger.name_to_value["train/approx_kl"] == pytest.approx(0, abs=1e-5)
+    assert agent.logger.name_to_value["train/clip_fraction"] == 0
+
+
 def test_the_barrier_pulls_the_logits_toward_the_uniform_policy():
     """Its gradient is π − 1 / A, which does not vanish for an action that has died out."""
     settings = {"barrier_coef": 2.0, "ent_coef": 0, "learning_rate": 0.1, "max_grad_norm": np.inf}
