@@ -85,7 +85,7 @@ def compare(title: str, trials: dict[str, Trial]) -> None:
         row(f"{own}, {title}", rates[own], "steps/s", peer, rates[peer])
 
 
-def whole_runs(steps: int = 200_000) -> None:
+def whole_runs(steps: int = 100_000) -> None:
     def seconds(algo: str, flags: str = "") -> float:
         warm_up(algo, flags.split())
         return timed_run("Hallway", algo, steps, 300, flags.split())["cpu_seconds"]
