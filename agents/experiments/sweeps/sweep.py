@@ -61,7 +61,8 @@ def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Even
 @contextmanager
 def stop_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
     """An event that Ctrl-C or SIGTERM sets, and the signals received. A second one ends the process."""
-    stop, received = threading.Event(), []
+    stop = threading.Event()
+    received: list[int] = []
 
     def handle(number: int, frame: object) -> None:
         for each in numbers:
