@@ -7,10 +7,15 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from agents.recurrent.encoding import Encoder, channels_first
 
 NATURE_SIDE = 36  # the smallest picture that SB3's CNN can read
+# torch keeps a kernel for each size of batch that it meets, and the hundreds of sizes that replay draws would
+# scatter those through gigabytes of heap. So the CNNs get blocks, in a few sizes.
+BLOCK_ROWS, ROW_MULTIPLE = 256, 32
+KEPT_BLOCKS = 4  # the activations of further blocks are computed again in the backward pass
 
 
 class SmallCNN(BaseFeaturesExtractor):
@@ -43,6 +48,16 @@ class PictureFeatures(nn.ModuleList):
         self.size = sum(cnn.features_dim for cnn in cnns)
 
     def forward(self, encoder: Encoder, codes: Tensor) -> Tensor:
+        if len(codes) <= ROW_MULTIPLE:
+            return self._features(encoder, codes)
+        blocks = nn.functional.pad(codes, (0, 0, 0, -len(codes) % ROW_MULTIPLE)).split(BLOCK_ROWS)
+        found = [self._features(encoder, block) for block in blocks[:KEPT_BLOCKS]]
+        found += [
+            checkpoint(self._features, encoder, block, use_reentrant=False) for block in blocks[KEPT_BLOCKS:]
+        ]
+        return torch.cat(found)[: len(codes)]
+
+    def _features(self, encoder: Encoder, codes: Tensor) -> Tensor:
         features = [cnn(picture) for cnn, picture in zip(self, encoder.pictures(codes), strict=True)]
         return torch.cat([nn.functional.layer_norm(each, each.shape[1:]) for each in features], dim=1)
 
