@@ -83,9 +83,12 @@ def _forward(
         for i in range(n):
             weights[t, i] *= reward[event, states[t, i]]
         mix_rows(transition[action], states[t], weights[t], size[t], ahead)
-        total = np.float32(0)
         for k in range(n_states):
             joint[k] = ahead[k] * emission[action, symbol, k]
+        # A loop that also stores is vectorized only if its arrays lie far enough apart in memory, so the
+        # order of a sum inside it, and hence the fit, would depend on their addresses.
+        total = np.float32(0)
+        for k in range(n_states):
             total += joint[k]
         log_likelihood += math.log(total)
     return log_likelihood
