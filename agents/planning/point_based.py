@@ -136,6 +136,7 @@ def update_belief(
     _weigh(belief, transition[action], 1e-8, ahead, _scratch(len(belief)))
     for k in range(len(belief)):
         belief[k] = ahead[k] * observation[action, seen, k]
+    for k in range(len(belief)):  # a loop of its own, so that the sum's order does not depend on addresses
         total += belief[k]
     for k in range(len(belief)):
         belief[k] = belief[k] / total if total > 0 else ahead[k]
