@@ -11,6 +11,7 @@ from agents.experiments.values import kinds, unknown
 from pomdp_gym.formats import is_model_path
 
 Given = dict[str, Any]
+Axes = dict[str, list[Any]]
 MAX_BYTES = 10_000_000
 
 
@@ -25,8 +26,9 @@ def read_sweep(path: Path, run_keys: set[str]) -> list[Given]:
         if not (isinstance(groups, list) and groups):
             raise ValueError("write each group as [[group]], with double brackets")
         points: list[Given] = []
+        shared = _axes(top, run_keys, {})
         for group in groups:
-            axes = _axes(top, run_keys) | _axes(_table(group, {*run_keys, "grid"}), run_keys)
+            axes = _axes(_table(group, {*run_keys, "grid"}), run_keys, shared)
             check_size(len(points) + math.prod(map(len, axes.values())))
             points += [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     except UnicodeDecodeError as error:
@@ -41,14 +43,20 @@ def check_size(count: int) -> None:
         raise ValueError(f"this sweep has {count:,} runs or more; the limit is {MAX_RUNS:,}")
 
 
-def _axes(table: Given, run_keys: set[str]) -> dict[str, list[Any]]:
-    """The values that each setting of one table takes: one, or its list in the table's grid."""
-    grid = _table(table.get("grid", {}), run_keys)
-    for name, values in grid.items():
-        if name in table and not isinstance(values, dict):
-            raise ValueError(f"{name} is given both alone and in the grid")
-        grid[name] = _choices(name, values, table.get(name, {}))
-    return {name: [value] for name, value in table.items() if name != "grid"} | grid
+def _axes(table: Given, run_keys: set[str], inherited: Axes) -> Axes:
+    """The values that each setting takes: the table's one, its list in the table's grid, or the inherited."""
+    axes = inherited | {name: [value] for name, value in table.items() if name != "grid"}
+    for name, values in _table(table.get("grid", {}), run_keys).items():
+        if not isinstance(values, dict):
+            if name in table:
+                raise ValueError(f"{name} is given both alone and in the grid")
+            axes[name] = _choices(name, values, {})
+            continue
+        # Only a table has keys to keep. Any other inherited value is replaced.
+        bases = [base if name in table or isinstance(base, dict) else {} for base in axes.get(name, [{}])]
+        check_size(len(bases) * len(_choices(name, values, bases[0])))
+        axes[name] = [choice for base in bases for choice in _choices(name, values, base)]
+    return axes
 
 
 def _choices(name: str, values: Any, fixed: Any) -> list[Any]:

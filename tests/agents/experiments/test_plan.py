@@ -177,6 +177,33 @@ def test_a_grid_varies_single_keywords_and_a_table_names_wrappers(tmp_path):
     assert from_toml(tmp_path, text) == [config for line in lines for config in configs(line)]
 
 
+@pytest.mark.parametrize(
+    ("shared", "group", "expected"),
+    [
+        ("", "grid.algo_kwargs.gamma = [0.9]", ["n_steps=8 ent_coef=0.5 gamma=0.9"]),
+        ("", "grid.algo_kwargs.n_steps = [4, 2]", ["n_steps=4 ent_coef=0.5", "n_steps=2 ent_coef=0.5"]),
+        (
+            "grid.algo_kwargs.n_steps = [4, 2]",
+            "grid.algo_kwargs.ent_coef = [0.1]",
+            ["n_steps=4 ent_coef=0.1", "n_steps=2 ent_coef=0.1"],
+        ),
+        ("grid.algo_kwargs.n_steps = [4, 2]", "grid.algo_kwargs.n_steps = [16]", ["n_steps=16 ent_coef=0.5"]),
+        ("", "algo_kwargs = {n_steps = 4}\ngrid.algo_kwargs.gamma = [0.9]", ["n_steps=4 gamma=0.9"]),
+    ],
+)
+def test_a_group_s_grid_keeps_the_other_keys_of_a_shared_table(tmp_path, shared, group, expected):
+    text = f"""
+        env = "Tiger"
+        algo = "stable_baselines3:PPO"
+        algo_kwargs = {{n_steps = 8, ent_coef = 0.5}}
+        {shared}
+        [[group]]
+        {group}
+    """
+    flags = "--env Tiger --algo stable_baselines3:PPO --algo-kwargs"
+    assert from_toml(tmp_path, text) == [config for each in expected for config in configs(f"{flags} {each}")]
+
+
 def test_a_sweep_file_s_tilde_is_the_home_folder_and_utf_16_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (path := tmp_path / "sweep.toml").write_text('env = "Tiger"\nout = "~/runs"')
