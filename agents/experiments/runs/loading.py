@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import SUMMARY, RunConfig
 from agents.experiments.runs.training import read_checkpoint
 from agents.experiments.storage import read_json
+from agents.lookup import find_model
 
 
 def load_run(
@@ -47,14 +49,32 @@ def load_run(
     if other is None and not env_kwargs:
         first_scheme = finished and "evaluation_scheme" not in read_json(folder / SUMMARY)
         return algorithm.agent, _as_first_evaluated(own) if first_scheme else own
-    made = make(other or replace(algorithm.env, kwargs={**algorithm.env.kwargs, **(env_kwargs or {})}))
+    other = other or replace(algorithm.env, kwargs={**algorithm.env.kwargs, **(env_kwargs or {})})
+    made = make(other)
     for name in ("observation_space", "action_space"):
         if getattr(made, name) != getattr(own, name):
             raise ValueError(
                 f"the agent's {name} is {getattr(own, name)}, but this env's is {getattr(made, name)}"
             )
     own.close()
+    _check_order(algorithm.env, other)
     return algorithm.agent, made
+
+
+def _check_order(trained_on: EnvRecipe, other: EnvRecipe) -> None:
+    """An agent knows only numbers, so the same names in another order would silently mislead it."""
+    with closing(trained_on.make()) as first, closing(other.make()) as second:
+        known, given = find_model(first), find_model(second)
+    if known is None or given is None:
+        return
+    for kind in ("action", "observation"):
+        expected, found = getattr(known, f"{kind}_names"), getattr(given, f"{kind}_names")
+        if expected != found and set(expected) == set(found):
+            moved = next(i for i, name in enumerate(expected) if name != found[i])
+            raise ValueError(
+                f"this env has the agent's {kind}s in another order: its {kind} {moved} is "
+                f"{found[moved]!r}, where the agent's is {expected[moved]!r}"
+            )
 
 
 def _as_first_evaluated(env: Any) -> Any:

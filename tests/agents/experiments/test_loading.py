@@ -55,6 +55,24 @@ def test_a_run_is_evaluated_on_other_env_settings(folder, capsys):
         load_run(folder, "Hallway")
 
 
+@pytest.mark.parametrize("swapped", ["stay move", "dark light"])
+def test_an_env_with_the_same_names_in_another_order_is_refused(tmp_path, swapped):
+    text = (
+        "discount: 0.9\nvalues: reward\nstates: 2\nactions: stay move\nobservations: dark light\n"
+        "T: * uniform\nO: * uniform\nR: stay : * : * : * 1\n"
+    )
+    (tmp_path / "own.pomdp").write_text(text)
+    (tmp_path / "renamed.pomdp").write_text(text.replace(swapped, "stay night"))
+    (tmp_path / "swapped.pomdp").write_text(text.replace(swapped, " ".join(reversed(swapped.split()))))
+    assert train(f"{MEASURED} {DEEP} --steps 60", tmp_path / "runs", "--env", tmp_path / "own.pomdp") == 0
+    (run,) = run_folders(tmp_path / "runs")
+    load_run(run, str(tmp_path / "renamed.pomdp"))
+    with pytest.raises(
+        ValueError, match="another order: its .* 0 is '{1}', .* '{0}'".format(*swapped.split())
+    ):
+        load_run(run, str(tmp_path / "swapped.pomdp"))
+
+
 class Touch:
     """Unpickling this creates a file."""
 
