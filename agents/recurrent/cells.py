@@ -28,7 +28,11 @@ def find_class(name: str | type, base: type, built_in: Mapping[str, type], what:
         try:
             found = pkgutil.resolve_name(name)
         except Exception as error:
-            raise ValueError(f"cannot import the {what} {name}: {type(error).__name__}: {error}") from error
+            missing = isinstance(error, ModuleNotFoundError)
+            hint = "; install its package, or put its folder in PYTHONPATH" if missing else ""
+            raise ValueError(
+                f"cannot import the {what} {name}: {type(error).__name__}: {error}{hint}"
+            ) from error
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ValueError(f"the {what} {name} is not a subclass of {base.__name__}")
     return found

@@ -111,7 +111,7 @@ def test_a_wrong_cell_is_refused_with_the_cause_by_the_checker_and_by_an_agent(c
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"cell": "no_such_lab:Cell"}, "cannot import the cell no_such_lab:Cell"),
+        ({"cell": "no_such_lab:Cell"}, "cannot import the cell no_such_lab:Cell.*PYTHONPATH"),
         ({"cell": "lab.py:Cell"}, "without .py"),
         ({"cell": "os:system"}, "not a subclass of Memory"),
         ({"cell": "lru", "cell_kwargs": {"rank": 4}}, "unexpected keyword argument 'rank'"),
