@@ -1,7 +1,7 @@
 """The learning suite: one algorithm, with its defaults, on 23 public models in the folder POMDP_FILES.
 
 It prints a CSV row for each run, and then the means on stderr. Other flags go to `pomdp-gym train`.
-A score is 0 at the return of the best blind policy and 1 at the planner's, in episodes of 100 steps.
+A score is 0 at the return of the blind baseline and 1 at the planner's, in episodes of 100 steps.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from timed_runs import print_row, timed_run, warm_up
 
-# The discount, the best blind policy's exact return, and the sampled return of the planner's policy.
+# The discount, the blind baseline's exact return, and the sampled return of the planner's policy.
 MODELS = {
     "tiger_95": (0.95, -19.882, 19.074),
     "paint_95": (0.95, 0, 3.2915),

@@ -13,12 +13,12 @@ from pomdp_gym._checks import whole_number
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
 
-SOLVED = 0.95  # of the way from the best blind policy to the planner
+SOLVED = 0.95  # of the way from the blind baseline to the planner
 
 
 @dataclass(frozen=True)
 class ReferenceReturns:
-    """The exact returns of the random and the best blind policy, and the sampled one of the planner's.
+    """The exact returns of the random and the blind baseline, and the sampled one of the planner's.
 
     Without a `blind` return, the random policy's stands for it.
     """
@@ -40,7 +40,7 @@ class ReferenceReturns:
         return (value - self.random) / self._span(self.random)
 
     def blind_score(self, value: float) -> float:
-        """`value` on the scale from the best blind policy (0) to the planner (1), or NaN without a scale."""
+        """`value` on the scale from the blind baseline (0) to the planner (1), or NaN without a scale."""
         return (value - self.blind) / self._span(self.blind)
 
     def solved_mark(self, share: float = SOLVED) -> float:

@@ -22,7 +22,7 @@ def random_return(model: POMDP, horizon: int | None, discount: float | None = No
 
 
 def blind_return(model: POMDP, horizon: int | None, discount: float | None = None) -> float:
-    """The exact return of the best blind policy: the random one, or one that repeats a single action."""
+    """The exact return of the blind baseline: the best of the random policy and each repeated action."""
     repeating = (
         _chain_return(model, model.continuation_matrix(action), reward, horizon, discount)
         for action, reward in enumerate(model.expected_reward.T)

@@ -27,7 +27,7 @@ def report(
     Args:
         folder: A folder of runs, at any depth. Or an earlier report, to redraw it from its CSV files.
         out: Where to write. None: FOLDER/report, or the earlier report's own folder.
-        solved: The score that counts as solved, from 0 (the best blind policy) to 1 (the planner's).
+        solved: The score that counts as solved, from 0 (the blind baseline) to 1 (the planner's).
         planner_iterations: The planner's effort on each env. Raise it if agents beat its line.
         env: The runs' `module:id` envs, whose modules are then allowed as by --allow-import.
         envs: The envs to show, in this order: labels as in the table, or patterns such as 'Hallway*'.

@@ -75,7 +75,7 @@ def solve(
     sampled = f"{result.mean:.5g} ± {result.stderr:.2g} (standard error, {episodes:,} episodes)"
     print(f"planner's policy, {horizon:,} steps: {sampled}")
     print(f"random policy, {horizon:,} steps: {planning.random_return(model, horizon):.5g} (exact)")
-    print(f"best blind policy, {horizon:,} steps: {planning.blind_return(model, horizon):.5g} (exact)")
+    print(f"blind baseline, {horizon:,} steps: {planning.blind_return(model, horizon):.5g} (exact)")
     if out is not None:
         _write_graph(out, Path(env).name, plan, horizon, nodes)
     why = (

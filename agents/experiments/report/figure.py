@@ -32,7 +32,7 @@ from agents.experiments.report.selection import PRIVILEGED, ReportView
 PANEL_INCHES = (3.3, 2.5)
 MAX_POINTS = 200  # of a mean curve
 Size = tuple[float, float] | None
-REFERENCE_LINES = {"planner": "--", "best blind policy": "-.", "random policy": ":"}
+REFERENCE_LINES = {"planner": "--", "blind baseline": "-.", "random policy": ":"}
 
 
 def write(out: Path, selection: ReportView, size: Size = None) -> list[str]:
@@ -78,14 +78,14 @@ def draw_profile(selection: ReportView, size: Size = None) -> Figure:
     scores, envs = summaries.scores(selection), summaries.scaled_envs(selection)
     figure, (axes,) = panels([envs[0] if len(envs) == 1 else f"Over {len(envs)} envs"], size)
     everything = np.concatenate([values for own in scores.values() for values in own.values()])
-    # One run far below the blind policy should not squeeze the range of interest.
+    # One run far below the blind baseline should not squeeze the range of interest.
     thresholds = np.linspace(np.clip(everything.min(), -0.25, 0), np.clip(everything.max(), 1, 2) + 0.02, 121)
     bands = set()
     for method, own in scores.items():
         profile = performance_profile(list(own.values()), thresholds)
         bands.add(draw_estimate(axes, thresholds, profile, style.look(selection.styles[method])))
     mark = axes.axvline(selection.solved, color="0.3", linestyle="--", linewidth=1, zorder=1)
-    origins = {"best blind policy" if selection.has_blind(env) else "random policy" for env in envs}
+    origins = {"blind baseline" if selection.has_blind(env) else "random policy" for env in envs}
     axes.set(
         xlabel=f"Score τ (0: {' or '.join(sorted(origins))}, 1: planner)", ylabel="Share of runs above τ"
     )
@@ -165,7 +165,7 @@ def _draw_references(axes: Axes, selection: ReportView, env: str) -> dict[str, A
     reference = selection.references[env]
     levels = {"planner": reference.planner}
     if selection.has_blind(env):
-        levels["best blind policy"] = reference.blind
-    if levels.get("best blind policy") != reference.random:
+        levels["blind baseline"] = reference.blind
+    if levels.get("blind baseline") != reference.random:
         levels["random policy"] = reference.random
     return {name: draw_reference(axes, name, level) for name, level in levels.items() if not np.isnan(level)}

@@ -21,7 +21,7 @@ from agents.experiments.report.results import FINISHED
 from agents.experiments.storage import write_text
 
 NAME = "evaluations"
-LINES = {"planner": "planner_return", "best blind policy": "blind_return"}
+LINES = {"planner": "planner_return", "blind baseline": "blind_return"}
 
 
 def write(out: Path, rows: pd.DataFrame, parameter: str, values: list[Any]) -> tuple[str, list[str]]:

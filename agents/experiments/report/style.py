@@ -16,7 +16,7 @@ from agents.experiments.storage import replacing
 
 # Okabe and Ito's colors without the yellow that is faint on white, then five darker ones.
 COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-COLORS += ["#882255", "#999933", "#332288", "#44AA99", "#8C510A"]
+COLORS += ["#882255", "#999933", "#332288", "#9467FF", "#8C510A"]
 MARKERS = "os^DvPX<>*h"  # they repeat the distinction in gray, and extend it past the colors
 # The usual methods look the same in every report.
 _USUAL = ["replay-a2c", "recurrent-a2c", "belief-a2c", "reference-a2c", "pasql", "replay-ppo", "latent"]

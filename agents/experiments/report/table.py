@@ -82,7 +82,7 @@ def _across_envs(selection: ReportView, frame: pd.DataFrame) -> tuple[Columns, i
         **_solved_columns(),
     }
     envs = summaries.scaled_envs(selection)
-    note = f"Over {', '.join(envs)}. A score is 0 at the best blind policy's return, and 1 at the planner's."
+    note = f"Over {', '.join(envs)}. A score is 0 at the blind baseline's return, and 1 at the planner's."
     return columns, 1, note + _old_mark_note(selection) + _interval_note(frame)
 
 
@@ -128,9 +128,10 @@ def _interval_note(frame: pd.DataFrame) -> str:
 
 def _solved_note(selection: ReportView) -> str:
     return (
-        f" A seed is solved if it ends at least {selection.solved:g} of the way from the best blind "
-        f"policy's return to the planner's.{_old_mark_note(selection)} Steps to solve is the median step of "
-        "the first evaluation at that mark."
+        f" A seed is solved if it ends at least {selection.solved:g} of the way from the blind baseline's "
+        "return to the planner's. That baseline is the best of the random policy and those that repeat one "
+        f"action.{_old_mark_note(selection)} Steps to solve is the median step of the first evaluation at "
+        "that mark."
     )
 
 
@@ -145,7 +146,9 @@ def _omissions(selection: ReportView) -> list[str]:
     notes, scaled, runs = list(selection.notes), summaries.scaled_envs(selection), selection.finished
     for env in (env for env in selection.envs if env not in scaled and selection.metric == RETURN):
         planned = not math.isnan(selection.references[env].planner)
-        why = "its planner cannot be told from a blind policy" if planned else "it has no planner's return"
+        why = (
+            "its planner cannot be told from the blind baseline" if planned else "it has no planner's return"
+        )
         notes.append(f"{env} has no score and no share solved, since {why}.")
     if scaled and (partial := sorted(set(selection.methods) - summaries.scores(selection).keys())):
         lacking = f"Not compared across envs, since they lack runs on some: {', '.join(partial)}."

@@ -207,7 +207,7 @@ def test_there_is_no_share_solved_where_no_policy_is_better(tmp_path, no_figures
     assert report(tmp_path) == 0
     (row,) = rows(tmp_path / "report/table.csv")
     assert (row["solved"], float(row["planner_return"]) != 0) == ("", True)
-    assert "cannot be told from a blind policy" in capsys.readouterr().out
+    assert "cannot be told from the blind baseline" in capsys.readouterr().out
 
 
 def test_the_mark_starts_from_the_best_blind_policy(tmp_path, quick):
