@@ -18,6 +18,7 @@ from agents.tabular.plot import draw
 RESULTS = Path(__file__).parents[1] / "results"
 PAGE = RESULTS / "README.md"
 SWEEPS = sorted(path.parent.name for path in RESULTS.glob("*/runs.csv"))
+SHOWN = [sweep for sweep in SWEEPS if not sweep.endswith("_tuning")]  # the page only links to those
 
 
 def view(sweep: str) -> ReportView:
@@ -144,7 +145,7 @@ def speed() -> list[dict]:
 
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
-    **{sweep: partial(reported, sweep) for sweep in SWEEPS},
+    **{sweep: partial(reported, sweep) for sweep in SHOWN},
     **{
         rows.__name__: rows
         for rows in (other_envs, stock_ppo, latent, suite, periods, six_states, search, speed)
