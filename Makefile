@@ -34,7 +34,7 @@ docs: $(INSTALLED)
 
 # The parts run in turn, because each needs the machine to itself.
 .NOTPARALLEL:
-results: $(SWEEPS:%=sweep-%) compare-stock_ppo $(SPEED:%=speed-%) benchmark-runs pasql-results page
+results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results page
 
 sweep-%: $(INSTALLED)
 	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
@@ -43,9 +43,6 @@ sweep-%: $(INSTALLED)
 # A script that fails leaves the committed file as it was.
 speed-%: $(INSTALLED)
 	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/speed/$*.csv
-
-compare-stock_ppo: sweep-stock_ppo
-	cp results/stock_ppo/runs.csv results/stock_ppo.csv
 
 # The suite needs POMDP_FILES.
 benchmark-runs: $(INSTALLED)

@@ -39,28 +39,28 @@ def reported(sweep: str) -> list[dict]:
     )
 
 
-def each_seed(returns: pd.Series, digits: int) -> str:
-    return ", ".join(f"{value:.{digits}f}" for value in returns)
+def same_return() -> list[dict]:
+    """When each agent's mean curve first reaches 95% of RecurrentPPO's final return, if it does.
 
-
-def other_envs() -> list[dict]:
-    return [
-        {
-            "Task": env,
-            **{
-                method: each_seed(seeds.undiscounted_return_mean, 2)
-                for method, seeds in own.groupby("method")
-            },
-        }
-        for env, own in view("other_envs").finished.groupby("env")
-    ]
-
-
-def stock_ppo() -> list[dict]:
-    return [
-        {"Env": env, "RecurrentPPO, each seed": each_seed(seeds.return_mean, 3)}
-        for env, seeds in pd.read_csv(RESULTS / "stock_ppo.csv").groupby("env")
-    ]
+    A run's seconds are taken to be spread evenly over its steps.
+    """
+    ours, theirs = results.read(RESULTS / "poster"), results.read(RESULTS / "stock_ppo")
+    runs, curves = (pd.concat(frames) for frames in zip(theirs, ours, strict=True))
+    means = runs.groupby(["env", "method"], sort=False)[["steps", "seconds"]].mean()
+    rows = []
+    for env in ours[0].env.unique():
+        mark = 0.95 * theirs[0][theirs[0].env == env].return_mean.mean()
+        for method, whole in means.loc[env].iterrows():
+            curve = (
+                curves[(curves.env == env) & (curves.method == method)].groupby("steps").return_mean.mean()
+            )
+            steps = curve.index[curve >= mark].min()
+            if steps >= 0:
+                seconds = steps / whole.steps * whole.seconds
+                cost = {"Steps": f"{steps:,.0f}", "Seconds": f"{seconds:.0f}"}
+                total = {"Seconds for the whole run": f"{whole.seconds:.0f}"}
+                rows.append({"Env": env, "Return": f"{mark:.3f}", "Method": method, **cost, **total})
+    return rows
 
 
 def latent() -> list[dict]:
@@ -146,10 +146,7 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
-    **{
-        rows.__name__: rows
-        for rows in (other_envs, stock_ppo, latent, suite, periods, six_states, search, speed)
-    },
+    **{rows.__name__: rows for rows in (same_return, latent, suite, periods, six_states, search, speed)},
 }
 
 
