@@ -1,6 +1,7 @@
 """A report's tables, as CSV, Markdown and LaTeX."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -144,12 +145,17 @@ def _old_mark_note(selection: ReportView) -> str:
 def _omissions(selection: ReportView) -> list[str]:
     """Whatever the tables and figures leave out."""
     notes, scaled, runs = list(selection.notes), summaries.scaled_envs(selection), selection.finished
+    unscored = defaultdict(list)
     for env in (env for env in selection.envs if env not in scaled and selection.metric == RETURN):
         planned = not math.isnan(selection.references[env].planner)
         why = (
-            "its planner cannot be told from the blind baseline" if planned else "it has no planner's return"
+            "the planner cannot be told from the blind baseline"
+            if planned
+            else "there is no planner's return"
         )
-        notes.append(f"{env} has no score and no share solved, since {why}.")
+        unscored[why].append(env)
+    for why, envs in unscored.items():
+        notes.append(f"No score or share solved is given for {', '.join(envs)}, since {why}.")
     if scaled and (partial := sorted(set(selection.methods) - summaries.scores(selection).keys())):
         lacking = f"Not compared across envs, since they lack runs on some: {', '.join(partial)}."
         notes.append(f"{lacking} Choose fewer envs with --envs.")
