@@ -40,13 +40,13 @@ def reported(sweep: str) -> list[dict]:
 
 
 def same_return() -> list[dict]:
-    """When each agent's mean curve first reaches 95% of RecurrentPPO's final return, if it does.
+    """When each model-free agent's mean curve first reaches 95% of RecurrentPPO's final return, if it does.
 
     A run's seconds are taken to be spread evenly over its steps.
     """
     ours, theirs = results.read(RESULTS / "poster"), results.read(RESULTS / "stock_ppo")
     runs, curves = (pd.concat(frames) for frames in zip(theirs, ours, strict=True))
-    means = runs.groupby(["env", "method"], sort=False)[["steps", "seconds"]].mean()
+    means = runs[runs.privileged == 0].groupby(["env", "method"], sort=False)[["steps", "seconds"]].mean()
     rows = []
     for env in ours[0].env.unique():
         mark = 0.95 * theirs[0][theirs[0].env == env].return_mean.mean()
