@@ -129,7 +129,8 @@ def search() -> list[dict]:
 
 
 def speed() -> list[dict]:
-    def short(value: float) -> str:
+    def short(cell: float | str) -> str:
+        value = float(cell)
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
     return [
@@ -137,7 +138,7 @@ def speed() -> list[dict]:
             "Script": path.stem,
             "Measure": row.measure,
             "Value": f"{short(row.value)} {row.unit}".strip(),
-            "Ratio": f"{short(float(row.ratio))} × {row.peer}" if row.peer else "",
+            "Ratio": f"{short(row.ratio)} × {row.peer} ({short(row.peer_value)})" if row.peer else "",
         }
         for path in sorted(RESULTS.glob("speed/*.csv"))
         for row in pd.read_csv(path, keep_default_na=False).itertuples()
