@@ -53,7 +53,9 @@ def _axes(table: Given, run_keys: set[str], inherited: Axes) -> Axes:
             axes[name] = _choices(name, values, {})
             continue
         # Only a table has keys to keep. Any other inherited value is replaced.
-        bases = [base if name in table or isinstance(base, dict) else {} for base in axes.get(name, [{}])]
+        bases: list[Any] = [
+            base if name in table or isinstance(base, dict) else {} for base in axes.get(name, [{}])
+        ]
         check_size(len(bases) * len(_choices(name, values, bases[0])))
         axes[name] = [choice for base in bases for choice in _choices(name, values, base)]
     return axes
