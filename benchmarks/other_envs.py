@@ -40,7 +40,7 @@ def random_play(env_id: str) -> Callable[[int], object]:
 def stock(env_id: str) -> Callable[[int], object]:
     env = make_vec_env(env_id, N_ENVS, seed=0, observe="window", window_size=1, one_hot=True)
     policy = "MlpLstmPolicy" if env.observation_space.shape else "MultiInputLstmPolicy"
-    settings = SWEEP["group"][-1]["algo_kwargs"] | {"learning_rate": 0.005}
+    settings = SWEEP["algo_kwargs"] | {"learning_rate": 0.005}
     return RecurrentPPO(policy, env, seed=0, device="cpu", **settings).learn
 
 
