@@ -15,7 +15,7 @@ from rows import header, row
 from sb3_contrib import RecurrentPPO
 
 from agents import PredictivePPO
-from agents.vec_env import make_vec_env
+from agents.core.vec_env import make_vec_env
 
 SWEEP = tomllib.loads((Path(__file__).parents[1] / "results/sweeps/other_envs.toml").read_text("utf-8"))
 STEPS, N_ENVS = 8000, 8

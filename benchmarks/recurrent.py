@@ -16,7 +16,7 @@ from sb3_contrib import RecurrentPPO
 from timed_runs import timed_run, warm_up
 
 from agents import PredictivePPO, RecurrentA2C
-from agents.vec_env import make_vec_env
+from agents.core.vec_env import make_vec_env
 
 HALLWAY, ENVS, STEPS, REPEATS = "POMDP/Hallway-v0", 16, 50, 5
 ROLLOUT = ENVS * STEPS

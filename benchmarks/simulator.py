@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from rows import header, row
 
-from agents.vec_env import make_vec_env
+from agents.core.vec_env import make_vec_env
 
 HALLWAY, LAKE = "POMDP/Hallway-v0", "FrozenLake-v1"
 REPEATS = 7

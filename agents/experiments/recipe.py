@@ -11,11 +11,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from agents.envs import EnvSource, for_evaluation, make_env, with_package
+from agents.core.envs import EnvSource, for_evaluation, make_env, with_package
+from agents.core.lookup import find_model, find_time_limit, layers
 from agents.experiments.errors import explain
 from agents.experiments.imports import import_class, import_named, is_name
 from agents.experiments.sources import is_users_module, source_digest
-from agents.lookup import find_model, find_time_limit, layers
 from pomdp_gym.batch import batch_arguments
 from pomdp_gym.registration import DOMAINS, FILE_ID, resolve
 from pomdp_gym.wrappers import BeliefObservation, StateObservation
@@ -60,7 +60,7 @@ class EnvRecipe:
 
     def make_vec(self, n_envs: int, seed: int | None = None, **view: Any) -> Any:
         """An SB3 `VecEnv`. This loads torch."""
-        from agents.vec_env import make_vec_env
+        from agents.core.vec_env import make_vec_env
 
         return make_vec_env(partial(self.make, **view), n_envs, seed)
 

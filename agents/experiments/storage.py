@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from agents.storage import replacing, without_format
+from agents.core.storage import replacing, without_format
 
 FORMAT = 1
 

@@ -12,6 +12,9 @@ import gymnasium as gym
 import numpy as np
 from tqdm.auto import tqdm
 
+from agents.core.lookup import find_model
+from agents.core.spaces import NoEnv, Symbols, space_to_json
+from agents.core.storage import read_arrays, write_arrays
 from agents.latent.collector import Collector
 from agents.latent.corpus import Corpus
 from agents.latent.episodes import MAX_STEPS, Episodes, check_symbol_counts
@@ -20,7 +23,6 @@ from agents.latent.fitted import FittedModel
 from agents.latent.memoryless import memoryless_log_likelihood
 from agents.latent.search import StateSearch
 from agents.latent.settings import DEFAULT_STATES, LatentSettings
-from agents.lookup import find_model
 from agents.planning.point_based import (
     AlphaVectors,
     DenseModel,
@@ -29,8 +31,6 @@ from agents.planning.point_based import (
     plan_along,
     update_beliefs,
 )
-from agents.spaces import NoEnv, Symbols, space_to_json
-from agents.storage import read_arrays, write_arrays
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
 

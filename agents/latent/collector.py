@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from agents.core.spaces import Symbols
 from agents.latent.episodes import Episodes
-from agents.spaces import Symbols
 
 LONGEST_EPISODE = 1000  # an env that never ends one is reset, so that the start is learned too
 COLUMNS = {"actions": "B", "observations": "H", "rewards": "d"}  # with their type codes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from agents.evaluation import evaluate
+from agents.core.evaluation import evaluate
 from agents.planning.limits import MAX_EPISODES, MAX_HORIZON
 from agents.planning.returns import blind_return, counted_steps, effective_horizon, random_return
 from agents.planning.search import checked_limits, solve

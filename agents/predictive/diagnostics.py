@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from scipy.special import xlogy
 
+from agents.core.vec_env import POMDPVecEnv
 from agents.predictive.policy import MlpLstmPolicy, MlpPolicy
 from agents.recurrent.actor import make_actor
 from agents.recurrent.collector import Overrides, collect, starting_cursor
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Rollout, flatten
-from agents.vec_env import POMDPVecEnv
 from pomdp_gym import POMDP
 
 ENVS, STEPS = 32, 50

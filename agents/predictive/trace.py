@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from agents.lookup import find_model
+from agents.core.lookup import find_model
 from agents.predictive.policy import MlpLstmPolicy
 from agents.recurrent.actions import ListedActions
 

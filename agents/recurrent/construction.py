@@ -12,7 +12,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import set_random_seed
 
-from agents.lookup import find_model
+from agents.core.lookup import find_model
 from agents.recurrent import exploration
 from agents.recurrent.architecture import Architecture, in_our_names
 from agents.recurrent.buffer import RolloutBuffer

@@ -15,13 +15,13 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file, open_path, recursive_getattr
 from stable_baselines3.common.type_aliases import GymEnv
 
-from agents.observations import readable
+from agents.core.observations import readable
+from agents.core.vec_env import batched, make_vec_env
 from agents.recurrent import migration
 from agents.recurrent.architecture import in_our_names
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.rollout import Cursor
 from agents.recurrent.settings import RecurrentSettings, with_options
-from agents.vec_env import batched, make_vec_env
 
 FORMAT = 2
 
@@ -33,7 +33,7 @@ def as_vec_env(env: GymEnv | str, n_envs: int) -> GymEnv:
     if isinstance(env, gym.vector.VectorEnv):
         raise ValueError(
             "SB3's agents cannot use a Gymnasium vector env, as from gym.make_vec; "
-            "pass the env's id with n_envs=, or use agents.vec_env.make_vec_env(id, n_envs)"
+            "pass the env's id with n_envs=, or use agents.core.vec_env.make_vec_env(id, n_envs)"
         )
     return batched(env, n_envs) or readable(env) if isinstance(env, gym.Env) else env
 

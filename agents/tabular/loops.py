@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from agents.spaces import Symbols
+from agents.core.spaces import Symbols
 from agents.tabular.agent_state import StateUpdate
 from agents.tabular.joint import model_state_update
 from agents.tabular.modeled_env import ModeledEnv

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from agents.envs import make_env
-from agents.lookup import find_model, find_time_limit
-from agents.spaces import Symbols
+from agents.core.envs import make_env
+from agents.core.lookup import find_model, find_time_limit
+from agents.core.spaces import Symbols
 from agents.tabular.agent_state import AgentState, make_state_update
 from agents.tabular.checks import check_table_size, periodic_policy
 from agents.tabular.diagnostics import Diagnostics

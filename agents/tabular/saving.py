@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from agents.spaces import NoEnv, space_to_json
-from agents.storage import read_arrays, write_arrays
+from agents.core.spaces import NoEnv, space_to_json
+from agents.core.storage import read_arrays, write_arrays
 from agents.tabular.agent_state import AgentState, Controller, Window
 
 FORMAT = 2  # 1 had the same content, under other names inside the .npz

@@ -125,7 +125,7 @@ def test_importing_loads_only_what_is_needed():
 import sys, gymnasium, pomdp_gym.wrappers
 pomdp_gym.wrappers.BeliefObservation(gymnasium.make("pomdp_gym:POMDP/Hallway-v0")).reset()
 assert not {"numba", "torch", "agents"} & set(sys.modules)
-import pomdp_gym.vector, agents.evaluation, agents.planning
+import pomdp_gym.vector, agents.core.evaluation, agents.planning
 assert not {"torch", "stable_baselines3"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -13,9 +13,9 @@ class LatentAlgorithm(Algorithm):
     settings_class = LatentSettings
 
     def build(self) -> Any:
+        from agents.core.lookup import find_model
         from agents.latent.agent import LatentAgent
         from agents.latent.episodes import MAX_STEPS
-        from agents.lookup import find_model
 
         if self.steps > MAX_STEPS:
             raise ValueError(f"steps is {self.steps:,}; the latent agent keeps them all, up to {MAX_STEPS:,}")
@@ -27,7 +27,7 @@ class LatentAlgorithm(Algorithm):
         return self.agent.diagnose()
 
     def save(self, folder: Path) -> None:
-        from agents.storage import replacing
+        from agents.core.storage import replacing
         from pomdp_gym import save_pomdp
 
         self.agent.save(folder / AGENT)

@@ -104,16 +104,16 @@ class OutsideAlgorithm(StableBaselinesAlgorithm):
             reseed(self.agent, self.seed)
 
     def save(self, folder: Path) -> None:
+        from agents.core.storage import write_arrays
         from agents.experiments.algorithms.outside_state import plain_state, torch_state
-        from agents.storage import write_arrays
 
         state = {**torch_state(self.agent, optimizers=False), **plain_state(self.agent)}
         write_arrays(folder / NUMBERS, state, FORMAT)
         super().save(folder)  # for the class's own `load`; we never read it
 
     def load(self, folder: Path) -> None:
+        from agents.core.storage import read_arrays
         from agents.experiments.algorithms.outside_state import load_plain_state, load_torch_state
-        from agents.storage import read_arrays
 
         state = read_arrays(folder / NUMBERS, FORMAT)
         try:

@@ -17,9 +17,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
+from agents.core.lookup import find_model
 from agents.experiments.imports import import_class, is_name
 from agents.experiments.values import unknown
-from agents.lookup import find_model
 from agents.predictive.settings import Settings
 from pomdp_gym._checks import whole_number
 

@@ -45,7 +45,7 @@ class PASQLAlgorithm(Algorithm):
         self.agent = self.agent.load(folder / AGENT, self.agent.env)
 
     def draw(self, folder: Path) -> None:
-        from agents.storage import replacing
+        from agents.core.storage import replacing
 
         with replacing(folder / ITERATES) as path:
             self.agent.plot_iterates(path)

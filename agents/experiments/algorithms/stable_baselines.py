@@ -23,7 +23,7 @@ class StableBaselinesAlgorithm(Algorithm):
         self.exact = self._resumes_itself() and self._batched_env() is not None
 
     def evaluation_env(self, env: "EnvRecipe") -> Any:
-        from agents.envs import COPIES
+        from agents.core.envs import COPIES
 
         return env.make_vec(COPIES, self.seed, **self.view())
 
@@ -60,8 +60,8 @@ class StableBaselinesAlgorithm(Algorithm):
             self.agent.forget_episodes()
 
     def save(self, folder: Path) -> None:
+        from agents.core.storage import replacing
         from agents.experiments.algorithms.torch_agents import check_finite
-        from agents.storage import replacing
 
         check_finite(self.agent.policy)
         with replacing(folder / AGENT) as path:
@@ -80,6 +80,6 @@ class StableBaselinesAlgorithm(Algorithm):
 
     def _batched_env(self) -> Any:
         """The agent's env, if its state can be stored."""
-        from agents.vec_env import POMDPVecEnv
+        from agents.core.vec_env import POMDPVecEnv
 
         return env if isinstance(env := self.agent.env.unwrapped, POMDPVecEnv) else None

@@ -42,8 +42,8 @@ def fit(
 
     from tqdm import tqdm
 
+    from agents.core.storage import replacing
     from agents.latent.fit import fit_pomdp
-    from agents.storage import replacing
     from pomdp_gym import nearest_for_pomdp_format, save_pomdp
 
     with tqdm(desc="starting", bar_format="{elapsed} cycle {n}: {desc}", mininterval=0, leave=False) as bar:

@@ -42,7 +42,7 @@ def solve(
     import gymnasium as gym
 
     from agents import planning
-    from agents.evaluation import evaluate
+    from agents.core.evaluation import evaluate
     from agents.experiments.inspection.diagram import MAX_DRAWN_NODES
     from agents.planning.limits import MAX_EPISODES
     from agents.planning.reference import played_steps

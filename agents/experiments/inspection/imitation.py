@@ -6,7 +6,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from agents.evaluation import Evaluation
+from agents.core.evaluation import Evaluation
+from agents.core.spaces import Symbols
 from agents.experiments.inspection import controller_figure
 from agents.experiments.inspection.diagram import Usage, make_diagram, model_diagram
 from agents.experiments.inspection.extraction import SymbolEpisode, agreement, extract, follow
@@ -14,7 +15,6 @@ from agents.experiments.inspection.recording import Playthrough
 from agents.experiments.inspection.subject import Subject
 from agents.experiments.report.digits import number, with_error
 from agents.planning import FiniteStateController, blind_return
-from agents.spaces import Symbols
 from pomdp_gym.model import POMDP
 
 LONGEST_EPISODE = 2000  # steps that are recorded

@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from agents.envs import SideBySide
-from agents.evaluation import evaluate
-from agents.lookup import layers
+from agents.core.envs import SideBySide
+from agents.core.evaluation import evaluate
+from agents.core.lookup import layers
 
 
 @dataclass

@@ -10,13 +10,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from agents.envs import for_evaluation
-from agents.evaluation import Evaluation, evaluate
+from agents.core.envs import for_evaluation
+from agents.core.evaluation import Evaluation, evaluate
+from agents.core.lookup import default_horizon, find_model
 from agents.experiments.inspection.recording import Recording, record
 from agents.experiments.report.labels import run_labels
 from agents.experiments.runs.config import RunConfig
 from agents.experiments.runs.loading import load_run
-from agents.lookup import default_horizon, find_model
 from pomdp_gym.domains.grid import Layout
 from pomdp_gym.model import POMDP
 from pomdp_gym.registration import DOMAINS, build

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from agents.evaluation import evaluate
+from agents.core.evaluation import evaluate
+from agents.core.lookup import default_horizon
 from agents.experiments.errors import explain
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.report.folders import FoundRun, find_runs
@@ -18,7 +19,6 @@ from agents.experiments.runs.config import SUMMARY, RunConfig
 from agents.experiments.runs.loading import load_run
 from agents.experiments.runs.results import describe_result, evaluation_seed
 from agents.experiments.storage import read_json
-from agents.lookup import default_horizon
 
 _MEASURES = ["return_mean", "return_stderr", "undiscounted_return_mean", "discount", "horizon", "episodes"]
 _COLUMNS = ["env", "method", "seed", "parameter", "value", *_MEASURES, "blind_return", "planner_return"]

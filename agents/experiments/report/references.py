@@ -8,11 +8,11 @@ from functools import cache
 from pathlib import Path
 
 from agents import planning
+from agents.core.lookup import find_model
 from agents.experiments.errors import explain
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import digest
 from agents.experiments.storage import read_json, write_json
-from agents.lookup import find_model
 from pomdp_gym.batch import batch_arguments
 from pomdp_gym.model import POMDP
 

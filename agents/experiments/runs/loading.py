@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from agents.envs import SideBySide
+from agents.core.envs import SideBySide
+from agents.core.lookup import find_model
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import SUMMARY, RunConfig
 from agents.experiments.runs.training import read_checkpoint
 from agents.experiments.storage import read_json
-from agents.lookup import find_model
 
 
 def load_run(

@@ -11,7 +11,8 @@ from typing import Any, Self
 
 import gymnasium as gym
 
-from agents.evaluation import Agent, Evaluation, evaluate
+from agents.core.evaluation import Agent, Evaluation, evaluate
+from agents.core.lookup import default_horizon
 from agents.experiments.options import Protocol, RunSelection, WindowSettings
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import ERROR, SUMMARY, RunConfig
@@ -20,7 +21,6 @@ from agents.experiments.runs.locks import try_lock
 from agents.experiments.runs.results import evaluation_metrics, evaluation_seed, summarize, write_error
 from agents.experiments.storage import write_json
 from agents.experiments.values import build, plain
-from agents.lookup import default_horizon
 from pomdp_gym._checks import whole_number
 
 

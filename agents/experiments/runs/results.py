@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.evaluation import Evaluation
+from agents.core.evaluation import Evaluation
 from agents.experiments.errors import explain
 from agents.experiments.runs.config import ERROR, RunConfig
 from agents.experiments.storage import write_text

@@ -6,14 +6,14 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from agents.evaluation import Evaluation, evaluate
+from agents.core.evaluation import Evaluation, evaluate
+from agents.core.lookup import default_horizon
+from agents.core.storage import PARTIAL, read_arrays, write_arrays
 from agents.experiments.options import Protocol
 from agents.experiments.runs.config import CHECKPOINT, ERROR, SUMMARY, RunConfig, restore
 from agents.experiments.runs.journal import EVENTS, Journal, checked_metrics
 from agents.experiments.runs.results import evaluation_metrics, evaluation_seed, summarize
 from agents.experiments.storage import write_json
-from agents.lookup import default_horizon
-from agents.storage import PARTIAL, read_arrays, write_arrays
 
 CHECKPOINT_FORMAT = 2  # 1 held a deep agent as the bytes of `torch.save`, and never a trained one
 LOG_POINTS = 100

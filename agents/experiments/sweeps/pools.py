@@ -53,7 +53,7 @@ class ProcessPool(ThreadPoolExecutor):
 
 
 def _start_process() -> None:
-    warnings.filterwarnings("ignore", module="agents.observations")  # the command has shown these
+    warnings.filterwarnings("ignore", module="agents.core.observations")  # the command has shown these
     # A terminal and Slurm signal the whole group. The command answers, by letting go of the lifeline.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from agents.core.vec_env import POMDPVecEnv
 from agents.memory.kernels import gru_step, lstm_step
 from agents.recurrent.compiled.head import Head, head_forward, is_default_head
 from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.inputs import InputLayout, array_inputs
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Cursor, Overrides, Rollout, flatten
-from agents.vec_env import POMDPVecEnv
 from pomdp_gym.compiling import njit_across_files
 from pomdp_gym.simulator import Tables, draw_start, draw_step
 

@@ -13,13 +13,13 @@ import pytest
 import torch
 
 from agents import evaluate
+from agents.core.storage import read_arrays, write_arrays
 from agents.experiments import load_run
 from agents.experiments.algorithms.stable_baselines import StableBaselinesAlgorithm
 from agents.experiments.algorithms.table import algorithms
 from agents.experiments.algorithms.torch_agents import from_arrays, to_arrays
 from agents.experiments.cli import main
 from agents.experiments.runs.config import RunConfig
-from agents.storage import read_arrays, write_arrays
 from tests.agents.experiments.helpers import MEASURED, ROOT, TIGER, TINY, numbers, run_folders, summary, train
 
 DQN = "stable_baselines3:DQN --algo-kwargs buffer_size=1e2 learning_starts=8 exploration_final_eps=0.5"

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from agents import PASQL, LatentAgent, evaluate
+from agents.core.lookup import find_model
 from agents.experiments.cli import main
 from agents.experiments.inspection import controller_figure, episode, episode_figure, imitation, subject
 from agents.experiments.inspection.decoding import decode, exact_beliefs
@@ -14,7 +15,6 @@ from agents.experiments.inspection.diagram import START, describe_belief, model_
 from agents.experiments.inspection.extraction import SymbolEpisode, agreement, extract
 from agents.experiments.inspection.readout import read_out
 from agents.experiments.inspection.recording import record
-from agents.lookup import find_model
 from agents.planning import FiniteStateController, solve
 from pomdp_gym import make_model
 from pomdp_gym.wrappers import BeliefObservation

@@ -9,10 +9,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG, parse_session_start_info_plugin_data
 
 from agents import PredictiveA2C
+from agents.core.vec_env import make_vec_env
 from agents.experiments import load_run
 from agents.experiments.algorithms import deep
 from agents.predictive.settings import Settings
-from agents.vec_env import make_vec_env
 from tests.agents.experiments.helpers import (
     DEEP,
     FIRST_ALGORITHMS,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from agents.evaluation import evaluate
+from agents.core.evaluation import evaluate
 from agents.planning import FiniteStateController, load_policy, policy_graph, save_policy, solve
 from pomdp_gym import POMDPEnv, make_model
 from tests.small_models import outcomes_from, tangled_model, tiger_model

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents.evaluation import evaluate
+from agents.core.evaluation import evaluate
 from agents.planning import solve
 from pomdp_gym import POMDPEnv
 from pomdp_gym.wrappers import BeliefObservation

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from agents.evaluation import evaluate
+from agents.core.evaluation import evaluate
 from agents.planning import lower_bound, search, solve, upper_bound
 from pomdp_gym import POMDP, Outcome, POMDPEnv, load_pomdp, make_model
 from tests.small_models import tangled_model, tiger_model

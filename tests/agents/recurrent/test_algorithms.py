@@ -16,10 +16,10 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from agents import PredictiveA2C, PredictivePPO, RecurrentA2C, evaluate
+from agents.core.vec_env import POMDPVecEnv
 from agents.predictive.build import build_agent
 from agents.predictive.settings import ALGORITHMS, for_algorithm
 from agents.recurrent.encoding import Encoder
-from agents.vec_env import POMDPVecEnv
 from pomdp_gym import POMDP, Outcome
 from tests.agents.toy_envs import TINY, Calls, Counter, Noise, Recall, weights
 

@@ -6,9 +6,9 @@ import torch
 from gymnasium import spaces
 
 from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO
+from agents.core.vec_env import make_vec_env
 from agents.memory.matmul import add_product
 from agents.predictive.policy import MlpPolicy
-from agents.vec_env import make_vec_env
 from tests.agents.toy_envs import Noise, weights
 
 # Short rollouts and histories, so that sequences are padded and begin in mid-episode.

@@ -8,13 +8,13 @@ import torch
 from gymnasium import spaces
 
 from agents import MlpLstmPolicy, PredictiveA2C
+from agents.core.vec_env import POMDPVecEnv, make_vec_env
 from agents.memory import LSTM
 from agents.memory.compiled import run_gru, run_lstm
 from agents.recurrent.actor import make_actor
 from agents.recurrent.compiled.rollout import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
 from agents.recurrent.rollout import flatten
-from agents.vec_env import POMDPVecEnv, make_vec_env
 from pomdp_gym import make_model
 from tests.agents.toy_envs import TINY, Calls, Counter, Noise, rollouts, weights
 

@@ -7,9 +7,9 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
 
 from agents import evaluate
-from agents.envs import make_env
-from agents.lookup import find_model, find_time_limit
-from agents.vec_env import POMDPVecEnv, make_vec_env
+from agents.core.envs import make_env
+from agents.core.lookup import find_model, find_time_limit
+from agents.core.vec_env import POMDPVecEnv, make_vec_env
 from pomdp_gym import make_model
 
 LISTENING = -(1 - 0.95**100) / 0.05

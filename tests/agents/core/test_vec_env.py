@@ -11,7 +11,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from agents.vec_env import POMDPVecEnv, batched, make_vec_env
+from agents.core.vec_env import POMDPVecEnv, batched, make_vec_env
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
 from tests.agents.toy_envs import Noise

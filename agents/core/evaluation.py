@@ -14,9 +14,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from agents.envs import SideBySide, for_evaluation, with_package
-from agents.lookup import find_model, find_time_limit, is_vec_env, layers
-from agents.observations import readable
+from agents.core.envs import SideBySide, for_evaluation, with_package
+from agents.core.lookup import find_model, find_time_limit, is_vec_env, layers
+from agents.core.observations import readable
 from pomdp_gym._checks import whole_number
 from pomdp_gym.batch import EnvBatch, batch_arguments
 from pomdp_gym.model import POMDP

@@ -1,0 +1,10 @@
+from .core.evaluation import evaluate as evaluate
+from .core.trackers import Tracker as Tracker
+from .core.trackers import TrackerObservation as TrackerObservation
+from .latent.agent import LatentAgent as LatentAgent
+from .predictive.algorithms import PredictiveA2C as PredictiveA2C
+from .predictive.algorithms import PredictivePPO as PredictivePPO
+from .predictive.algorithms import RecurrentA2C as RecurrentA2C
+from .predictive.policy import MlpLstmPolicy as MlpLstmPolicy
+from .recurrent.auxiliary import Auxiliary as Auxiliary
+from .tabular.pasql import PASQL as PASQL

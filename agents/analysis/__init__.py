@@ -1,0 +1,1 @@
+"""What an agent remembers, from Python and with no run folder."""

@@ -1,0 +1,1 @@
+"""What all agents share: trackers, spaces, envs, storage and evaluation."""

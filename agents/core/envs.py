@@ -1,0 +1,69 @@
+"""Making an env as the agents see it, without loading torch."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from agents.core.observations import one_hot_encoded, readable
+from pomdp_gym.batch import batch_arguments, observing
+
+EnvSource = str | Callable[..., gym.Env]  # a Gymnasium id, or a function that returns an env
+Wrappers = Iterable[Callable[[gym.Env], gym.Env]]
+
+COPIES = 25  # of another project's env, in an evaluation
+# The packages that register ids with these beginnings, when they are imported.
+_PACKAGES = {"minigrid-": "minigrid", "babyai-": "minigrid", "popgym-": "popgym"}
+
+
+def make_env(
+    env: EnvSource,
+    env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Wrappers = (),
+    observe: str = "observation",
+    window_size: int = 4,
+    include_actions: bool = True,
+    one_hot: bool = False,
+) -> gym.Env:
+    """An env inside `wrappers`, the first innermost, and then inside the view that `observe` names.
+
+    With `one_hot`, a window or any other observation of several symbols becomes a one-hot `Box`.
+    """
+    kwargs = env_kwargs or {}
+    made = gym.make(with_package(env), **kwargs) if isinstance(env, str) else env(**kwargs)
+    if not isinstance(made, gym.Env):
+        raise ValueError(f"the env's function returned {type(made).__name__}; it should return a gym.Env")
+    for wrap in wrappers:
+        made = wrap(made)
+    made = observing(readable(made), observe, window_size, include_actions, one_hot and observe == "window")
+    return one_hot_encoded(made) if one_hot else made
+
+
+def with_package(env_id: str) -> str:
+    """`package:id` for an id of MiniGrid or POPGym, so that nobody has to import those first."""
+    known = (package for start, package in _PACKAGES.items() if env_id.lower().startswith(start))
+    package = None if ":" in env_id or env_id.lower().endswith(".pomdp") else next(known, None)
+    return f"{package}:{env_id}" if package else env_id
+
+
+class SideBySide(gym.Wrapper):
+    """An env that can make more of its kind, so that `evaluate` plays many of its episodes at once."""
+
+    def __init__(self, env: gym.Env, make: Callable[[], gym.Env]) -> None:
+        super().__init__(env)
+        self._make, self._copies = make, [env]
+
+    def copies(self, wanted: int) -> list[gym.Env]:
+        count = min(wanted, COPIES)
+        self._copies += [self._make() for _ in range(count - len(self._copies))]
+        return self._copies[:count]
+
+    def close(self) -> None:
+        for env in self._copies:
+            env.close()
+
+
+def for_evaluation(make: Callable[[], gym.Env]) -> gym.Env:
+    """`make()`, in a form that `evaluate` runs in batches. Our own envs need no help."""
+    env = make()
+    return SideBySide(env, make) if batch_arguments(env) is None else env

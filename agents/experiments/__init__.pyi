@@ -1,0 +1,4 @@
+from .algorithms.base import Algorithm as Algorithm
+from .runs.loading import load_run as load_run
+from .runs.recorder import RunRecorder as RunRecorder
+from .sweeps.function import train as train

@@ -1,0 +1,10 @@
+from .agent_state import Controller as Controller
+from .agent_state import Window as Window
+from .best_policy import best_periodic_policy as best_periodic_policy
+from .limit import UnvisitedWarning as UnvisitedWarning
+from .limit import induced_mdp as induced_mdp
+from .limit import pasql_limit as pasql_limit
+from .pasql import PASQL as PASQL
+from .pasql import BehaviorSearch as BehaviorSearch
+from .policies import greedy as greedy
+from .policies import policy_value as policy_value
