@@ -46,6 +46,16 @@ class Tracker(ABC):
         """What would follow `actions`. By default, a tracker predicts nothing."""
         return Forecast()
 
+    def advance(self, state: Any, actions: Any, observations: Any, rewards: Any, episode_start: Any) -> Any:
+        """`update` as `predict` needs it. The episodes in `episode_start` start, as all do without a state."""
+        if state is None or np.all(episode_start):
+            return self.start(observations)
+        updated = self.update(state, actions, observations, rewards)
+        if not np.any(episode_start):
+            return updated
+        starts = np.asarray(episode_start, bool).reshape(-1, *[1] * (updated.ndim - 1))
+        return np.where(starts, self.start(observations), updated)
+
 
 class TrackerObservation(gym.Wrapper, RecordConstructorArgs):
     """Shows a tracker's features in place of the observation, so that an agent needs no memory of its own.
