@@ -1,13 +1,32 @@
-"""A numba cache that notices changes in other files."""
+"""numba's compiler, with a cache that may be missing and that notices changes in other files."""
 
 import hashlib
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+import numba
 from numba.extending import is_jitted
+
+
+def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`numba.njit`, which goes without its cache where no folder can hold one."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        compiler = numba.njit  # noqa: TID251
+        try:
+            return compiler(cache=cache, **options)(function)
+        except RuntimeError:  # "no locator available"; any other fault is raised again below
+            warnings.warn(
+                "no folder can hold compiled code, so each process compiles it again; "
+                "set NUMBA_CACHE_DIR to a writable folder",
+                stacklevel=1,  # one place, so that all the functions warn once
+            )
+            return compiler(**options)(function)
+
+    return decorate
 
 
 def njit_across_files(**options: Any) -> Callable[[Callable[..., Any]], Any]:

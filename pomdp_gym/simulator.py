@@ -9,8 +9,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from pomdp_gym.compiling import njit
 from pomdp_gym.model import POMDP, FilterTable
 
 

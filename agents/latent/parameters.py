@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from agents.latent.corpus import Corpus, Events
+from pomdp_gym.compiling import njit
 
 PRIOR = 0.1  # pseudo-counts in each distribution, spread like its average over the states
 REWARD_PRIOR = 2.0

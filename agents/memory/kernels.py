@@ -6,11 +6,10 @@ the backward loops as torch has them. Tests hold each loop equal to torch.
 """
 
 import numpy as np
-from numba import njit
 from numpy import float32 as f32
 
 from agents.memory.matmul import add_product
-from pomdp_gym.compiling import njit_across_files
+from pomdp_gym.compiling import njit, njit_across_files
 
 compiled = njit_across_files(fastmath=True, error_model="numpy")
 inlined = njit(fastmath=True, error_model="numpy", inline="always")

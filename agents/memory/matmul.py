@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
+
+from pomdp_gym.compiling import njit
 
 intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument of the call
 LANES = 16

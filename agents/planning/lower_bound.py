@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
 from agents.planning.transitions import Belief, Branches, Node, Transitions
+from pomdp_gym.compiling import njit
 
 MAX_ENTRIES = 2**25  # 256 MB of vectors
 MIN_WITNESSES, MAX_WITNESSES = 300, 10_000

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from agents.planning.lower_bound import best_vectors
 from agents.planning.transitions import Branches
+from pomdp_gym.compiling import njit
 from pomdp_gym.model import POMDP, Outcomes
 
 Beliefs = tuple[np.ndarray, np.ndarray, np.ndarray]  # sparse and end to end: offsets, states, weights

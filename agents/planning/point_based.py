@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+
+from pomdp_gym.compiling import njit
 
 NEGLIGIBLE = 1e-3  # the probability below which a backup ignores a state or an observation
 EXPLORATION = 0.05

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from pomdp_gym.compiling import njit
 from pomdp_gym.model import POMDP
 
 NEGLIGIBLE = 1e-30  # far below the rounding of a value, and keeps products clear of slow denormal numbers

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from agents.planning.transitions import Branches, Node, Transitions
+from pomdp_gym.compiling import njit
 
 MAX_ENTRIES = 2**24  # 200 MB of stored beliefs
 

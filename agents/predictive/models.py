@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, binary_cross_entropy_with_logits
 
@@ -14,6 +13,7 @@ from agents.recurrent.actions import ListedActions
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
 from agents.recurrent.encoding import channels_first
 from agents.recurrent.layers import by_symbol, head
+from pomdp_gym.compiling import njit
 
 MIN_DEVIATION = 0.01  # of a standardized real; else one that is certain would swamp every other loss
 THUMBNAIL = 8  # the most cells along each side

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.sequences import Sequences
+from pomdp_gym.compiling import njit
 
 WAYS = 8  # slots in which one (history, action) may lie
 COUNT, MEAN, SQUARES, FIRST_SYMBOL = range(4)  # columns of the table

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from sb3_contrib.common.recurrent.type_aliases import RecurrentRolloutBufferSamples, RNNStates
 from torch import Tensor
 
@@ -14,6 +13,7 @@ from agents.recurrent.actor import make_actor
 from agents.recurrent.encoding import mapped
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Rollout, flatten
+from pomdp_gym.compiling import njit
 
 LEAST_SLOPE = 0.01  # with γ = 1 and no endings, no constant would do
 

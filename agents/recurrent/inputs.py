@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from agents.recurrent.encoding import CLIP
+from pomdp_gym.compiling import njit
 
 
 class InputLayout(NamedTuple):

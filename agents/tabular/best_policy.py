@@ -8,13 +8,13 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from agents.tabular.agent_state import AgentState
 from agents.tabular.checks import check_table_size
 from agents.tabular.joint import Joint, OutOfReachError, check_discount, make_joint, model_state_update
 from agents.tabular.policies import joint_value
 from pomdp_gym._checks import whole_number
+from pomdp_gym.compiling import njit
 from pomdp_gym.model import POMDP
 
 FREE = -1

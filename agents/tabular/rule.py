@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from pomdp_gym.compiling import njit
 
 UNDISCOUNTED_DECAY = 0.01  # in place of 1 − γ = 0, with which the step size would never fall
 

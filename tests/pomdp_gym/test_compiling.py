@@ -2,12 +2,16 @@
 
 import importlib
 import pkgutil
+import runpy
 import sys
+import tempfile
 
+import numpy as np
+import pytest
 from numba.extending import is_jitted
 
 import agents
-import pomdp_gym
+import pomdp_gym.simulator
 
 CALLER = """
 from pomdp_gym.compiling import njit_across_files
@@ -58,3 +62,15 @@ def test_every_cached_function_that_calls_into_another_file_says_so():
     crossing = [each.py_func for each in cached if len(files_called(each, {each})) > 1]
     assert "_run" in {each.__name__ for each in crossing}
     assert [f"{f.__module__}.{f.__name__}" for f in crossing if f.__qualname__ == f.__name__] == []
+
+
+def test_the_simulator_compiles_and_runs_where_no_folder_can_hold_the_cache(monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError("read-only file system")
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # how numba tries each folder
+    with pytest.warns(UserWarning, match="NUMBA_CACHE_DIR"):
+        simulator = runpy.run_path(pomdp_gym.simulator.__file__, run_name="pomdp_gym.simulator")
+    tables, now = simulator["make_tables"](pomdp_gym.make_model("Tiger")), np.zeros((3, 2), np.int64)
+    simulator["start_batch"](tables, np.arange(2), np.array([0.1, 0.9]), now)
+    assert now[0].tolist() == [0, 1]

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from agents.recurrent.compiled.head import array
+from pomdp_gym.compiling import njit
 
 _OPTIONS = ("weight_decay", "amsgrad", "maximize", "capturable", "differentiable")
 

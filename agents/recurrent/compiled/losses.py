@@ -1,7 +1,8 @@
 """The losses of one A2C or PPO step on listed actions, with their gradients."""
 
 import numpy as np
-from numba import njit
+
+from pomdp_gym.compiling import njit
 
 NAMES = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
 
