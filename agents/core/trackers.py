@@ -47,7 +47,7 @@ class Tracker(ABC):
         return Forecast()
 
     def advance(self, state: Any, actions: Any, observations: Any, rewards: Any, episode_start: Any) -> Any:
-        """`update` as `predict` needs it. The episodes in `episode_start` start, as all do without a state."""
+        """`update` as `predict` needs it. An episode starts where `episode_start` says, or `state` is None."""
         if state is None or np.all(episode_start):
             return self.start(observations)
         updated = self.update(state, actions, observations, rewards)

@@ -4,90 +4,116 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
-from agents.core.spaces import Symbols
+from agents.core.player import Player
 from agents.latent.episodes import Episodes
 
 LONGEST_EPISODE = 1000  # an env that never ends one is reset, so that the start is learned too
 COLUMNS = {"actions": "B", "observations": "H", "rewards": "d"}  # with their type codes
 COLUMNS |= {"lengths": "I", "terminated": "B", "first_observations": "H"}
 
-Behavior = Callable[[array, np.random.Generator], Iterator[int]]
-"""Gives an episode's actions. The array holds its observations so far, and grows after each action."""
+Behavior = Callable[[list[int], np.random.Generator], Iterator[int]]
+"""Gives an episode's actions. The list holds its observations so far, and grows after each action."""
+
+
+class OpenEpisode(NamedTuple):
+    """It has one more observation than it has steps."""
+
+    actions: list[int]
+    observations: list[int]
+    rewards: list[float]
+
+    def columns(self, terminated: bool = False) -> dict[str, list]:
+        """What the episode adds to each of COLUMNS."""
+        if not self.actions:
+            return {name: [] for name in COLUMNS}
+        steps = self.actions, self.observations[1:], self.rewards
+        return dict(
+            zip(COLUMNS, (*steps, [len(self.actions)], [terminated], self.observations[:1]), strict=True)
+        )
 
 
 class Collector:
-    """Each episode seeds the env anew. So an open episode is restored by playing it again from its start."""
+    """Each episode seeds the env anew, so that an episode which the env has lost can be played again."""
 
-    def __init__(self, env: gym.Env, rng: np.random.Generator) -> None:
-        self.env, self._rng, self._symbols = env, rng, Symbols(env.observation_space)
-        space: Any = env.action_space
-        self._first_action = int(space.start)
-        self.action_names = tuple(str(self._first_action + action) for action in range(space.n))
-        self.observation_names = tuple(map(str, range(self._symbols.count)))
+    def __init__(self, player: Player, rng: np.random.Generator) -> None:
+        self._player, self._rng = player, rng
+        self.action_names = tuple(str(player.first_action + action) for action in range(player.n_actions))
+        self.observation_names = tuple(map(str, range(player.symbols.count)))
         self._columns = {name: array(code) for name, code in COLUMNS.items()}
         self._rng_at_reset = rng.bit_generator.state
-        self._episode: Iterator[None] | None = None
-        self._open_steps = 0
+        self._open = OpenEpisode([], [], [])
+        self._actions: Iterator[int] | None = None  # the behavior's, while the env is in the open episode
+        self._unrecorded = 0  # steps of an open episode that were counted, but not stored
 
     @property
     def n_steps(self) -> int:
-        return len(self._columns["actions"]) + self._open_steps
+        return len(self._columns["actions"]) + len(self._open.actions) + self._unrecorded
 
     def collect(self, behavior: Behavior, until: int, cut: int) -> None:
         """Play until there are `until` steps. The episode that is open at step `cut` ends there."""
-        try:
-            if self._episode is None:
-                self._rng.bit_generator.state, self._open_steps = self._rng_at_reset, 0
-            while self.n_steps < until:
-                self._episode = self._episode or self._play(
-                    behavior, min(cut - self.n_steps, LONGEST_EPISODE)
-                )
-                for _ in range(until - self.n_steps):
-                    next(self._episode)
-                    if not self._open_steps:
-                        self._episode = None
-                        break
-        except BaseException:
-            self._episode = None  # an exception ends a generator; the next call plays the episode again
-            raise
+        if not self._player.resume() or self._actions is None:
+            self._return_to_open_episode(behavior)
+        for _ in range(until - self.n_steps):
+            if self._actions is None:
+                self._open, self._actions = self._begin(behavior)
+            terminated, truncated = self._step(self._open, self._actions)
+            if terminated or truncated or len(self._open.actions) == LONGEST_EPISODE or self.n_steps == cut:
+                self._close(terminated)
+        self._player.pause()
 
     def episodes(self) -> Episodes:
-        """The finished episodes."""
-        columns = {name: np.array(column) for name, column in self._columns.items()}
+        """Every step so far. The open episode counts as cut short."""
+        last = self._open.columns()
+        columns = {name: np.array(c + array(c.typecode, last[name])) for name, c in self._columns.items()}
         return Episodes(**columns, action_names=self.action_names, observation_names=self.observation_names)
 
     def state_dict(self) -> dict[str, Any]:
-        columns = {name: np.array(column) for name, column in self._columns.items()}
-        return {"columns": columns, "rng": self._rng_at_reset, "open_steps": self._open_steps}
+        return {
+            "columns": {name: np.array(column) for name, column in self._columns.items()},
+            "rng": self._rng_at_reset,
+            "open": [list(values) for values in self._open],
+            "unrecorded": self._unrecorded,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, column in self._columns.items():
-            self._columns[name] = array(
-                column.typecode, state["columns"][name].astype(column.typecode).tobytes()
-            )
-        self._rng_at_reset, self._open_steps, self._episode = state["rng"], state["open_steps"], None
+        for name, code in COLUMNS.items():
+            self._columns[name] = array(code, state["columns"][name].astype(code).tobytes())
+        self._rng_at_reset, self._unrecorded = state["rng"], state["unrecorded"]
+        self._open, self._actions = OpenEpisode(*map(list, state["open"])), None
 
-    def _play(self, behavior: Behavior, most_steps: int) -> Iterator[None]:
-        """One episode, which pauses after each step."""
-        number, step = self._symbols.number, self.env.step
-        actions, observations, rewards = array("B"), array("H"), array("d")
-        observations.append(number(self.env.reset(seed=int(self._rng.integers(2**31)))[0]))
-        for action in behavior(observations, self._rng):
-            observation, reward, terminated, truncated, _ = step(action + self._first_action)
-            actions.append(action)
-            observations.append(number(observation))
-            rewards.append(float(reward))
-            self._open_steps += 1
-            if terminated or truncated or self._open_steps == most_steps:
+    def _begin(self, behavior: Behavior) -> tuple[OpenEpisode, Iterator[int]]:
+        episode = OpenEpisode([], [self._player.reset(seed=int(self._rng.integers(2**31)))], [])
+        return episode, behavior(episode.observations, self._rng)
+
+    def _step(self, episode: OpenEpisode, actions: Iterator[int]) -> tuple[bool, bool]:
+        action = next(actions)
+        observation, reward, terminated, truncated = self._player.step(action)
+        episode.actions.append(action)
+        episode.observations.append(observation)
+        episode.rewards.append(reward)
+        return terminated, truncated
+
+    def _close(self, terminated: bool) -> None:
+        for name, values in self._open.columns(terminated).items():
+            self._columns[name].extend(values)
+        self._open, self._actions = OpenEpisode([], [], []), None
+        self._rng_at_reset = self._rng.bit_generator.state
+
+    def _return_to_open_episode(self, behavior: Behavior) -> None:
+        """Play it again from its seed. If the env answers otherwise, it stays as it was, and is cut short."""
+        self._rng.bit_generator.state, self._actions, self._unrecorded = self._rng_at_reset, None, 0
+        if not self._open.actions:
+            return
+        again, actions = self._begin(behavior)
+        for t in range(len(self._open.actions)):
+            if any(self._step(again, actions)) or again.observations[-1] != self._open.observations[t + 1]:
                 break
-            yield
-        new: tuple = actions, observations[1:], rewards, [len(actions)], [bool(terminated)], observations[:1]
-        for column, values in zip(self._columns.values(), new, strict=True):
-            column.extend(values)
-        self._rng_at_reset, self._open_steps = self._rng.bit_generator.state, 0
-        yield
+        else:
+            if again == self._open:
+                self._open, self._actions = again, actions
+                return
+        self._close(terminated=False)

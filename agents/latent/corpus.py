@@ -14,7 +14,7 @@ from agents.latent.episodes import Episodes
 
 MAX_EXACT_REWARDS, REWARD_BINS = 32, 8
 LONGEST_PIECE, FEWEST_PIECES = 1000, 12
-HELD_OUT_EVERY = 3
+HELD_OUT_ONE_IN = 3
 
 
 class Events(NamedTuple):
@@ -45,7 +45,8 @@ class Pieces(NamedTuple):
 
 
 class Corpus:
-    def __init__(self, episodes: Episodes) -> None:
+    def __init__(self, episodes: Episodes, seed: int) -> None:
+        """`seed` chooses the held-out pieces."""
         self.n_actions, self.n_observations = len(episodes.action_names), len(episodes.observation_names)
         self.n_symbols = self.n_observations * (2 if episodes.terminated.any() else 1)
         symbols = episodes.observations.copy()
@@ -59,7 +60,7 @@ class Corpus:
         means = rewards + np.bincount(steps, episodes.rewards - rewards[steps]) / np.bincount(steps)
         self.events = Events(episodes.actions[example], symbols[example], self._class(rewards), means)
         self.pieces = _cut(episodes)
-        held_out = np.arange(len(self.pieces.begin)) % HELD_OUT_EVERY == 1
+        held_out = _held_out(self.pieces.end - self.pieces.begin, seed)
         self.training, self.held_out = self.pieces.take(~held_out), self.pieces.take(held_out)
 
     def locate(self, events: Events) -> np.ndarray:
@@ -84,11 +85,9 @@ def _class_edges(rewards: np.ndarray) -> np.ndarray:
 
 
 def _cut(episodes: Episodes) -> Pieces:
-    """Cutting bounds the memory of a pass, and gives a log of one long episode something to hold out."""
+    """Cutting bounds the memory of a pass, and keeps a long episode from lying on one side of the split."""
     lengths, n_observations = episodes.lengths, len(episodes.observation_names)
-    longest = LONGEST_PIECE
-    if len(lengths) < FEWEST_PIECES:
-        longest = min(longest, -(-episodes.n_steps // FEWEST_PIECES))
+    longest = min(LONGEST_PIECE, max(episodes.n_steps // FEWEST_PIECES, 1))
     counts, ends = -(-lengths // longest), lengths.cumsum()
     episode = np.repeat(np.arange(len(lengths)), counts)
     rank = np.arange(len(episode)) - (counts.cumsum() - counts)[episode]
@@ -97,3 +96,20 @@ def _cut(episodes: Episodes) -> Pieces:
     return Pieces(
         begin, np.minimum(begin + longest, ends[episode]), np.where(rank, n_observations + 1, first)
     )
+
+
+def _held_out(lengths: np.ndarray, seed: int) -> np.ndarray:
+    """One of each three pieces in a row, among those of a like length. More pieces change no earlier choice.
+
+    Its place among the three is drawn at random, and three such groups take each place once. So conditions
+    that are logged in turn, with any period, lie on both sides.
+    """
+    n, held_out = HELD_OUT_ONE_IN, np.zeros(len(lengths), bool)
+    octaves = np.frexp(lengths)[1]
+    for octave in np.unique(octaves).tolist():
+        alike = np.flatnonzero(octaves == octave)
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(octave, *b"hold out")))
+        places = rng.random((len(alike) // n**2 + 1, n)).argsort(axis=1).ravel()
+        group, place = np.divmod(np.arange(len(alike)), n)
+        held_out[alike] = place == places[group]
+    return held_out

@@ -51,7 +51,7 @@ def fit_pomdp(
         raise ValueError(f"there are {episodes.n_steps} steps; a fit needs at least {FEWEST_PIECES}")
     LatentSettings(float(discount), max_states)  # checks them
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
-    corpus, search = Corpus(episodes), StateSearch(max_states)
+    corpus, search = Corpus(episodes, seed), StateSearch(max_states)
     search.read(corpus)
     history = [search.log_likelihood]
     for _ in range(MOST_CYCLES):

@@ -1,13 +1,11 @@
 """The two loops that feed a table: one on the Gym API, one compiled. The same seed gives the same steps."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
-from agents.core.spaces import Symbols
+from agents.core.player import Player
 from agents.tabular.agent_state import StateUpdate
 from agents.tabular.joint import model_state_update
 from agents.tabular.modeled_env import ModeledEnv
@@ -66,12 +64,12 @@ class Loop(ABC):
 
 
 class GymLoop(Loop):
-    def __init__(self, env: gym.Env, symbols: Symbols, memory: StateUpdate, first_action: int) -> None:
-        self.env, self.symbols, self.memory, self.first_action = env, symbols, memory, first_action
+    def __init__(self, player: Player, memory: StateUpdate) -> None:
+        self.player, self.memory = player, memory
 
     def _begin(self, env_seed: int) -> None:
         self.env_seed: int | None = env_seed
-        self.position, self.left_at = EpisodeProgress(), None
+        self.position = EpisodeProgress()
 
     def run(
         self,
@@ -82,44 +80,37 @@ class GymLoop(Loop):
         steps: int,
         learn: bool = True,
     ) -> tuple[float, int]:
-        if self.env_seed is None and self.left_at != self._fingerprint():
+        if self.env_seed is None and not self.player.resume():
             # Someone else has used the env, to evaluate perhaps, so our episode is gone.
             self._begin(int(self.rng.integers(2**63)))
-        env, number = self.env, self.symbols.number
         time, z, _, episode_return, weight = self.position
         total, episodes = 0.0, 0
         for _ in range(steps):
             if time == 0:
-                z, episode_return, weight = self.memory.initial[number(self._reset())], 0.0, 1.0
+                z, episode_return, weight = self.memory.initial[self._reset()], 0.0, 1.0
             phase = time % len(q)
             action = choose(q, behavior, rule.epsilon, phase, z, self.rng.random())
-            observation, paid, terminated, truncated, _ = env.step(action + self.first_action)
-            if not math.isfinite(reward := float(paid)):
-                raise FloatingPointError(f"the env gave the reward {reward}")
-            next_z = self.memory.after(z, number(observation), action)
+            observation, reward, terminated, truncated = self.player.step(action)
+            next_z = self.memory.after(z, observation, action)
             if learn:
-                update(q, visits, rule, phase, z, action, reward, next_z, bool(terminated))
-            time, z, episode_return, weight = (
-                time + 1,
-                next_z,
-                episode_return + weight * reward,
-                weight * rule.gamma,
-            )
+                update(q, visits, rule, phase, z, action, reward, next_z, terminated)
+            time, z = time + 1, next_z
+            episode_return += weight * reward
+            weight *= rule.gamma
             if terminated or truncated or time == self.horizon:
                 time, total, episodes = 0, total + episode_return, episodes + 1
-        self.position, self.left_at = EpisodeProgress(time, z, 0, episode_return, weight), self._fingerprint()
+        self.position = EpisodeProgress(time, z, 0, episode_return, weight)
+        self.player.pause()
         return total, episodes
 
-    def _reset(self) -> Any:
+    def _reset(self) -> int:
         if self.env_seed is not None:
             # An env may pass its seed to `np.random.seed`, which takes 32 bits. Its own generator gets
             # all 64, as the compiled loop's does.
-            self.env.reset(seed=self.env_seed % 2**32)
-            self.env.unwrapped.np_random, self.env_seed = np.random.default_rng(self.env_seed), None
-        return self.env.reset()[0]
-
-    def _fingerprint(self) -> Any:
-        return self.env.unwrapped.np_random.bit_generator.state
+            self.player.reset(seed=self.env_seed % 2**32)
+            self.player.env.unwrapped.np_random = np.random.default_rng(self.env_seed)
+            self.env_seed = None
+        return self.player.reset()
 
 
 class CompiledLoop(Loop):

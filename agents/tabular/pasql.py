@@ -13,10 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from agents.core.envs import make_env
-from agents.core.lookup import find_model, find_time_limit
-from agents.core.spaces import Symbols
-from agents.tabular.agent_state import AgentState, make_state_update
+from agents.core.lookup import find_time_limit
+from agents.core.shell import DiscreteAgent
+from agents.tabular.agent_state import AgentState, Controller, Window, make_state_update
 from agents.tabular.checks import check_table_size, periodic_policy
 from agents.tabular.diagnostics import Diagnostics
 from agents.tabular.limit import pasql_limit
@@ -25,27 +24,28 @@ from agents.tabular.modeled_env import find_modeled_env
 from agents.tabular.policies import greedy, learned_policy
 from agents.tabular.q_table import QTable
 from agents.tabular.rule import Rule
-from agents.tabular.saving import read_agent, write_agent
 from agents.tabular.search import propose_behavior
 from agents.tabular.settings import PASQLSettings
+from agents.tabular.tracker import TableTracker
 from pomdp_gym._checks import whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DEFAULT_GAMMA = 0.99
 TAIL = 1e-4  # a rollout stops where the discount has fallen to this
 UNDISCOUNTED_HORIZON = 1000
 REPORTS = 50  # to the progress bar and TensorBoard, in one call of `learn`
 LONGEST_PIECE = 10_000_000  # Ctrl-C cannot stop compiled code
 
 
-class PASQL:
+class PASQL(DiscreteAgent):
     """Q-learning with one table for each phase t mod `period`, indexed by an agent state.
 
     `env` is a Gymnasium env or its id. `behavior` holds probabilities [L, Z, A], and `agent_state` is None
     (the last observation), a `Window` or a `Controller`. `PASQLSettings` explains the other numbers.
     """
+
+    FORMAT, KIND, ARGUMENTS = 2, "PASQL agent", "arguments"
 
     def __init__(
         self,
@@ -62,43 +62,34 @@ class PASQL:
         temperature: float = 0.0,
         tensorboard_log: str | Path | None = None,
     ) -> None:
-        self.env = env = make_env(env) if isinstance(env, str) else env
-        if not isinstance(env, gym.Env):
-            raise ValueError(f"env is a {type(env).__name__}; it should be one Gymnasium env, or its id")
-        if not isinstance(env.action_space, gym.spaces.Discrete):
-            raise ValueError(f"PASQL needs Discrete actions; found {env.action_space}")
-        if gamma is None:
-            gamma = DEFAULT_GAMMA if (model := find_model(env)) is None else model.discount
-        self._numbers: dict[str, Any] = {"gamma": gamma, "epsilon": epsilon, "temperature": temperature}
+        self._numbers: dict[str, Any] = {"epsilon": epsilon, "temperature": temperature}
         self._numbers |= {"step_size": step_size, "step_exponent": step_exponent}
-        PASQLSettings(period, **self._numbers)  # checks them
+        PASQLSettings(period, gamma=gamma, **self._numbers)  # checks them
+        super().__init__(env, seed, gamma)
+        self._numbers["gamma"] = self.gamma
         self._rule = Rule(**{name: float(value or 0) for name, value in self._numbers.items()})
-        self.period, self.gamma, self.agent_state = int(period), float(gamma), agent_state
-        self.seed: Any = (
-            np.random.SeedSequence().entropy if seed is None else whole_number("seed", seed, least=0)
-        )
-        self.tensorboard_log = tensorboard_log
+        self.period, self.agent_state, self.tensorboard_log = int(period), agent_state, tensorboard_log
 
-        self._symbols, self._first_action = Symbols(env.observation_space), int(env.action_space.start)
-        n_actions = int(env.action_space.n)
-        self._memory = make_state_update(agent_state, self._symbols.count, n_actions)
+        player, n_actions = self._player, self._player.n_actions
+        self._memory = make_state_update(agent_state, player.symbols.count, n_actions)
+        self._tracker = TableTracker(self._memory, self.period, player.symbols, player.first_action)
         check_table_size(*(shape := (self.period, self._memory.size, n_actions)))
         self._table = QTable(
             np.full(shape, 1 / n_actions)
             if behavior is None
             else periodic_policy("behavior", behavior, shape)
         )
-        modeled = find_modeled_env(env, agent_state)
+        modeled = find_modeled_env(self.env, agent_state)
         self.compiled = modeled is not None
         self._diagnostics = None if modeled is None else Diagnostics(modeled, self.period, self._rule)
-        self._loop: Loop = (
-            GymLoop(env, self._symbols, self._memory, self._first_action)
-            if modeled is None
-            else CompiledLoop(modeled)
-        )
+        self._loop: Loop = GymLoop(player, self._memory) if modeled is None else CompiledLoop(modeled)
         self._loop.restart(self._stream("learn"))
         self.num_timesteps = 0
         self.training_return: float | None = None
+
+    @property
+    def tracker(self) -> TableTracker:
+        return self._tracker
 
     @property
     def q(self) -> np.ndarray:
@@ -163,17 +154,14 @@ class PASQL:
 
         The state is (phase, agent state, action). To take another action, put it in the state.
         """
-        symbols = self._symbols.numbers(observation)
-        phase, z = np.zeros_like(symbols), self._memory.initial[symbols]
-        if state is not None:
-            fresh = np.reshape(episode_start, symbols.shape) if episode_start is not None else False
-            phase = np.where(fresh, phase, (state[0] + 1) % self.period)
-            z = np.where(fresh, z, self._memory.after(state[1], symbols, state[2] - self._first_action))
+        before, taken = (None, None) if state is None else (np.column_stack(state[:2]), state[2])
+        tracked = self.tracker.advance(before, taken, observation, None, episode_start)
+        phase, z = tracked.T.reshape(2, *self._player.symbols.numbers(observation).shape)
         values = self.q[phase, z]
         if self._rule.temperature and not deterministic:
             # Gumbel noise turns the argmax into a draw from the softmax. Like SB3, use the global generator.
             values = values + np.random.gumbel(0, self._rule.temperature, values.shape)  # noqa: NPY002
-        actions = greedy(values) + self._first_action
+        actions = greedy(values) + self._player.first_action
         return actions, (phase, z, actions.copy())
 
     def limit(self) -> np.ndarray:
@@ -214,16 +202,22 @@ class PASQL:
         self._table, self.num_timesteps = QTable.restore(state["table"], self.q.shape), int(state["steps"])
         self._loop.load_state_dict(state["loop"])
 
-    def save(self, path: str | Path) -> None:
-        """Write the agent, but not its env, to exactly `path`."""
-        write_agent(path, self.env, self.agent_state, self._arguments(), self.state_dict())
+    def _content(self) -> dict[str, Any]:
+        content: dict[str, Any] = {"arguments": self._arguments()}
+        if isinstance(self.agent_state, Window):
+            content["window"] = vars(self.agent_state)
+        elif isinstance(self.agent_state, Controller):
+            content["controller"] = {name: np.asarray(t, int) for name, t in vars(self.agent_state).items()}
+        return content
 
-    @staticmethod
-    def load(path: str | Path, env: gym.Env | str | None = None) -> PASQL:
-        """Open a saved `PASQL` or `BehaviorSearch`. Without `env` it can predict, but not learn."""
-        env, arguments, state = read_agent(path, make_env(env) if isinstance(env, str) else env)
+    @classmethod
+    def _from_content(cls, env: gym.Env, content: dict[str, Any]) -> PASQL:
+        arguments = content["arguments"]
+        for name, kind in (("window", Window), ("controller", Controller)):
+            if name in content:
+                arguments["agent_state"] = kind(**content[name])
         agent = (BehaviorSearch if "trial_steps" in arguments else PASQL)(env, **arguments)
-        agent.load_state_dict(state)
+        agent.load_state_dict(content["state"])
         return agent
 
     def _arguments(self) -> dict[str, Any]:
@@ -238,9 +232,6 @@ class PASQL:
         policy, rule = learned_policy(table.q, self._rule.temperature), self._rule._replace(epsilon=1.0)
         total, episodes = loop.run(table.q, table.visits, policy, rule, steps, learn=False)
         return total / episodes
-
-    def _stream(self, purpose: str, index: int = 0) -> np.random.SeedSequence:
-        return np.random.SeedSequence(self.seed, spawn_key=(index, *purpose.encode()))
 
 
 class BehaviorSearch(PASQL):

@@ -13,18 +13,21 @@ class LatentAlgorithm(Algorithm):
     settings_class = LatentSettings
 
     def build(self) -> Any:
-        from agents.core.lookup import find_model
         from agents.latent.agent import LatentAgent
+        from agents.latent.corpus import FEWEST_PIECES
         from agents.latent.episodes import MAX_STEPS
+        from pomdp_gym.batch import batch_arguments
 
         if self.steps > MAX_STEPS:
             raise ValueError(f"steps is {self.steps:,}; the latent agent keeps them all, up to {MAX_STEPS:,}")
+        if self.steps < FEWEST_PIECES:
+            raise ValueError(f"steps is {self.steps}; the latent agent needs {FEWEST_PIECES} for a fit")
         agent = LatentAgent(self.env.make(), self.seed, **vars(self.settings))
-        self.exact = find_model(agent.env) is not None  # a seed may not decide another env's episode
+        self.exact = batch_arguments(agent.env) is not None  # a seed may not decide another env's episode
         return agent
 
     def metrics(self) -> dict[str, float]:
-        return self.agent.diagnose()
+        return self.agent.exploring_metrics
 
     def save(self, folder: Path) -> None:
         from agents.core.storage import replacing

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -7,7 +8,9 @@ import pytest
 
 from agents import LatentAgent, evaluate
 from agents.experiments import load_run, train
+from agents.experiments.algorithms.latent import LatentAlgorithm
 from agents.latent.agent import next_fit
+from agents.latent.settings import LatentSettings
 from pomdp_gym import POMDPEnv, load_pomdp
 
 
@@ -152,3 +155,90 @@ def test_a_run_has_curves_an_agent_and_a_model_file(tmp_path):
 def test_it_does_not_load_torch():
     code = "import sys; from agents import LatentAgent; from agents.latent import fit_pomdp, read_log"
     subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"], check=True)
+
+
+class Odometer(gym.Env):
+    """Shows its time, with no randomness and no time limit, from a list that only `reset` empties."""
+
+    observation_space, action_space = gym.spaces.Discrete(11), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.trip = []
+        return 0, {}
+
+    def step(self, action):
+        self.trip.append(action)
+        return len(self.trip), 0.0, len(self.trip) == 10, False, {}
+
+
+class NoisyReward(gym.RewardWrapper):
+    """Its generator is its own, so no seed decides its episodes."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.noise = np.random.default_rng(0)
+
+    def reward(self, reward):
+        return reward + self.noise.normal()
+
+
+@pytest.mark.parametrize(
+    "use", [lambda agent: evaluate(agent, agent.env, 3), lambda agent: agent.env.reset()]
+)
+@pytest.mark.parametrize("make", [Odometer, Password, lambda: gym.Wrapper(gym.make("POMDP/Tiger-v0"))])
+def test_using_its_env_between_two_calls_changes_nothing(make, use):
+    use(agent := LatentAgent(make(), seed=0).learn(14))
+    assert_same(agent.learn(20), LatentAgent(make(), seed=0).learn(34))
+
+
+def test_an_episode_that_cannot_be_played_again_is_cut_short_and_kept():
+    agent = LatentAgent(NoisyReward(Odometer()), seed=0).learn(14)
+    before = agent.episodes
+    agent.env.reset()
+    after = agent.learn(20).episodes
+    assert after.lengths.tolist() == [10, 4, 10, 10]
+    assert after.observations.tolist() == [time for n in after.lengths for time in range(1, n + 1)]
+    assert after.rewards[:14].tolist() == before.rewards.tolist()
+
+
+def test_an_undisturbed_env_takes_no_step_twice():
+    agent = LatentAgent(NoisyReward(Odometer()), seed=0).learn(14).learn(20)
+    assert agent.episodes.rewards.tolist() == np.random.default_rng(0).normal(size=34).tolist()
+
+
+@pytest.mark.parametrize("steps", [900, 1200])
+def test_the_model_uses_every_step(steps, tmp_path):
+    class LatePrize(gym.RewardWrapper):
+        calls = 0
+
+        def reward(self, reward):
+            self.calls += 1
+            return 1000.0 * (self.calls == steps)
+
+    agent = LatentAgent(LatePrize(Odometer()), seed=0).learn(steps)
+    assert agent.model.outcomes.reward.max() == 1000
+    agent.save(tmp_path / "agent")
+    assert LatentAgent.load(tmp_path / "agent").model.digest == agent.model.digest
+
+
+def test_a_run_that_ends_between_two_fits_has_learned(tmp_path):
+    (run,) = train("LoadUnload", "latent", steps=900, episodes=50, evaluations=0, out=tmp_path).itertuples()
+    assert run.return_mean > 4  # the planner gets 4.5, and no blind policy 2
+
+
+@pytest.mark.parametrize(("wrap", "exact"), [(lambda env: env, True), (NoisyReward, False)])
+def test_only_a_run_on_our_own_env_claims_to_continue_exactly(wrap, exact):
+    recipe = SimpleNamespace(make=lambda: wrap(gym.make("POMDP/Tiger-v0")))
+    assert LatentAlgorithm("latent", recipe, LatentSettings(), 0, 100, "cpu", {}).exact == exact
+
+
+def test_its_tracker_forecasts_as_its_model_does(shopper):
+    env, model, tracker = gym.make("POMDP/Shopping-v0"), shopper.model, shopper.tracker
+    state = tracker.start([env.reset(seed=1)[0]])
+    for action in range(env.action_space.n):
+        forecast, belief = tracker.forecast(state, [action]), state[0] / state[0].sum(dtype=float)
+        np.testing.assert_allclose(
+            forecast.observations[0], model.predict_observation(belief, action), atol=1e-3
+        )
+        assert forecast.rewards[0] == pytest.approx(belief @ model.expected_reward[:, action], abs=0.01)
+        state = tracker.update(state, [action], [env.step(action)[0]])

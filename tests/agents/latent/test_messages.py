@@ -16,7 +16,7 @@ def small_corpus(rng):
     lengths = np.tile([1, 2, 3, 4], 3)
     steps = (rng.integers(2, size=lengths.sum()) for _ in range(3))
     return Corpus(
-        Episodes(*steps, lengths, rng.random(12) < 0.5, rng.integers(-1, 2, 12), ("a", "b"), ("x", "y"))
+        Episodes(*steps, lengths, rng.random(12) < 0.5, rng.integers(-1, 2, 12), ("a", "b"), ("x", "y")), 0
     )
 
 
@@ -56,7 +56,7 @@ def test_forward_backward_equals_the_sum_over_paths(n_states):
 
 
 def test_the_beam_changes_little_where_it_drops_most_states(random_play):
-    corpus, rng = Corpus(random_play("CheeseMaze", 1000)), np.random.default_rng(0)
+    corpus, rng = Corpus(random_play("CheeseMaze", 1000), 0), np.random.default_rng(0)
     counts = random_counts(corpus, 40, rng)
     counts.emission[:] *= 1e4 * (np.arange(40) % corpus.n_symbols == np.arange(corpus.n_symbols)[:, None])
     model, exact, pruned = estimate(counts, corpus.events, 1.0), no_counts(corpus, 40), no_counts(corpus, 40)
@@ -68,7 +68,7 @@ def test_the_beam_changes_little_where_it_drops_most_states(random_play):
 
 
 def test_full_batch_em_never_lowers_the_likelihood(random_play):
-    corpus = Corpus(random_play("TMaze", 2000, length=1))
+    corpus = Corpus(random_play("TMaze", 2000, length=1), 0)
     counts, history = random_counts(corpus, 6, np.random.default_rng(0)), []
     for _ in range(40):
         model, counts = estimate(counts, corpus.events, 1.0, smoothing=1e-4), no_counts(corpus, 6)

@@ -7,7 +7,7 @@ import pytest
 from gymnasium.wrappers import TimeLimit, TransformAction, TransformObservation, TransformReward
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from agents import PASQL, evaluate
+from agents import PASQL, TrackerObservation, evaluate
 from agents.tabular import Controller, Window, greedy, policy_value
 from agents.tabular.build import build_pasql
 from agents.tabular.settings import PASQLSettings
@@ -247,3 +247,31 @@ def test_imports_stay_light(tmp_path):
         f"PASQL({SIX_STATES!r}, tensorboard_log=sys.argv[1]).learn(1); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+
+
+def test_a_reset_between_two_calls_is_noticed_in_an_env_without_randomness():
+    class Ladder(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(6), gym.spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            self.rung = 0
+            return 0, {}
+
+        def step(self, action):
+            self.rung += 1
+            return self.rung, float(self.rung), self.rung == 5, False, {}
+
+    agent = PASQL(Ladder(), seed=0, gamma=0).learn(3)
+    agent.env.reset()
+    assert agent.learn(5).q.ravel().tolist() == [1, 2, 3, 4, 5, 0]
+
+
+def test_the_tracker_of_a_window_shows_each_of_its_steps():
+    env = gym.make("POMDP/Tiger-v0")
+    tracked = TrackerObservation(env, PASQL(env, period=2, agent_state=Window(2)).tracker)
+    windowed = WindowObservation(gym.make("POMDP/Tiger-v0"), 2)
+    tracked.reset(seed=0), windowed.reset(seed=0)
+    for time, action in enumerate([0, 0, 1, 0, 2], 1):
+        features, window = tracked.step(action)[0], windowed.step(action)[0]
+        assert features[:2].tolist() == [time % 2 == 0, time % 2 == 1]
+        assert np.argwhere(features[2:].reshape(2, 4, 4))[:, 1:].ravel().tolist() == window.tolist()

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents.tabular import PASQL, BehaviorSearch, Controller, Window, saving
+from agents.tabular import PASQL, BehaviorSearch, Controller, Window
 from pomdp_gym.wrappers import WindowObservation
 
 ENV = "POMDP/PASQL-v0"
@@ -56,7 +56,7 @@ def test_bad_files_are_named(tmp_path, monkeypatch):
     PASQL(ENV).save(path)
     with pytest.raises(ValueError, match=r"saved with Discrete\(2\) observations"):
         PASQL.load(path, "FrozenLake-v1")
-    monkeypatch.setattr(saving, "FORMAT", 0)
+    monkeypatch.setattr(PASQL, "FORMAT", 0)
     with pytest.raises(ValueError, match="has format 2"):
         PASQL.load(path)
     path.write_bytes(path.read_bytes()[:-30])

@@ -1,0 +1,57 @@
+"""Stepping a Gymnasium env with discrete spaces, for an agent that pauses in mid-episode."""
+
+import math
+import pickle
+from typing import Any
+
+import gymnasium as gym
+
+from agents.core.lookup import layers
+from agents.core.spaces import Symbols
+from pomdp_gym.env import POMDPEnv
+
+
+class Player:
+    """Numbers an env's actions and observations from 0, and notices if someone else has used the env."""
+
+    def __init__(self, env: gym.Env) -> None:
+        if not isinstance(env.action_space, gym.spaces.Discrete):
+            raise ValueError(f"this agent needs Discrete actions; found {env.action_space}")
+        self.env, self.symbols = env, Symbols(env.observation_space)
+        self.n_actions, self.first_action = int(env.action_space.n), int(env.action_space.start)
+        self._left_at: list[int] | None = None
+
+    def reset(self, seed: int | None = None) -> int:
+        return self.symbols.number(self.env.reset(seed=seed)[0])
+
+    def step(self, action: int) -> tuple[int, float, bool, bool]:
+        """The observation, the reward, and whether the episode terminated or was truncated."""
+        observation, paid, terminated, truncated, _ = self.env.step(action + self.first_action)
+        if not math.isfinite(reward := float(paid)):
+            raise FloatingPointError(f"the env gave the reward {reward}")
+        return self.symbols.number(observation), reward, bool(terminated), bool(truncated)
+
+    def pause(self) -> None:
+        self._left_at = self._fingerprint()
+
+    def resume(self) -> bool:
+        """Whether the env is as `pause` left it, so that its episode can go on."""
+        left_at, self._left_at = self._left_at, None
+        return left_at == self._fingerprint()
+
+    def _fingerprint(self) -> list[int]:
+        return [_digest(part) for layer in layers(self.env) for part in _changing_parts(layer)]
+
+
+def _changing_parts(layer: gym.Env) -> list[Any]:
+    if type(layer) is POMDPEnv:  # each reset and step draws a number, and its tables are large
+        return [layer._np_random]
+    parts = (part for name, part in vars(layer).items() if name != "_cached_spec")
+    return [part for part in parts if not isinstance(part, gym.Env | gym.Space)]
+
+
+def _digest(part: Any) -> int:
+    try:
+        return hash(pickle.dumps(part))
+    except Exception:  # a function, a window or a connection, whose content we cannot see
+        return 0
