@@ -22,6 +22,7 @@ from agents.predictive.models import ObservationModel, RewardModel
 from agents.predictive.policy import MlpLstmPolicy, MlpPolicy
 from agents.predictive.settings import Settings, for_algorithm
 from agents.predictive.trace import Trace, numbered, trace
+from agents.predictive.tracker import PredictiveTracker
 from agents.recurrent.a2c import BaseA2C
 from agents.recurrent.actions import ListedActions
 from agents.recurrent.algorithm import Minibatch, RecurrentAlgorithm, WeightedLosses
@@ -195,9 +196,14 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         i_states, memory = policy.perceive(observation, state, episode_start)
         rng = np.random.default_rng(0 if deterministic else int(torch.randint(2**62, ())))
         candidates = candidate_actions(policy, policy.action_outputs(i_states).cpu().numpy(), rng)
-        q = action_values(policy, i_states, policy.layout.pack(memory), candidates, self.gamma, rng, samples)
+        q = action_values(policy, i_states, memory, candidates, self.gamma, rng, samples)
         best = candidates[np.arange(len(q)), q.argmax(1).cpu().numpy()]
         return policy.prediction(observation, torch.from_numpy(best), memory)
+
+    @property
+    def tracker(self) -> PredictiveTracker:
+        """A frozen copy of the memory as it is now, with the predictor if there is one."""
+        return PredictiveTracker.frozen(self.policy)
 
     def diagnose(self) -> dict[str, float]:
         """How near the predictor and the i-states are to the truth. Empty without a known model."""

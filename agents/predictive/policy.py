@@ -63,6 +63,10 @@ class MlpLstmPolicy(RecurrentPolicy):
     def r_model(self) -> Any:
         return self.auxiliaries["RewardModel"]
 
+    def training_state(self) -> list[Any]:
+        reference = [self.o_model.reference] if self.predictive else []
+        return super().training_state() + reference
+
 
 class MlpPolicy(MemorylessPolicy, MlpLstmPolicy):
     """The same policy without memory, for beliefs and windows."""

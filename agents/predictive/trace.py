@@ -9,6 +9,8 @@ import torch
 from agents.core.lookup import find_model
 from agents.predictive.policy import MlpLstmPolicy
 from agents.recurrent.actions import ListedActions
+from agents.recurrent.encoding import mapped
+from agents.recurrent.tracker import NetworkTracker
 
 
 class Trace(NamedTuple):
@@ -39,16 +41,9 @@ def trace(
             f"found {len(observations)} observations and {len(actions)} actions; a history begins with the "
             "observation from reset, so it has one observation more"
         )
-    if rewards is None and not (policy.architecture.previous_reward and len(actions)):
-        rewards = [0.0] * len(actions)
-    if rewards is None or len(rewards) != len(actions):
-        raise ValueError("give rewards, one for each action; an agent with previous_reward=True reads them")
-    policy.set_training_mode(False)
-    space, codes = policy.actions, np.concatenate([policy.encoder.codes(each, 1) for each in observations])
-    policy.encoder.check(codes)
-    previous = np.insert(space.from_env(actions), 0, 0, axis=0), np.float32([0, *rewards])  # type: ignore[arg-type]
-    inputs = policy.inputs(codes, *previous, np.arange(len(codes)) == 0)  # type: ignore[arg-type]
-    i_states = policy.dynamics.unroll(inputs[:, None], policy.dynamics.initial_state(1))[0][:, 0]
+    if rewards is not None and len(rewards) != len(actions):
+        raise ValueError(f"found {len(rewards)} rewards and {len(actions)} actions; give one for each action")
+    i_states, space = policy.tensor(_i_states(policy, observations, actions, rewards)), policy.actions
     listed = isinstance(space, ListedActions)
     probabilities = policy.action_outputs(i_states).softmax(-1) if listed else None
     columns = [i_states, probabilities, policy.values(i_states) * policy.reward_unit]
@@ -60,9 +55,24 @@ def trace(
             prediction.mean * policy.encoder.deviation() + policy.encoder.mean,
             ending.sigmoid(),
         )
-        columns += [column.unflatten(0, (len(codes), space.size)) for column in predicted]
+        columns += [column.unflatten(0, (len(observations), space.size)) for column in predicted]
     arrays: Any = (None if column is None else column.cpu().numpy() for column in columns)
     return Trace(*arrays)
+
+
+def _i_states(
+    policy: MlpLstmPolicy,
+    observations: Sequence[Any],
+    actions: Sequence[Any],
+    rewards: Sequence[float] | None,
+) -> np.ndarray:
+    tracker = NetworkTracker(policy)
+    first, *later = (mapped(lambda part: np.asarray(part)[None], each) for each in observations)
+    states = [tracker.start(first)]
+    for t, observation in enumerate(later):
+        reward = None if rewards is None else [rewards[t]]
+        states.append(tracker.update(states[-1], [actions[t]], observation, reward))
+    return tracker.features(np.concatenate(states))
 
 
 def numbered(env: Any, observations: Sequence[Any], actions: Sequence[Any]) -> tuple[list[Any], list[Any]]:

@@ -52,6 +52,10 @@ class Actions(ABC):
         """The actions as the env gets them, but still in the agent's form."""
         return actions
 
+    def blank(self, *shape: int) -> np.ndarray:
+        """Placeholders, for where there was no action."""
+        return np.zeros((*shape, *self.shape), self.dtype)
+
     @abstractmethod
     def features(self, actions: Tensor) -> Tensor: ...
 

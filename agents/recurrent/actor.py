@@ -1,6 +1,6 @@
-"""The policy's forward step on numpy arrays, for collection."""
+"""The policy's forward step on numpy arrays."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,38 @@ from agents.recurrent.actions import ContinuousActions
 from agents.recurrent.cells import NoMemory
 from agents.recurrent.compiled.head import Head, is_default_head
 from agents.recurrent.inputs import array_inputs
-from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.network import PolicyNetwork
 
 
 class Actor:
     """Runs the policy's own torch modules. It is good until the policy's next update."""
 
-    def __init__(self, policy: RecurrentPolicy) -> None:
+    def __init__(self, policy: PolicyNetwork) -> None:
         self.policy = policy
-        self.initial = policy.initial_state(1).memory
+
+    @cached_property
+    def initial(self) -> np.ndarray:
+        return self.policy.initial_memory(1)
+
+    def advance(
+        self,
+        memory: np.ndarray,
+        codes: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        first: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The i-states and the memory after observations, and the actions and rewards that led to them.
+
+        Collection, `predict` and the tracker all take this step. Where `first` is set, no step came before.
+        """
+        return self.step(self.inputs(codes, actions, rewards, first), memory)
+
+    def restarted(self, memory: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """With the initial state in the rows that begin an episode."""
+        memory = memory.copy()
+        memory[first] = self.initial
+        return memory
 
     @torch.no_grad()
     def inputs(
@@ -48,7 +71,7 @@ class Actor:
         return _array(self.policy.values(self.policy.tensor(i_states)))
 
 
-def make_actor(policy: RecurrentPolicy) -> Actor:
+def make_actor(policy: PolicyNetwork) -> Actor:
     """An `Actor` in which compiled code stands in for each part that is of an exact built-in type."""
     actor: Any = Actor(policy)
     if not policy.is_built_in:

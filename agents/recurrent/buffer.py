@@ -174,8 +174,8 @@ def _values(policy: RecurrentPolicy, rollout: Rollout) -> tuple[np.ndarray, np.n
     last[-1] = True
     after = rollout.next_codes[last], rollout.taken[last], rollout.rewards[last]
     actor = make_actor(policy)
-    inputs = actor.inputs(*after, np.zeros(last.sum(), bool))
-    beyond, _ = actor.step(inputs, rollout.memory_after(np.flatnonzero(last)))
+    memory = rollout.memory_after(np.flatnonzero(last))
+    beyond, _ = actor.advance(memory, *after, np.zeros(len(memory), bool))
     both = actor.values(np.concatenate([flatten(rollout.i_states), beyond]))
     values = both[: last.size].reshape(last.shape)
     next_values = np.roll(values, -1, axis=0)

@@ -27,11 +27,11 @@ class CollectedStep(NamedTuple):
 
 def starting_cursor(policy: RecurrentPolicy, env: VecEnv, observations: Any) -> Cursor:
     """After a reset that showed `observations`."""
-    n, actions = env.num_envs, policy.actions
+    n = env.num_envs
     return Cursor(
         np.ones(n, bool),
         policy.encoder.codes(observations, n),
-        np.zeros((n, *actions.shape), actions.dtype),
+        policy.actions.blank(n),
         np.zeros(n, np.float32),
         policy.initial_state(n).memory,
         _true_states(env.unwrapped.reset_infos) if policy.privileged else np.zeros(n, np.int32),
@@ -55,11 +55,11 @@ def collect(
     encoder, space, privileged = policy.encoder, policy.actions, policy.privileged
     noise, keep = space.noise(rng, keep.shape), keep.copy()
     keep[-1] = True
-    start = cursor = cursor._replace(memory=_restarted(cursor.memory, cursor.first, actor))
+    start = cursor = cursor._replace(memory=actor.restarted(cursor.memory, cursor.first))
     rows, memories = [], []
     for t in range(len(keep)):
         first, codes, previous, paid, memory, states = before = cursor
-        i_states, memory = actor.step(actor.inputs(codes, previous, paid, first), memory)
+        i_states, memory = actor.advance(memory, codes, previous, paid, first)
         outputs = actor.action_outputs(i_states)
         actions = space.draw(outputs, noise[t])
         np.copyto(actions.T, overrides.actions[t].T, where=overrides.mask[t])
@@ -78,7 +78,7 @@ def collect(
             for i in ended:
                 next_codes[i] = encoder.codes(infos[i]["terminal_observation"], 1)[0]
                 terminated[i] = not infos[i].get("TimeLimit.truncated", False)
-            cursor = cursor._replace(memory=_restarted(memory, done, actor))
+            cursor = cursor._replace(memory=actor.restarted(memory, done))
             if privileged:
                 cursor = cursor._replace(
                     states=np.where(done, _true_states(env.unwrapped.reset_infos), next_states)
@@ -94,12 +94,6 @@ def collect(
     encoder.check(rollout.codes)
     encoder.check(rollout.next_codes)
     return rollout, cursor
-
-
-def _restarted(memory: np.ndarray, first: np.ndarray, actor: Actor) -> np.ndarray:
-    memory = memory.copy()
-    memory[first] = actor.initial
-    return memory
 
 
 def _true_states(infos: list[dict[str, Any]]) -> np.ndarray:

@@ -59,7 +59,7 @@ def random_actions(
     n_steps, n_envs = shape
     share = settings.random_share * level
     if not share:
-        return Overrides(np.zeros(shape, bool), np.zeros((*shape, *space.shape), space.dtype))
+        return Overrides(np.zeros(shape, bool), space.blank(*shape))
     rates = share + min(share, 1 - share) * (np.linspace(1, -1, n_envs) if n_envs > 1 else 0)
     mask, actions = rng.random(shape) < rates, space.random(rng, shape)
     for env in range(1, n_envs, 2):

@@ -167,6 +167,10 @@ class PolicyNetwork(BasePolicy):
         """All the parameters that an i-state depends on."""
         return [*self.dynamics.parameters(), *self.extractors.parameters()]
 
+    def training_state(self) -> list[Any]:
+        """What it holds for training alone, and a frozen copy can leave out."""
+        return [getattr(self, "optimizer", None)]
+
     @property
     def is_built_in(self) -> bool:
         """Whether fast paths may stand in for its methods. Our classes say so; no subclass inherits it."""
@@ -231,6 +235,10 @@ class PolicyNetwork(BasePolicy):
         """The memory's state, with the initial one in the rows that begin an episode."""
         pairs = zip(tensors_of(self.dynamics.initial_state(len(first))), tensors_of(state), strict=True)
         return self.layout.state([where(first, initial, tensor) for initial, tensor in pairs])
+
+    def initial_memory(self, n: int) -> np.ndarray:
+        """The packed state of n episodes before their first observation."""
+        return self.layout.pack(self.dynamics.initial_state(n)).copy()
 
     def unpacked(self, memory: np.ndarray) -> Any:
         return self.layout.unpack(memory, self.reward_scale.device)

@@ -10,6 +10,7 @@ from torch import Tensor
 from agents._moved import moved_to
 from agents.memory import Memory
 from agents.memory.states import tensors_of
+from agents.recurrent.actor import Actor
 from agents.recurrent.cells import NoMemory
 from agents.recurrent.contrib import NEEDS_REWARD, ContribPolicy
 
@@ -30,7 +31,7 @@ class RecurrentPolicy(ContribPolicy):
     built_in = True
 
     def initial_state(self, n: int) -> RecurrentState:
-        return RecurrentState(self.layout.pack(self.dynamics.initial_state(n)).copy())
+        return RecurrentState(self.initial_memory(n))
 
     @torch.no_grad()
     def predict(  # type: ignore[override]
@@ -40,8 +41,8 @@ class RecurrentPolicy(ContribPolicy):
         return self.prediction(observation, self._predict(i_states, deterministic), memory)
 
     @torch.no_grad()
-    def perceive(self, observation: Any, state: Any, episode_start: Any) -> tuple[Tensor, Any]:
-        """The i-states [N, H] and the memory's state after one more observation."""
+    def perceive(self, observation: Any, state: Any, episode_start: Any) -> tuple[Tensor, np.ndarray]:
+        """The i-states [N, H] and the packed memory after one more observation."""
         if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
             raise ValueError("predict was given (observation, info); unpack what env.reset() returns")
         self.set_training_mode(False)
@@ -52,18 +53,19 @@ class RecurrentPolicy(ContribPolicy):
         no_previous = first | (actions is None)
         if self.architecture.previous_reward and rewards is None and not no_previous.all():
             raise ValueError(NEEDS_REWARD)
-        if actions is None:
-            actions = np.zeros((n, *self.actions.shape), self.actions.dtype)
-        inputs = self.inputs(
-            codes, actions, np.zeros(n, np.float32) if rewards is None else rewards, no_previous
-        )
-        return self.dynamics.step(inputs, self.restarted(self.unpacked(memory), self.tensor(first)))
+        actions = self.actions.blank(n) if actions is None else actions
+        rewards = np.zeros(n, np.float32) if rewards is None else rewards
+        actor = Actor(self)
+        i_states, memory = actor.advance(actor.restarted(memory, first), codes, actions, rewards, no_previous)
+        return self.tensor(i_states), memory
 
-    def prediction(self, observation: Any, actions: Tensor, memory: Any) -> tuple[np.ndarray, RecurrentState]:
+    def prediction(
+        self, observation: Any, actions: Tensor, memory: np.ndarray
+    ) -> tuple[np.ndarray, RecurrentState]:
         """What `predict` returns once `actions` are chosen."""
         chosen = self.actions.taken(actions.cpu().numpy())
         for_env, batched = self.actions.to_env(chosen), self.encoder.batch_size(observation) is not None
-        return for_env if batched else for_env.squeeze(0), RecurrentState(self.layout.pack(memory), chosen)
+        return for_env if batched else for_env.squeeze(0), RecurrentState(memory, chosen)
 
     def with_action(self, state: Any, action: Any) -> Any:
         """The state to pass on when the env was given `action` in place of the proposed one."""

@@ -13,23 +13,23 @@ from agents.memory.kernels import gru_step, lstm_step
 from agents.recurrent.compiled.head import Head, head_forward, is_default_head
 from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.inputs import InputLayout, array_inputs
-from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.network import PolicyNetwork
 from agents.recurrent.rollout import Cursor, Overrides, Rollout, flatten
 from pomdp_gym.compiling import njit_across_files
 from pomdp_gym.simulator import Tables, draw_start, draw_step
 
 
-def can_compile(policy: RecurrentPolicy, env: VecEnv) -> bool:
+def can_compile(policy: PolicyNetwork, env: VecEnv) -> bool:
     is_ours = type(env) is POMDPVecEnv and env.simulation() is not None
     return is_ours and can_unroll(policy) and is_default_head(policy.action_net)
 
 
 def collect_compiled(
-    policy: RecurrentPolicy, env: Any, cursor: Cursor, overrides: Overrides, rng: np.random.Generator
+    policy: PolicyNetwork, env: Any, cursor: Cursor, overrides: Overrides, rng: np.random.Generator
 ) -> tuple[Rollout, Cursor, list[dict[str, Any]]]:
     """The rollout with every state kept, the cursor after it, and the infos of the episodes that ended."""
     cell: Any = policy.dynamics
-    (mask, forced), initial = overrides, policy.initial_state(1).memory[0]
+    (mask, forced), initial = overrides, policy.initial_memory(1)[0]
     start = cursor._replace(memory=np.where(cursor.first[:, None, None], initial, cursor.memory))
     noise = policy.actions.noise(rng, mask.shape)
     noise[mask[..., None] & (forced[..., None] == np.arange(noise.shape[-1]))] = np.inf

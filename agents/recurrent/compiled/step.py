@@ -7,14 +7,14 @@ import numpy as np
 from agents.recurrent.compiled.head import Gradients, Head, is_default_head, log_softmax
 from agents.recurrent.compiled.losses import NAMES, actor_critic
 from agents.recurrent.compiled.unroll import Unrolled, can_unroll
-from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.network import PolicyNetwork
 from agents.recurrent.rollout import Rollout, flatten
 
 # Losses of the form −mean Σ_a pull_a log π_a, each by its name as (weight, pull [N, A]).
 Pulls = dict[str, tuple[float, np.ndarray]]
 
 
-def can_step(policy: RecurrentPolicy, trains_memory: bool) -> bool:
+def can_step(policy: PolicyNetwork, trains_memory: bool) -> bool:
     return (
         policy.input_layout() is not None
         and (is_default_head(policy.action_net) and is_default_head(policy.value_net))
@@ -24,7 +24,7 @@ def can_step(policy: RecurrentPolicy, trains_memory: bool) -> bool:
 
 
 def step_gradients(
-    policy: RecurrentPolicy,
+    policy: PolicyNetwork,
     rollout: Rollout,
     table: np.ndarray,
     part: np.ndarray,

@@ -10,11 +10,11 @@ from agents.memory.matmul import add_product
 from agents.memory.rnn import GatedRNN
 from agents.recurrent.compiled.head import Gradients, array
 from agents.recurrent.inputs import array_inputs
-from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.network import PolicyNetwork
 from agents.recurrent.sequences import Sequences
 
 
-def can_unroll(policy: RecurrentPolicy) -> bool:
+def can_unroll(policy: PolicyNetwork) -> bool:
     cell = policy.dynamics
     is_ours = isinstance(cell, GatedRNN) and cell.is_compiled() and cell.rnn.num_layers == 1
     return is_ours and policy.input_layout() is not None
@@ -23,7 +23,7 @@ def can_unroll(policy: RecurrentPolicy) -> bool:
 class Unrolled:
     """`i_states` and `next_i_states` are those of `policy.batch(sequences)`."""
 
-    def __init__(self, policy: RecurrentPolicy, sequences: Sequences) -> None:
+    def __init__(self, policy: PolicyNetwork, sequences: Sequences) -> None:
         cell: Any = policy.dynamics
         layout: Any = policy.input_layout()
         self._parameters, self._first = (*cell.rnn.all_weights[0], cell.initial), sequences.first

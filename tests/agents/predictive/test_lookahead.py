@@ -16,7 +16,7 @@ def lookahead(agent, observation, n=4000):
     policy, rng = agent.policy, np.random.default_rng(0)
     i_states, memory = policy.perceive(np.array([observation] * n), None, None)
     every = np.tile(np.arange(policy.actions.n), (n, 1))
-    return action_values(policy, i_states, policy.layout.pack(memory), every, agent.gamma, rng, samples=2)
+    return action_values(policy, i_states, memory, every, agent.gamma, rng, samples=2)
 
 
 def coin_then_prize():

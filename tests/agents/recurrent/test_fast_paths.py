@@ -99,7 +99,7 @@ def test_the_compiled_actor_equals_the_torch_one(env, policy, given):
     subclassed = copy.deepcopy(agent.policy)
     subclassed.__class__ = type("Subclass", (type(subclassed),), {})
     compiled, plain = make_actor(agent.policy), make_actor(subclassed)
-    assert vars(plain).keys() == {"policy", "initial"}
+    assert vars(plain).keys() == {"policy"}
     assert subclassed.input_layout() is None
     assert {"inputs", "step", "action_outputs", "values"} <= vars(compiled).keys()
     found = []
