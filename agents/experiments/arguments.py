@@ -11,7 +11,8 @@ from typing import Any
 
 import tyro
 
-from agents.experiments.values import convert, unknown
+from agents.core.settings import unknown
+from agents.experiments.values import convert
 
 
 def parse_arguments(form: Any, args: Sequence[str], prog: str, names: Iterable[str], **options: Any) -> Any:

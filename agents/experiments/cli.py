@@ -8,9 +8,9 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from agents.core.settings import unknown
 from agents.experiments.errors import explain, place_in_users_code
 from agents.experiments.options import ONE_THREAD
-from agents.experiments.values import unknown
 
 # Each command's function and summary. Its file, commands/NAME.py, is loaded only when it is asked for.
 COMMANDS = {

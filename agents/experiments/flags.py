@@ -9,10 +9,11 @@ from typing import Annotated, Any, Literal, TypedDict, get_args, get_origin
 import tyro
 from docstring_parser import parse_from_object
 
+from agents.core.settings import alternatives, kinds
 from agents.experiments.algorithms.table import algorithms
 from agents.experiments.arguments import parse_arguments
 from agents.experiments.options import Execution, Protocol, RunSelection, WindowSettings
-from agents.experiments.values import alternatives, is_named_tables, kinds
+from agents.experiments.values import is_named_tables
 
 _DESCRIPTION = """Train agents: every env with every algorithm and seed.
 

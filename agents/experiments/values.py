@@ -1,34 +1,31 @@
-"""Check a typed or stored value against a setting's annotation."""
+"""From what a user typed, or a file stored, to the value that a setting holds."""
 
-import difflib
 import json
-import math
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
-from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin
 
+from agents.core.settings import alternatives, checked, kinds
 from agents.experiments.env_spec import parse_keywords, parse_named, parse_value
 from agents.experiments.imports import name_of
-
-LARGEST_WHOLE = 2**63 - 1
-_NOUNS = {int: "a whole number", float: "a number", bool: "true or false", NoneType: "none", Path: "a path"}
 
 
 def convert(name: str, value: Any, kind: Any) -> Any:
     """The value as its setting holds it, so that `1e3`, `1000` and `"1000"` all name the same run."""
+    # Text comes last because it accepts every word, "none" included.
+    members = sorted(alternatives(kind), key=lambda member: member in (str, Path))
+    readings = [_read(name, value, member) for member in members]
+    for member, reading in zip(members, readings, strict=True):
+        with suppress(ValueError):
+            return checked(name, reading, member)
     try:
-        return _convert(name, value, kind)
-    except OverflowError:
-        raise ValueError(f"{name} is {reprlib.repr(value)}, which is past every limit") from None
-    except TypeError:
+        return checked(name, readings[0], kind)
+    except ValueError as error:
         hint = " (to try several values, put them under [grid])" if isinstance(value, list) else ""
-        raise ValueError(f"{name} is {reprlib.repr(value)}; it should be {describe(kind)}{hint}") from None
+        raise ValueError(f"{error}{hint}") from None
 
 
 def converted(options: type, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,86 +54,32 @@ def plain(value: Any) -> Any:
     raise ValueError(f"a run cannot store {reprlib.repr(value)}; give numbers, text, lists, dicts or names")
 
 
-@cache
-def kinds(options: type) -> dict[str, Any]:
-    """The annotation of each field of a dataclass."""
-    hints = get_type_hints(options)
-    return {field.name: hints[field.name] for field in fields(options)}
-
-
-def alternatives(kind: Any) -> tuple[Any, ...]:
-    """The members of a union, or else the type itself."""
-    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
-
-
 def is_named_tables(kind: Any) -> bool:
     """Whether the annotation is that of wrappers or losses: each name with a dict of options."""
     return get_origin(kind) is dict and get_origin(get_args(kind)[1]) is dict
 
 
-def describe(kind: Any) -> str:
-    if len(alternatives(kind)) > 1:
-        return " or ".join(map(describe, alternatives(kind)))
-    if get_origin(kind) is Literal:
-        return "one of " + ", ".join(map(str, get_args(kind)))
-    if get_origin(kind) is tuple:
-        return f"a list, each item {describe(get_args(kind)[0])}"
-    if get_origin(kind) is dict:
-        return (
-            "names, or a table of their options" if is_named_tables(kind) else "key=value words, or a table"
-        )
-    return _NOUNS.get(kind, "text")
+def _read(name: str, value: Any, kind: Any) -> Any:
+    """What the words of a flag, or a value of TOML or JSON, stand for in a setting of this kind."""
+    origin = get_origin(kind)
+    if origin is dict:
+        return _read_table(name, value, kind)
+    if kind is Path and isinstance(value, str | Path):
+        return Path(value).expanduser()
+    if kind in (str, Any):
+        return json.dumps(value) if kind is str and isinstance(value, list) else value
+    if isinstance(value, str):
+        value = [value] if kind == tuple[str, ...] else parse_value(value)
+    if origin is Literal:
+        return {str(choice).lower(): choice for choice in get_args(kind)}.get(str(value).lower(), value)
+    if origin is tuple and isinstance(value, list | tuple):
+        return tuple(convert(f"an item of {name}", item, get_args(kind)[0]) for item in value)
+    return value
 
 
-def unknown(what: str, word: str, choices: Iterable[str]) -> ValueError:
-    """The error for a misspelt name, with the nearest choices."""
-    choices = list(choices)
-    nearest = difflib.get_close_matches(word.lower(), choices)
-    hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"the choices are {', '.join(choices)}"
-    return ValueError(f"unknown {what} {word!r}; {hint}")
-
-
-def _convert(name: str, value: Any, kind: Any) -> Any:
-    if kind is Any:
-        return value
-    if len(alternatives(kind)) > 1:
-        # Text comes last because it accepts every word, "none" included.
-        for member in sorted(alternatives(kind), key=lambda member: member in (str, Path)):
-            with suppress(TypeError):
-                return _convert(name, value, member)
-        raise TypeError
-    if get_origin(kind) is dict:
-        return _convert_dict(name, value, kind)
-    if kind == tuple[str, ...] and isinstance(value, str):
-        return (value,)
-    if kind is str and isinstance(value, list):
-        return json.dumps(value)
-    if kind in (str, Path):
-        if not isinstance(value, str | Path):
-            raise TypeError
-        return Path(value).expanduser() if kind is Path else str(value)
-    read = parse_value(value) if isinstance(value, str) else value
-    if get_origin(kind) is Literal:
-        for choice in get_args(kind):
-            if str(choice).lower() == str(read).lower():
-                return choice
-    elif get_origin(kind) is tuple:
-        if isinstance(read, list | tuple):
-            return tuple(_convert(name, item, get_args(kind)[0]) for item in read)
-    elif kind in (int, float):
-        if type(read) in (int, float) and math.isfinite(read) and (kind is float or read % 1 == 0):
-            if kind is int and abs(read) > LARGEST_WHOLE:
-                raise OverflowError
-            return kind(read)
-    elif type(read) is (get_origin(kind) or kind):
-        return read
-    raise TypeError
-
-
-def _convert_dict(name: str, value: Any, kind: Any) -> dict[str, Any]:
-    named, words = is_named_tables(kind), [value] if isinstance(value, str) else value
+def _read_table(name: str, value: Any, kind: Any) -> Any:
+    words = [value] if isinstance(value, str) else value
     if isinstance(words, list | tuple) and all(isinstance(word, str) for word in words):
-        return (parse_named if named else parse_keywords)(words, "--" + name.replace("_", "-"))
-    if not isinstance(value, Mapping) or (named and not all(isinstance(v, Mapping) for v in value.values())):
-        raise TypeError
-    return json.loads(json.dumps(dict(value), default=str))  # TOML has dates
+        parse = parse_named if is_named_tables(kind) else parse_keywords
+        return parse(words, "--" + name.replace("_", "-"))
+    return json.loads(json.dumps(value, default=str))  # TOML has dates

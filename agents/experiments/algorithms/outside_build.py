@@ -18,8 +18,8 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from agents.core.lookup import find_model
+from agents.core.settings import unknown
 from agents.experiments.imports import import_class, is_name
-from agents.experiments.values import unknown
 from agents.predictive.settings import Settings
 from pomdp_gym._checks import whole_number
 

@@ -4,13 +4,13 @@ import warnings
 from functools import cache
 from importlib.metadata import entry_points
 
+from agents.core.settings import unknown
 from agents.experiments.algorithms.base import Algorithm
 from agents.experiments.algorithms.deep import DeepAlgorithm
 from agents.experiments.algorithms.latent import LatentAlgorithm
 from agents.experiments.algorithms.outside import OutsideAlgorithm
 from agents.experiments.algorithms.pasql import PASQLAlgorithm
 from agents.experiments.errors import explain
-from agents.experiments.values import unknown
 from agents.predictive.settings import ALGORITHMS as DEEP_ALGORITHMS
 
 ENTRY_POINTS = "pomdp_gym.algorithms"

@@ -13,6 +13,7 @@ from typing import Any, get_origin
 
 import gymnasium as gym
 
+from agents.core.settings import alternatives, kinds
 from agents.experiments.algorithms.base import Algorithm
 from agents.experiments.algorithms.table import entry_for, find_algorithm
 from agents.experiments.imports import check_allowed, is_named
@@ -20,7 +21,7 @@ from agents.experiments.options import Protocol, WindowSettings
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.sources import source_digest
 from agents.experiments.storage import read_json, write_bytes, write_json
-from agents.experiments.values import alternatives, convert, kinds
+from agents.experiments.values import convert
 from pomdp_gym.formats import is_model_path
 
 CONFIG, MODEL, PROGRESS, SUMMARY = "config.json", "model.pomdp", "progress.csv", "summary.json"

@@ -9,13 +9,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from agents.core.settings import kinds, unknown
 from agents.experiments.algorithms.table import algorithms, find_algorithm
 from agents.experiments.options import Execution, Protocol, RunSelection, WindowSettings
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import RunConfig
 from agents.experiments.sweeps.folders import Placement, PlannedRun, stored_runs
 from agents.experiments.sweeps.sweep_file import Given, check_size, read_sweep
-from agents.experiments.values import build, convert, converted, kinds, unknown
+from agents.experiments.values import build, convert, converted
 
 
 def plan(flags: Given) -> tuple[list[PlannedRun], Execution]:

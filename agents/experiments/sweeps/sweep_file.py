@@ -6,8 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from agents.core.settings import kinds, unknown
 from agents.experiments.options import MAX_RUNS, Execution
-from agents.experiments.values import kinds, unknown
 from pomdp_gym.formats import is_model_path
 
 Given = dict[str, Any]
