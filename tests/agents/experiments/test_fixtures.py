@@ -1,31 +1,39 @@
-"""Runs written by earlier versions, from make_fixtures.py, still open."""
+"""The files that earlier versions wrote, with make_fixtures.py, still open."""
 
 import json
 import shutil
+from contextlib import ExitStack
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
-from agents import PASQL, PredictiveA2C, PredictivePPO
+from agents import PASQL, LatentAgent, PredictiveA2C, PredictivePPO, evaluate
 from agents.experiments import load_run
 from agents.experiments.cli import main
 from agents.experiments.runs.config import RunConfig
-from agents.experiments.sweeps.lifeline import hold_lifeline
-from agents.experiments.sweeps.worker import Assignment, RunState, execute
-from tests.agents.experiments.helpers import FIRST_ALGORITHMS, summary
+from agents.experiments.runs.training import Training
+from agents.planning import load_policy
+from pomdp_gym import POMDPEnv, load_pomdp, make_model
+from tests.agents.experiments.helpers import DEEP_ALGORITHMS, FIRST_ALGORITHMS, summary
 from tests.agents.experiments.make_fixtures import FIXTURES
 
 FINISHED, UNFINISHED = (sorted(FIXTURES.glob(f"*/{kind}/*/*/*/*")) for kind in ("finished", "unfinished"))
-GREEDY = json.loads((FIXTURES / "release-0.1" / "greedy.json").read_text())
+SECOND = FIXTURES / "commit-54eabf9"
+GREEDY = {
+    **{FIXTURES / k: v for k, v in json.loads((FIXTURES / "release-0.1/greedy.json").read_text()).items()},
+    **{SECOND / k: v for k, v in json.loads((SECOND / "greedy.json").read_text()).items()},
+}
+SAVED = {"pasql.npz": PASQL, "latent.npz": LatentAgent, "deep.zip": PredictivePPO}
 
 
-def name(folder):
-    return "/".join(folder.relative_to(FIXTURES).parts[:-2])
+def name(path):
+    return "/".join(path.relative_to(FIXTURES).parts[:5])
 
 
 def test_every_algorithm_has_a_fixture():
-    assert {RunConfig.read(folder).algo for folder in FINISHED} >= set(FIRST_ALGORITHMS)
+    assert {RunConfig.read(folder).algo for folder in FINISHED} >= {*FIRST_ALGORITHMS, "latent"}
     assert UNFINISHED
 
 
@@ -33,19 +41,20 @@ def test_every_algorithm_has_a_fixture():
 def test_an_old_run_repeats_its_return_and_its_agent_loads(folder, capsys):
     assert main(["evaluate", str(folder)]) == 0
     assert json.loads(capsys.readouterr().out)["return_mean"] == pytest.approx(summary(folder)["return_mean"])
-    config, (agent, _) = RunConfig.read(folder), load_run(folder)
-    if config.algo == "pasql":
+    algo, (agent, _) = RunConfig.read(folder).algo, load_run(folder)
+    if algo == "pasql":
         assert PASQL.load(folder / "agent.npz").q.tolist() == agent.q.tolist()
-    else:
-        saved = (PredictiveA2C if config.algo.endswith("a2c") else PredictivePPO).load(
-            folder / "agent.zip", device="cpu"
-        )
+    elif algo == "latent":
+        assert load_pomdp(folder / "fitted.npz").digest == agent.model.digest
+    elif algo in DEEP_ALGORITHMS:
+        kind = PredictiveA2C if algo.endswith("a2c") else PredictivePPO
+        saved = kind.load(folder / "agent.zip", device="cpu")
         torch.testing.assert_close(saved.policy.state_dict(), agent.policy.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("path", GREEDY)
+@pytest.mark.parametrize("path", GREEDY, ids=name)
 def test_an_old_agent_acts_and_predicts_as_it_did(path):
-    (agent, _), then = load_run(FIXTURES / path), GREEDY[path]
+    agent, then = load_run(path)[0] if path.is_dir() else SAVED[path.name].load(path), GREEDY[path]
     observations, state = np.array(then["observations"]), None
     for observation, actions in zip(observations, then["actions"], strict=True):
         chosen, state = agent.predict(observation, state, deterministic=True)
@@ -57,8 +66,63 @@ def test_an_old_agent_acts_and_predicts_as_it_did(path):
 
 
 @pytest.mark.parametrize("folder", UNFINISHED, ids=name)
-def test_an_old_checkpoint_continues(folder, tmp_path, no_plots):
-    copy = shutil.copytree(folder, tmp_path / "run")
-    with hold_lifeline(tmp_path) as (lifeline, _):
-        assert execute(Assignment(0, copy, lifeline, checkpoint_seconds=10)) == RunState("finished")
-    assert (summary(copy)["resumed_at"], summary(copy)["steps"]) == ([30], 60)
+def test_an_old_checkpoint_continues_with_what_it_has_learned(folder, tmp_path, no_plots):
+    copy, config = shutil.copytree(folder, tmp_path / "run"), RunConfig.read(folder)
+    with ExitStack() as cleanup:
+        training = Training(copy, 10, lambda steps: False, cleanup)
+        agent, stopped_at = training.algorithm.agent, training.steps
+        if config.algo == "latent":
+            assert agent.model.n_states > 1
+        elif config.algo == "pasql":
+            assert agent.q.tobytes() in stored_bytes(folder)
+        else:
+            stored = stored_bytes(folder)
+            assert all(each.detach().numpy().tobytes() in stored for each in agent.policy.parameters())
+        training.run()
+    steps = config.protocol["steps"]
+    assert steps / 2 <= stopped_at < steps
+    assert (summary(copy)["resumed_at"], summary(copy)["steps"]) == ([stopped_at], steps)
+
+
+def stored_bytes(folder):
+    with np.load(folder / "checkpoint.npz") as arrays:
+        return b"".join(array.tobytes() for array in arrays.values())
+
+
+def test_an_old_agent_that_awaits_its_evaluation_is_not_trained_again(tmp_path):
+    (old,) = SECOND.glob("unevaluated/*/*/*/0")
+    copy = shutil.copytree(old, tmp_path / "run")
+    assert main(["train", "--resume", str(copy)]) == 0
+    assert summary(copy)["steps"] == 60
+    assert (copy / "agent.zip").read_bytes() == (old / "agent.zip").read_bytes()
+
+
+def test_an_old_policy_loads():
+    policy = PredictivePPO.load(SECOND / "saved/deep.zip", device="cpu").policy
+    saved = type(policy).load(SECOND / "saved/policy.pth", device="cpu")
+    torch.testing.assert_close(saved.state_dict(), policy.state_dict(), rtol=0, atol=0)
+
+
+def test_old_models_load():
+    assert load_pomdp(SECOND / "saved/model.npz").digest == make_model("TMaze", length=2).digest
+    assert load_pomdp(SECOND / "saved/model.pomdp").digest == make_model("Tiger").digest
+
+
+@pytest.mark.parametrize("file", ["policy.alpha", "policy.pg"])
+def test_an_old_plan_plays_tiger_at_its_known_value(file):
+    tiger = make_model("Tiger")
+    result = evaluate(load_policy(SECOND / "plan" / file, tiger), POMDPEnv(tiger), 2000, seed=0, horizon=200)
+    assert result.mean == pytest.approx(19.37, abs=4 * result.stderr)
+
+
+def test_an_old_report_is_redrawn_with_its_numbers(tmp_path):
+    assert main(["report", str(SECOND / "report"), "--out", str(tmp_path), "--baseline", "latent"]) == 0
+    for file in ("table.csv", "scores.csv", "comparison.csv"):
+        then = pd.read_csv(SECOND / "report" / file)
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / file)[then.columns], then)
+
+
+def test_an_old_recorded_run_is_reported(tmp_path):
+    (folder,) = SECOND.glob("recorded/*/*/*/0")
+    assert main(["report", str(folder), "--out", str(tmp_path), "--planner-iterations", "1"]) == 0
+    assert pd.read_csv(tmp_path / "table.csv").return_mean[0] == pytest.approx(summary(folder)["return_mean"])
