@@ -15,7 +15,11 @@ import numpy as np
 
 PARTIAL = ".partial-"
 _TREE, _ARRAY = "tree", "__array__"
-_FIRST_PASQL_NAMES = ("pasql", "array")  # those two, in the PASQL agents that version 0.1 saved
+# Other archives of ours, by a member that each has.
+_OTHER_KINDS = {
+    "header": "a model; open it with load_pomdp",
+    "policy.pth": "a deep agent; open it with its class",
+}
 
 
 @contextmanager
@@ -56,14 +60,29 @@ def write_arrays(
 
 def read_arrays(path: str | PathLike[str], format: int, remedy: str = "") -> dict[str, Any]:
     """What `write_arrays` stored, in `format` or an earlier one. `remedy` ends the message for damage."""
-    try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-            name, marker = (_TREE, _ARRAY) if _TREE in stored else _FIRST_PASQL_NAMES
-            text = stored[name].tobytes() if name == _TREE else str(stored[name])
-            content = json.loads(text, object_hook=lambda d: stored[d[marker]] if marker in d else d)
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError, zlib.error) as error:
-        raise ValueError(f"{path} is damaged or cut short ({error}){remedy}") from error
+    with Path(path).open("rb") as file:
+        if not b"PK".startswith(file.read(2)):
+            raise ValueError(f"{path} is not an .npz file, as a saved agent or a checkpoint is{remedy}")
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+                members, content = list(stored), _tree(stored)
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError, zlib.error) as error:
+            raise ValueError(f"{path} is damaged or cut short ({error}){remedy}") from error
+    if content is None:
+        kinds = [kind for member, kind in _OTHER_KINDS.items() if member in members]
+        raise ValueError(f"{path} holds {kinds[0] if kinds else 'no saved agent or checkpoint'}{remedy}")
     return without_format(content, path, format)
+
+
+def _tree(stored: np.lib.npyio.NpzFile) -> Any:
+    """The stored JSON with its arrays in place, or None if the archive has none."""
+    if _TREE in stored:
+        text, marker = stored[_TREE].tobytes().decode(), _ARRAY
+    elif "pasql" in stored:  # as version 0.1 saved a PASQL agent
+        text, marker = str(stored["pasql"]), "array"
+    else:
+        return None
+    return json.loads(text, object_hook=lambda d: stored[d[marker]] if marker in d else d)
 
 
 def without_format(content: Any, path: str | PathLike[str], newest: int) -> dict[str, Any]:

@@ -40,13 +40,19 @@ class Algorithm(ABC):
     """`window_size` and `include_actions`, if `reads` names the first."""
 
     def __post_init__(self) -> None:
-        self.exact = False  # whether a run that continues from `state_dict` equals an unbroken one
+        self.exact = False  # whether `state_dict` holds all that the agent and its episodes need to go on
         self.agent = self.build()
 
     @classmethod
     def make_settings(cls, name: str, preset: str, given: Mapping[str, Any]) -> Any:
         """An instance of `settings_class`, with defaults for all that is not given."""
         return cls.settings_class(**given)
+
+    @classmethod
+    def upgrade_settings(cls, name: str, stored: dict[str, Any]) -> dict[str, Any]:
+        """A stored run's settings in today's form. A missing one takes its field's `formerly` metadata."""
+        newer = (each for each in fields(cls.settings_class) if "formerly" in each.metadata)
+        return {each.name: each.metadata["formerly"] for each in newer} | stored
 
     @classmethod
     def reads(cls, name: str, settings: Mapping[str, Any]) -> set[str]:

@@ -50,10 +50,9 @@ class StableBaselinesAlgorithm(Algorithm):
         return {"agent": to_arrays(self.agent.state_dict()), "env": env and env.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        from agents.experiments.algorithms.torch_agents import from_arrays, read_tensors
+        from agents.experiments.algorithms.torch_agents import from_arrays
 
-        stored = state["agent"]  # in format 1, the bytes of `torch.save`
-        self.agent.load_state_dict(from_arrays(stored) if isinstance(stored, dict) else read_tensors(stored))
+        self.agent.load_state_dict(from_arrays(state["agent"]))
         if env := self._batched_env():
             env.load_state_dict(state["env"])
         else:

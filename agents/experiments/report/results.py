@@ -7,13 +7,13 @@ import pandas as pd
 from agents.experiments.report.csv_files import read_csv, write_csv
 
 RUNS, CURVES = "runs.csv", "curves.csv"
-FORMAT = 2  # the first release wrote no number
+FORMAT = 2
 FINISHED = "finished"
 RETURN, UNDISCOUNTED = "return_mean", "undiscounted_return_mean"
 KEY = ["env", "method", "seed"]
 REFERENCES = ["random_return", "blind_return", "planner_return", "planner_stderr"]
 
-# The first release's columns keep their places.
+# A new column goes last, since a spreadsheet may refer to the others by their places.
 RUN_COLUMNS: dict[str, type] = {
     "env": str,
     "method": str,

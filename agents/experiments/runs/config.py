@@ -9,19 +9,20 @@ from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any
 
 import gymnasium as gym
 
-from agents.core.settings import alternatives, kinds
+from agents.core.settings import checked, kinds
 from agents.experiments.algorithms.base import Algorithm
 from agents.experiments.algorithms.table import entry_for, find_algorithm
 from agents.experiments.imports import check_allowed, is_named
 from agents.experiments.options import Protocol, WindowSettings
 from agents.experiments.recipe import EnvRecipe
+from agents.experiments.runs.upgrade import upgraded_config
 from agents.experiments.sources import source_digest
 from agents.experiments.storage import read_json, write_bytes, write_json
-from agents.experiments.values import convert
+from agents.experiments.values import build
 from pomdp_gym.formats import is_model_path
 
 CONFIG, MODEL, PROGRESS, SUMMARY = "config.json", "model.pomdp", "progress.csv", "summary.json"
@@ -33,7 +34,7 @@ _PACKAGES = ("pomdp-gym", "gymnasium", "numba", "numpy", "sb3-contrib", "stable-
 class RunConfig:
     """Every setting of one run, as plain values, so that rebuilding it needs none of today's defaults.
 
-    The fields with a default are newer than the first release, and count toward the hash only when set.
+    The fields with a default count toward the hash only when they are set.
     """
 
     env: str
@@ -88,16 +89,16 @@ class RunConfig:
     @cached_property
     def settings_hash(self) -> str:
         """Equal for the runs that differ in nothing that can change a number, but the seed."""
-        first = {f.name: getattr(self, f.name) for f in fields(self) if _is_required(f)}
-        former = _former_values(self._entry.settings_class) if self._entry else {}
         settings = {
             name: list(value.items()) if name == "auxiliaries" else value  # their order counts
-            for name, value in self._settings_that_count.items()
-            if name not in former or _canonical(value) != _canonical(former[name])
+            for name, value in self.settings.items()
+            if name not in self.unread_settings
         }
-        newer = {"wrappers": list(self.wrappers.items()), "digests": self.digests, "recorded": self.recorded}
-        facts = first | {"seed": None, "settings": settings, "protocol": self._protocol_that_counts}
-        return digest(_canonical(facts | {k: v for k, v in newer.items() if v}).encode())[:10]
+        protocol = self.protocol | ({"device": Protocol.device} if "device" in self.unread_settings else {})
+        facts = {name: getattr(self, name) for name in _required()}
+        facts |= {"seed": None, "settings": settings, "protocol": protocol}
+        others = {"wrappers": list(self.wrappers.items()), "digests": self.digests, "recorded": self.recorded}
+        return digest(_canonical(facts | {k: v for k, v in others.items() if v}).encode())[:10]
 
     @property
     def folder(self) -> Path:
@@ -107,7 +108,7 @@ class RunConfig:
     def all_settings(self) -> dict[str, Any]:
         """What tells runs apart, in one flat dict. A dict's keys follow its name and a dot."""
         nested = {"env": self.env_kwargs, "wrappers": self.wrappers, "preset": self.preset}
-        nested |= {**self._protocol_that_counts, **self._settings_that_count, **(self.window or {})}
+        nested |= {**self.protocol, **self.settings, **(self.window or {})}
         if sources := {k: v for k, v in self.digests.items() if k != "env" and k not in self.wrappers}:
             nested["source"] = digest(_canonical(sources).encode())[:6]
         return dict(_flattened(nested))
@@ -115,13 +116,19 @@ class RunConfig:
     @cached_property
     def unread_settings(self) -> set[str]:
         """The names of the settings that cannot change this run's numbers."""
-        return self._settings_that_count.keys() - self._names_read
+        if self._entry is None:
+            return set()
+        return {*self.defaults, "device"} - self._entry.reads(self.algo, self.defaults | self.settings)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Today's, of this algorithm and preset."""
+        return _defaults(self._entry, self.algo, self.preset) if self._entry else {}
 
     def model_path(self, folder: Path) -> Path | None:
         """The run's own copy of its model's file. The suffix says how to read it."""
         if not self.model_file:
             return None
-        # The first release read every file as .pomdp, whatever its name.
         own = folder / f"model{Path(self.model_file['name']).suffix.lower()}"
         return own if is_model_path(own) and not (folder / MODEL).exists() else folder / MODEL
 
@@ -201,56 +208,29 @@ class RunConfig:
         if not (folder / CONFIG).is_file():
             raise ValueError(f"{folder} has no {CONFIG}; a run's folder is OUT/env/algo/settings-hash/seed")
         stored = read_json(folder / CONFIG)
-        if missing := [f.name for f in fields(cls) if _is_required(f) and f.name not in stored]:
+        if missing := [name for name in _required() if name not in stored]:
             raise ValueError(f"{folder / CONFIG} is damaged: it lacks {', '.join(missing)}")
-        values = {f.name: stored[f.name] for f in fields(cls) if f.name in stored}
-        known = {f.name: f.type for f in fields(cls)}
-        for name, value in values.items():
-            if not isinstance(value, tuple(get_origin(k) or k for k in alternatives(known[name]))):
-                raise ValueError(f"{folder / CONFIG} is damaged: its {name} is {value!r}")
-        return cls(**values)
+        try:
+            values = {
+                name: checked(name, stored[name], kind) for name, kind in kinds(cls).items() if name in stored
+            }
+        except ValueError as error:
+            raise ValueError(f"{folder / CONFIG} is damaged: its {error}") from None
+        return upgraded_config(cls(**values))
 
     @property
     def _entry(self) -> type[Algorithm] | None:
         return None if self.recorded else entry_for(self.algo)
 
-    @cached_property
-    def _names_read(self) -> set[str]:
-        if self._entry is None:
-            return {*self.settings, "device"}
-        defaults = _defaults(self._entry, self.algo, self.preset)
-        return self._entry.reads(
-            self.algo, defaults | _former_values(self._entry.settings_class) | self.settings
-        )
-
-    @property
-    def _settings_that_count(self) -> dict[str, Any]:
-        """The settings, with one fixed value in place of each that the algorithm does not read."""
-        if self._entry is None:
-            return self.settings
-        former = _former_values(self._entry.settings_class)
-        fixed = _defaults(self._entry, self.algo, self.preset) | former
-        return {
-            k: v if k in self._names_read else fixed.get(k, v) for k, v in (former | self.settings).items()
-        }
-
-    @property
-    def _protocol_that_counts(self) -> dict[str, Any]:
-        return self.protocol if "device" in self._names_read else self.protocol | {"device": Protocol.device}
-
 
 def restore(kind: Any, stored: dict[str, Any]) -> Any:
-    """Rebuild a dataclass of settings from a run's config.
-
-    A setting that is newer than the run takes its field's `formerly` metadata, the value that gives the
-    behavior from before it existed. It never takes the default, which may change.
-    """
-    known, values = kinds(kind), _former_values(kind) | stored
+    """Rebuild a dataclass of settings from a run's config. None takes its default, which may have changed."""
+    known = kinds(kind)
     if strangers := stored.keys() - known:
         raise ValueError(f"the run has settings that this version lacks: {', '.join(sorted(strangers))}")
-    if missing := [name for name in known if name not in values]:
+    if missing := [name for name in known if name not in stored]:
         raise ValueError(f"the run's {CONFIG} does not give these settings: {', '.join(missing)}")
-    return kind(**{name: convert(name, value, known[name]) for name, value in values.items()})
+    return build(kind, stored)
 
 
 def digest(content: bytes) -> str:
@@ -267,12 +247,8 @@ def _defaults(entry: type[Algorithm], algo: str, preset: str) -> dict[str, Any]:
     return asdict(entry.make_settings(algo, preset, {}))
 
 
-def _former_values(kind: Any) -> dict[str, Any]:
-    return {each.name: each.metadata["formerly"] for each in fields(kind) if "formerly" in each.metadata}
-
-
-def _is_required(each: Any) -> bool:
-    return each.default is MISSING and each.default_factory is MISSING
+def _required() -> list[str]:
+    return [f.name for f in fields(RunConfig) if f.default is MISSING and f.default_factory is MISSING]
 
 
 def _flattened(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

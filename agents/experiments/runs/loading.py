@@ -8,13 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from agents.core.envs import SideBySide
 from agents.core.lookup import find_model
 from agents.experiments.recipe import EnvRecipe
+from agents.experiments.runs.checkpoint import Checkpoint
 from agents.experiments.runs.config import SUMMARY, RunConfig
-from agents.experiments.runs.training import read_checkpoint
+from agents.experiments.runs.upgrade import as_evaluated
 from agents.experiments.storage import read_json
 
 
@@ -35,7 +33,7 @@ def load_run(
     folder = Path(folder).expanduser()
     config = RunConfig.read(folder)
     finished = (folder / SUMMARY).exists()
-    if not (finished or read_checkpoint(folder).get("trained")):
+    if not (finished or Checkpoint.read(folder).trained):
         raise ValueError(f"{folder} is not finished; its train command continues it")
     allowed = [allow_import] if isinstance(allow_import, str) else [*allow_import]
     other = None if env is None else EnvRecipe.named(env, dict(env_kwargs or {}), config.wrappers)
@@ -47,8 +45,7 @@ def load_run(
     make = algorithm.single_env if single_env else algorithm.evaluation_env
     own = make(algorithm.env)
     if other is None and not env_kwargs:
-        first_scheme = finished and "evaluation_scheme" not in read_json(folder / SUMMARY)
-        return algorithm.agent, _as_first_evaluated(own) if first_scheme else own
+        return algorithm.agent, as_evaluated(own, read_json(folder / SUMMARY)) if finished else own
     other = other or replace(algorithm.env, kwargs={**algorithm.env.kwargs, **(env_kwargs or {})})
     made = make(other)
     for name in ("observation_space", "action_space"):
@@ -75,12 +72,3 @@ def _check_order(trained_on: EnvRecipe, other: EnvRecipe) -> None:
                 f"this env has the agent's {kind}s in another order: its {kind} {moved} is "
                 f"{found[moved]!r}, where the agent's is {expected[moved]!r}"
             )
-
-
-def _as_first_evaluated(env: Any) -> Any:
-    """Another project's env as the first release seeded it, so that an old run repeats its return."""
-    if isinstance(env, SideBySide):
-        return env.env
-    if hasattr(env, "seed_type"):
-        env.seed_type = np.uint64
-    return env

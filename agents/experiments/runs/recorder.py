@@ -15,6 +15,7 @@ from agents.core.evaluation import Agent, Evaluation, evaluate
 from agents.core.lookup import default_horizon
 from agents.experiments.options import Protocol, RunSelection, WindowSettings
 from agents.experiments.recipe import EnvRecipe
+from agents.experiments.runs.checkpoint import FROM_THE_START
 from agents.experiments.runs.config import ERROR, SUMMARY, RunConfig
 from agents.experiments.runs.journal import EVENTS, Journal
 from agents.experiments.runs.locks import try_lock
@@ -98,7 +99,7 @@ class RunRecorder:
             cleanup.callback(lock.release)
             if self.finished:
                 raise FileExistsError(f"{self.folder} holds this run, finished; delete it to train it again")
-            self._continued = "from the start" if any(self.folder.glob(EVENTS)) else None
+            self._continued = FROM_THE_START if any(self.folder.glob(EVENTS)) else None
             (self.folder / ERROR).unlink(missing_ok=True)
             self._journal = cleanup.enter_context(closing(Journal(self.folder, self.config, [])))
             self._cleanup, self._started = cleanup.pop_all(), time.monotonic()

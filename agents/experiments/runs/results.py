@@ -13,8 +13,7 @@ from agents.experiments.errors import explain
 from agents.experiments.runs.config import ERROR, RunConfig
 from agents.experiments.storage import write_text
 
-# In a summary. 1, or none: another project's env was seeded with 64 bits, and PASQL had one copy of it.
-EVALUATION_SCHEME = 2
+EVALUATION_SCHEME = 2  # the version of the way in which an evaluation seeds its envs
 
 
 def evaluation_seed(seed: int, steps: int) -> int:

@@ -3,20 +3,22 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from agents.core.evaluation import Evaluation, evaluate
 from agents.core.lookup import default_horizon
-from agents.core.storage import PARTIAL, read_arrays, write_arrays
+from agents.core.storage import PARTIAL
 from agents.experiments.options import Protocol
+from agents.experiments.runs.checkpoint import FROM_THE_START, Checkpoint, this_platform
 from agents.experiments.runs.config import CHECKPOINT, ERROR, SUMMARY, RunConfig, restore
 from agents.experiments.runs.journal import EVENTS, Journal, checked_metrics
 from agents.experiments.runs.results import evaluation_metrics, evaluation_seed, summarize
 from agents.experiments.storage import write_json
 
-CHECKPOINT_FORMAT = 2  # 1 held a deep agent as the bytes of `torch.save`, and never a trained one
 LOG_POINTS = 100
+CHECKPOINT_SHARE = 0.05  # of the time, at most, however large a replay buffer is
 
 
 class Stopped(Exception):
@@ -40,13 +42,6 @@ def train_run(folder: Path, checkpoint_seconds: float, should_stop: Callable[[in
         Training(folder, checkpoint_seconds, should_stop, cleanup).run()
 
 
-def read_checkpoint(folder: Path) -> dict[str, Any]:
-    remedy = ", and was left as it is; restore it from a copy, or delete it to train this run from the start"
-    return (
-        read_arrays(folder / CHECKPOINT, CHECKPOINT_FORMAT, remedy) if (folder / CHECKPOINT).exists() else {}
-    )
-
-
 def _check_sources(config: RunConfig, model_path: Path | None) -> None:
     if changed := config.changed_sources(model_path):
         raise ValueError(
@@ -68,43 +63,38 @@ class Training:
         self.env = cleanup.enter_context(closing(algorithm.evaluation_env(algorithm.env)))
         _check_sources(config, config.model_path(folder))
 
-        state = read_checkpoint(folder)
-        self.trained: dict[str, Any] | None = state.get("trained")  # the steps and metrics of the saved agent
-        self.resumed_at: list[int] = state.get("resumed_at", [])
-        self.continued: str | None = state.get("continued")
-        if self.trained:
+        self.state = state = Checkpoint.read(folder)
+        if state.trained:
             algorithm.load(folder)
-        elif state:
-            algorithm.load_state_dict(state["learner"])
-            self.resumed_at.append(self.steps)
-            self.continued = "exactly" if algorithm.exact else "from its last save"
+        elif state.learner is not None:
+            state.resume(algorithm, config)
         elif any(folder.glob(EVENTS)):
-            self.continued = "from the start"
+            state.continued = FROM_THE_START
+        state.learner, state.platform = None, this_platform(algorithm)
+        self.first_step = self.steps
         (folder / ERROR).unlink(missing_ok=True)
         for partial in folder.glob(f"{PARTIAL}*-{CHECKPOINT}"):  # left by a kill in mid-write
             partial.unlink()
-        self.journal = cleanup.enter_context(closing(Journal(folder, config, state.get("rows", []))))
-        self.last_checkpoint = time.monotonic()
-        self.started = time.monotonic() - state.get("seconds", 0.0)
-        self.last_pause = state.get("last_pause", self.steps if state else -1)
+        self.journal = cleanup.enter_context(closing(Journal(folder, config, state.rows)))
+        self.next_checkpoint = time.monotonic() + checkpoint_seconds
+        self.started = time.monotonic() - state.seconds
 
     @property
     def steps(self) -> int:
-        return self.trained["steps"] if self.trained else int(self.algorithm.agent.num_timesteps)
+        return self.state.trained["steps"] if self.state.trained else int(self.algorithm.agent.num_timesteps)
 
     @property
     def seconds(self) -> float:
         return round(time.monotonic() - self.started, 3)
 
     def run(self) -> None:
-        if not self.trained:
+        if not self.state.trained:
             self.learn_and_save()
         result = self.evaluate(self.protocol.episodes)
         self.algorithm.draw(self.folder)
         self.journal.flush()
         summary = summarize(self.config, self.steps, self.seconds, result) | self.algorithm.describe()
-        restarted = self.continued == "from its last save"
-        how = {"continued": self.continued, "resumed_at": self.resumed_at, "episodes_restarted": restarted}
+        how = {name: getattr(self.state, name) for name in ("continued", "resumed_at", "episodes_restarted")}
         write_json(self.folder / SUMMARY, summary | how)
         (self.folder / CHECKPOINT).unlink(missing_ok=True)
 
@@ -112,11 +102,11 @@ class Training:
         """From here on a failure or a stop costs only the evaluation."""
         try:
             self.algorithm.learn(self.pause)
-            metrics = checked_metrics(self.algorithm.metrics())
+            self.state.metrics = self.metrics()
             self.algorithm.save(self.folder)
         except FloatingPointError as error:
             raise FloatingPointError(f"training diverged at step {self.steps:,}: {error}") from error
-        self.trained = {"steps": self.steps, "metrics": metrics}
+        self.state.trained = {"steps": self.steps}
         self.checkpoint()
 
     def pause(self) -> None:
@@ -130,9 +120,9 @@ class Training:
                 raise
         elif self.passed_a_mark(LOG_POINTS):
             self.log({})
-        self.last_pause = self.steps
+        self.state.last_pause = self.steps
         stop = self.should_stop(self.steps)
-        if stop or time.monotonic() - self.last_checkpoint >= self.checkpoint_seconds:
+        if stop or time.monotonic() >= self.next_checkpoint:
             self.checkpoint()
         if stop:
             raise Stopped
@@ -140,7 +130,7 @@ class Training:
     def passed_a_mark(self, marks: int) -> bool:
         """Whether one of `marks` evenly spaced steps, from 0 on, lies between the last pause and this one."""
         total = self.protocol.steps
-        return self.steps * marks // total > self.last_pause * marks // total
+        return self.steps * marks // total > self.state.last_pause * marks // total
 
     def evaluate(self, episodes: int) -> Evaluation:
         def stop_if_asked() -> None:
@@ -153,17 +143,23 @@ class Training:
         self.log(evaluation_metrics(result) | self.algorithm.diagnose())
         return result
 
+    def metrics(self) -> dict[str, float]:
+        """The latest of training. A restored agent has none until its next update."""
+        if self.state.trained:
+            return self.state.metrics
+        stored = self.state.metrics if self.steps == self.first_step else {}
+        return stored | checked_metrics(self.algorithm.metrics())
+
     def log(self, measured: dict[str, Any]) -> None:
-        latest = self.trained["metrics"] if self.trained else self.algorithm.metrics()
-        self.journal.add(self.steps, self.seconds, latest | measured)
+        self.journal.add(self.steps, self.seconds, self.metrics() | measured)
 
     def checkpoint(self) -> None:
-        learner = self.algorithm.state_dict() if self.steps and not self.trained else None
-        if self.trained or learner is not None:
-            state = {
-                name: getattr(self, name) for name in ("seconds", "resumed_at", "continued", "last_pause")
-            }
-            state |= {"rows": self.journal.rows, "trained": self.trained, "learner": learner}
-            write_arrays(self.folder / CHECKPOINT, state, CHECKPOINT_FORMAT)
+        began = time.monotonic()
+        learner = self.algorithm.state_dict() if self.steps and not self.state.trained else None
+        if self.state.trained or learner is not None:
+            replace(self.state, learner=learner, metrics=self.metrics(), seconds=self.seconds).write(
+                self.folder
+            )
             self.journal.flush()
-        self.last_checkpoint = time.monotonic()
+        affordable = self.checkpoint_seconds and (time.monotonic() - began) / CHECKPOINT_SHARE
+        self.next_checkpoint = time.monotonic() + max(self.checkpoint_seconds, affordable)

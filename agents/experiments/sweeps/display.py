@@ -91,7 +91,7 @@ def _describe(name: str, summaries: list[dict[str, Any]], asked: int) -> str:
     seconds = statistics.mean(summary["seconds"] for summary in summaries)
     cost = f"{first['steps']:,} steps in {seconds:.1f} s"
     seeds = f"{len(returns)} seeds" if len(returns) == asked else f"{len(returns)} of {asked} seeds"
-    if not all(map(math.isfinite, returns)):  # the first release finished such runs
+    if not all(map(math.isfinite, returns)):
         return f"{name}: a return is not finite; `report` leaves that run out"
     largest = max(map(abs, returns))
     shown = ("{:.3f}" if largest == 0 or 0.1 <= largest < 1e9 else "{:.3g}").format

@@ -1,4 +1,4 @@
-"""Where runs lie under an output folder, those of earlier releases included."""
+"""Where runs lie under an output folder."""
 
 import os
 import warnings

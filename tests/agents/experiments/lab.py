@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3 import A2C
 
 import pomdp_gym
-from agents import PredictivePPO
+from agents import Auxiliary, PredictivePPO
 
 REWARDS = [[1, 1]]
 
@@ -69,6 +69,15 @@ class Counting(A2C):
     def train(self):
         super().train()
         self.updates += self.stride
+
+
+class NoisyLoss(Auxiliary):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.rng = np.random.default_rng(0)
+
+    def losses(self, batch):
+        return {"noisy": (batch.i_states.sum(1) - self.rng.normal()) ** 2}
 
 
 class MyPPO(PredictivePPO):

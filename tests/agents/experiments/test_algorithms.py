@@ -26,6 +26,10 @@ DQN = "stable_baselines3:DQN --algo-kwargs buffer_size=1e2 learning_starts=8 exp
 LSTM = "n_steps=5 batch_size=10 n_epochs=1 policy_kwargs.lstm_hidden_size=4 policy_kwargs.net_arch=[4]"
 RECURRENT = f"sb3_contrib:RecurrentPPO --n-envs 2 --algo-kwargs {LSTM}"
 SAC = "stable_baselines3:SAC --algo-kwargs buffer_size=99 learning_starts=50 policy_kwargs.net_arch=[4]"
+OURS = (
+    "agents:PredictivePPO --observe belief --normalize-rewards --normalize-observations "
+    "--algo-kwargs hidden_size=4 n_envs=2 n_steps=5 learning_rate=linear:0.01"
+)
 OFTEN = "--checkpoint-seconds 0"
 
 
@@ -103,8 +107,12 @@ def test_an_on_policy_class_continues_from_its_last_save(lab, tmp_path, crash_at
 
 @pytest.mark.parametrize(
     ("algo", "continued"),
-    [(DQN, "from the start"), ("lab:MyPPO --algo-kwargs hidden_size=4 n_envs=2 n_steps=5", "exactly")],
-    ids=["off-policy", "ours"],
+    [
+        (DQN, "from the start"),
+        ("lab:MyPPO --algo-kwargs hidden_size=4 n_envs=2 n_steps=5", "from its last save"),
+        (OURS, "exactly"),
+    ],
+    ids=["off-policy", "own", "normalized"],
 )
 def test_any_other_class_ends_as_if_it_had_never_stopped(algo, continued, lab, tmp_path, crash_at):
     flags = f"{TIGER} --steps 60 --algo {algo} {OFTEN}"

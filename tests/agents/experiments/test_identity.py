@@ -3,11 +3,11 @@
 import json
 import shutil
 import sys
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 import pytest
 
-from agents.experiments import load_run
+from agents.experiments import RunRecorder, load_run
 from agents.experiments.algorithms.pasql import PASQLAlgorithm
 from agents.experiments.cli import main
 from agents.experiments.runs.config import RunConfig
@@ -128,16 +128,22 @@ def test_training_opens_no_window():
         assert planned(env_kwargs=["render_mode=human"]) == planned()
 
 
-def test_a_new_setting_counts_only_away_from_its_former_value(monkeypatch):
+def test_a_setting_that_is_newer_than_a_run_takes_its_former_value(tmp_path, monkeypatch):
     @dataclass(frozen=True)
     class Later(PASQLSettings):
         new: bool = field(default=True, metadata={"formerly": False})
 
-    old = planned(algo="pasql").config
-    released = old.settings_hash
+    old = planned(algo="pasql", out=tmp_path)
+    old.config.create(old.folder, None)
     monkeypatch.setattr(PASQLAlgorithm, "settings_class", Later)
-    hashes = [replace(old, settings=asdict(Later(new=new))).settings_hash for new in (False, True)]
-    assert replace(old).settings_hash == hashes[0] == released != hashes[1]
+    assert RunConfig.read(old.folder).settings["new"] is False
+    assert planned(algo="pasql", out=tmp_path, new=False).folder == old.folder
+    assert planned(algo="pasql", out=tmp_path).folder != old.folder
+
+
+def test_a_recorder_finds_its_released_run():
+    out = FIXTURES / "commit-54eabf9" / "recorded"
+    assert RunRecorder(out, "Tiger", "listener", settings={"steps": 10}, episodes=2).finished
 
 
 def test_the_order_of_wrappers_counts_and_they_are_applied_again(lab, tmp_path):
@@ -155,10 +161,8 @@ def test_the_same_settings_find_a_released_folder(place):
     """The deep ones were given n_epochs, which A2C does not read, and which then counted toward the hash."""
     for folder in UNFINISHED.glob(f"{place}/*/0"):
         config = RunConfig.read(folder)
-        given = {**config._settings_that_count, **config.protocol, **(config.window or {})}
-        given = {
-            k: v for k, v in given.items() if k in config._names_read | config.protocol.keys() - {"device"}
-        }
+        given = {**config.settings, **config.protocol, **(config.window or {})}
+        given = {name: value for name, value in given.items() if name not in config.unread_settings}
         given |= {"preset": config.preset} if config.algo != "pasql" else {}
         env = str(MODEL) if config.model_file else config.env
         assert (
@@ -182,7 +186,7 @@ def test_resume_continues_released_runs_with_their_stored_settings(tmp_path, cap
     assert main(["train", "--resume", str(tmp_path)]) == 0
     assert {folder: (folder / "config.json").read_bytes() for folder in run_folders(tmp_path)} == configs
     assert {(summary(f)["steps"], *summary(f)["resumed_at"], summary(f)["continued"]) for f in configs} == {
-        (60, 30, "exactly")
+        (60, 30, "from its last save")
     }
     before = contents(tmp_path)
     assert main(["train", "--resume", str(tmp_path)]) == 0

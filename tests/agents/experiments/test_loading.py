@@ -2,14 +2,12 @@ import io
 import json
 import shutil
 import zipfile
-from dataclasses import dataclass, field
 
 import pytest
 import torch
 
 from agents.experiments import load_run
 from agents.experiments.cli import main
-from agents.experiments.runs.config import restore
 from pomdp_gym import load_pomdp, make_model, save_pomdp
 from tests.agents.experiments.helpers import DEEP, MEASURED, run_folders, summary, train
 from tests.agents.experiments.make_fixtures import MODEL
@@ -122,16 +120,6 @@ def test_a_run_that_cannot_be_opened_is_explained(spoil, message, folder, capsys
     spoil(folder)
     assert main(["evaluate", str(folder)]) == 2
     assert message in capsys.readouterr().err
-
-
-def test_a_setting_that_is_newer_than_the_run_takes_its_former_value():
-    @dataclass
-    class Later:
-        old: int = 5
-        new: bool = field(default=True, metadata={"formerly": False})
-
-    assert restore(Later, {"old": 1}) == Later(old=1, new=False)
-    assert restore(Later, {"old": 1, "new": True}) == Later(old=1, new=True)
 
 
 @pytest.mark.parametrize("name", ["mine.mdp", "mine.NPZ"])

@@ -12,6 +12,8 @@ from agents import PredictiveA2C
 from agents.core.vec_env import make_vec_env
 from agents.experiments import load_run
 from agents.experiments.algorithms import deep
+from agents.experiments.runs import checkpoint
+from agents.experiments.runs.training import Training
 from agents.predictive.settings import Settings
 from tests.agents.experiments.helpers import (
     DEEP,
@@ -100,7 +102,7 @@ def test_a_resumed_run_equals_an_unbroken_one(flags, tmp_path, crash_at, no_plot
     crash_at(30)
     assert [train(flags, tmp_path / "broken", *extra) for extra in (OFTEN.split(), [])] == [1, 0]
     (folder,) = run_folders(tmp_path / "broken")
-    assert summary(folder)["resumed_at"] == [30]
+    assert (summary(folder)["resumed_at"], summary(folder)["continued"]) == ([30], "exactly")
     assert numbers(tmp_path / "broken") == numbers(tmp_path / "whole")
     assert not {"checkpoint.npz", "error.txt"} & {path.name for path in folder.iterdir()}
 
@@ -115,6 +117,46 @@ def test_a_resumed_run_on_another_project_s_env_records_the_restart(flags, tmp_p
     result = summary(folder)
     assert (result["resumed_at"], result["episodes_restarted"], result["steps"]) == ([30], True, 60)
     assert (result["discount"], result["return_mean"]) == (1, result["undiscounted_return_mean"])
+
+
+@pytest.mark.parametrize("algo", [f"{DEEP} --algo replay-a2c", "--algo pasql"])
+def test_a_stop_in_an_evaluation_loses_no_metric(algo, tmp_path, monkeypatch, no_plots):
+    flags = f"{TIGER.replace('--evaluations 1', '--evaluations 2')} --steps 60 {algo}"
+    assert train(flags, tmp_path / "whole") == 0
+    evaluate = Training.evaluate
+    with monkeypatch.context() as patch:
+        patch.setattr(Training, "evaluate", lambda run, n: evaluate(run, n) if run.steps < 30 else 1 / 0)
+        assert train(flags, tmp_path / "broken") == 1
+    assert train(flags, tmp_path / "broken") == 0
+    assert numbers(tmp_path / "broken") == numbers(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("name", ["versions", "get_host_cpu_name"])
+def test_a_run_that_once_went_on_elsewhere_is_never_called_exact(name, tmp_path, crash_at, monkeypatch):
+    crash_at(20)
+    assert train(f"{TINY} {OFTEN}", tmp_path) == 1
+    monkeypatch.setattr(checkpoint, name, lambda: {"torch": "another"})
+    crash_at(40)
+    assert [train(f"{TINY} {OFTEN}", tmp_path) for _ in range(2)] == [1, 0]
+    result = summary(*run_folders(tmp_path))
+    assert (result["resumed_at"], result["continued"]) == ([20, 40], "from its last save")
+    assert not result["episodes_restarted"]
+
+
+def test_a_run_whose_loss_has_a_generator_is_not_called_exact(lab, tmp_path, crash_at):
+    flags = f"{TINY} {OFTEN} --auxiliaries lab:NoisyLoss"
+    assert train(flags, tmp_path / "whole") == 0
+    crash_at(30)
+    assert [train(flags, tmp_path / "broken") for _ in range(2)] == [1, 0]
+    assert numbers(tmp_path / "broken") != numbers(tmp_path / "whole")
+    assert summary(*run_folders(tmp_path / "broken"))["continued"] == "from its last save"
+
+
+def test_an_algorithm_cannot_call_a_run_exact_under_a_user_s_wrapper(lab, tmp_path, crash_at, monkeypatch):
+    monkeypatch.setattr(deep.DeepAlgorithm, "exact", property(lambda _: True, lambda *_: None), raising=False)
+    crash_at(30)
+    assert [train(f"{TINY} {OFTEN} --wrappers lab:Double", tmp_path) for _ in range(2)] == [1, 0]
+    assert summary(*run_folders(tmp_path))["continued"] == "from its last save"
 
 
 def test_the_slides_command_reaches_their_value(tmp_path):
@@ -152,7 +194,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, crash_at, monkeypatch, 
     crash_at(30)
     assert train(f"{TINY} {OFTEN}", tmp_path) == 1
     (folder,) = run_folders(tmp_path)
-    checkpoint = (folder / "checkpoint.npz").read_bytes()
+    before = (folder / "checkpoint.npz").read_bytes()
 
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -161,7 +203,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, crash_at, monkeypatch, 
         patch.setattr(os, "fsync", full)
         assert train(f"{TINY} {OFTEN}", tmp_path) == 1
     assert "No space left on device" in capsys.readouterr().err
-    assert (folder / "checkpoint.npz").read_bytes() == checkpoint
+    assert (folder / "checkpoint.npz").read_bytes() == before
     assert not list(folder.glob(".partial*"))
     assert train(TINY, tmp_path) == 0
     assert summary(folder)["resumed_at"] == [30]

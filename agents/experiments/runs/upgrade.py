@@ -1,0 +1,48 @@
+"""Bringing the files of an earlier release's run to today's form. No other module knows what they held."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from agents.core.envs import SideBySide
+from agents.experiments.algorithms.table import entry_for
+
+if TYPE_CHECKING:
+    from agents.experiments.runs.config import RunConfig
+
+
+def upgraded_config(config: "RunConfig") -> "RunConfig":
+    """Each algorithm knows what its own settings used to be."""
+    if config.recorded or (entry := entry_for(config.algo)) is None:
+        return config
+    return replace(config, settings=entry.upgrade_settings(config.algo, config.settings))
+
+
+def upgraded_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+    if "trained" not in state:  # format 1, which held a deep agent as the bytes of `torch.save`
+        last_logged = max((row["steps"] for row in state["rows"]), default=-1)
+        state |= {"trained": None, "continued": None, "last_pause": last_logged}
+        if "agent" in (learner := state["learner"]):
+            from agents.experiments.algorithms.torch_agents import read_tensors, to_arrays
+
+            learner["agent"] = to_arrays(read_tensors(learner["agent"]))
+    if "platform" not in state:  # format 2
+        restarted = state["continued"] == "from its last save"
+        metrics = (state["trained"] or {}).pop("metrics", {})
+        state |= {"platform": None, "episodes_restarted": restarted, "metrics": metrics}
+    return state
+
+
+def as_evaluated(env: Any, summary: dict[str, Any]) -> Any:
+    """The env as this summary's evaluation played it, so that the run repeats its return.
+
+    Before there were schemes, another project's env had seeds of 64 bits, and PASQL had one copy of it.
+    """
+    if "evaluation_scheme" in summary:
+        return env
+    if isinstance(env, SideBySide):
+        return env.env
+    if hasattr(env, "seed_type"):
+        env.seed_type = np.uint64
+    return env
