@@ -25,6 +25,9 @@ class POMDPEnv(gym.Env):
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+    layout: Any = None
+    trail: list[tuple] | None = None
+    """While this is a list, it gets (action, observation, terminated) for a reset and each later step."""
 
     def __init__(self, model: POMDP, render_mode: str | None = None, layout: Any = None) -> None:
         if not isinstance(model, POMDP):
@@ -32,7 +35,7 @@ class POMDPEnv(gym.Env):
         modes = self.metadata["render_modes"]
         if render_mode is not None and render_mode not in modes:
             raise ValueError(f"render_mode is {render_mode!r}; it should be None or one of {modes}")
-        self.model = model
+        self.model, self.layout = model, layout
         self.render_mode = render_mode
         self.observation_space = gym.spaces.Discrete(
             model.n_observations + (model.initial_observation is None)
@@ -55,6 +58,8 @@ class POMDPEnv(gym.Env):
         thresholds, outcomes = self._start
         state, observation = outcomes[bisect_right(thresholds, self.np_random.random())]
         self._state = state
+        if self.trail is not None:
+            self.trail[:] = [(None, observation, False)]
         if self._renderer is not None:
             self._renderer.reset(state, observation)
         return observation, {"state": state}
@@ -67,6 +72,8 @@ class POMDPEnv(gym.Env):
         uniform = self._np_random.random()  # type: ignore[union-attr]  # reset has made it
         state, observation, reward, terminated = outcomes[bisect_right(thresholds, uniform)]
         self._state = state
+        if self.trail is not None:
+            self.trail.append((index(action), observation, terminated))
         if self._renderer is not None:
             self._renderer.step(index(action), state, observation, reward, terminated)
         return observation, reward, terminated, False, {"state": state}

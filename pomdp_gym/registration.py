@@ -57,10 +57,9 @@ def register(env_id: str, domain: Domain, max_episode_steps: int | None = 100) -
     DOMAINS[env_id] = domain
 
 
-def make_model(env_id: str | None = None, /, **env_kwargs: Any) -> POMDP:
+def make_model(env_id: str, /, **env_kwargs: Any) -> POMDP:
     """The model of `gym.make(env_id, **env_kwargs)`. Takes any name that `resolve` does."""
-    # The id may come by name. After a positional one, `env_id=` is the domain's keyword like any other.
-    env_id, implied = resolve(env_kwargs.pop("env_id", "") if env_id is None else env_id)
+    env_id, implied = resolve(env_id)
     time_limit(env_kwargs.pop("max_episode_steps", None))
     for keyword in ("render_mode", "disable_env_checker"):  # these too are the env's, not the model's
         env_kwargs.pop(keyword, None)

@@ -19,7 +19,10 @@ Step = tuple[Any, SupportsFloat, bool, bool, dict]
 
 
 class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
-    """Shows the exact belief over states, [S], given the actions, observations and ending so far."""
+    """Shows the exact belief over states, [S], given the actions, observations and ending so far.
+
+    It follows the model's own steps, so wrappers inside it may relabel them, but may not hide them.
+    """
 
     def __init__(self, env: gym.Env) -> None:
         RecordConstructorArgs.__init__(self)
@@ -33,16 +36,34 @@ class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
             )
         self.observation_space = spaces.Box(0.0, 1.0, (self.model.n_states,), np.float32)
         self._belief = self.model.start
+        self._meanings: dict[tuple, tuple] = {}  # the model's action and observation, for each pair shown
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
+        self.unwrapped.trail = []  # type: ignore[attr-defined]
         observation, info = self.env.reset(seed=seed, options=options)
-        self._belief = self.model.initial_belief(observation)
-        return self._belief.astype(np.float32), info
+        return self._follow(None, observation), info
 
     def step(self, action: Any) -> Step:
+        self.unwrapped.trail = []  # type: ignore[attr-defined]
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._belief = self.model.update_belief(self._belief, action, observation, terminated)
-        return self._belief.astype(np.float32), reward, terminated, truncated, info
+        return self._follow(int(action), observation), reward, terminated, truncated, info
+
+    def _follow(self, action: int | None, observation: Any) -> np.ndarray:
+        inner: Any = self.unwrapped
+        trail, inner.trail = inner.trail, None
+        own = trail[0][:2] if len(trail) == 1 else None
+        # If one pair stood for two of the model's, the belief would know more than the agent was shown.
+        if own is None or self._meanings.setdefault((action, int(observation)), own) != own:
+            raise ValueError(
+                f"a wrapper in {self.env} hides the model's own steps, as noise or a repeated action does, "
+                "so the model does not give the exact belief; put that change into the model"
+            )
+        action, observation, terminated = trail[0]
+        if action is None:
+            self._belief = self.model.initial_belief(observation)
+        else:
+            self._belief = self.model.update_belief(self._belief, action, observation, terminated)
+        return self._belief.astype(np.float32)
 
 
 class StateObservation(gym.Wrapper, RecordConstructorArgs):

@@ -7,21 +7,22 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium.wrappers import TransformObservation
 
+from agents.core.acting import Acting
 from agents.core.envs import SideBySide, for_evaluation, with_package
 from agents.core.lookup import find_model, find_time_limit, is_vec_env, layers
 from agents.core.observations import readable
+from agents.core.trackers import batch_of
 from pomdp_gym._checks import whole_number
 from pomdp_gym.batch import EnvBatch, batch_arguments
 from pomdp_gym.model import POMDP
-
-__all__ = ["Evaluation", "evaluate", "find_model"]
 
 MAX_EPISODES = 10_000_000
 MAX_BATCH = 1024
@@ -34,6 +35,8 @@ class Agent(Protocol):
     """Anything with SB3's `predict`. It is given a batch of observations.
 
     An agent that reads rewards also has `with_reward(state, rewards)`, which returns the state to go on from.
+    One whose `predict` takes `action_masks` is given the env's. One that knows names has `for_env(env)`,
+    which returns the agent to play there.
     """
 
     def predict(
@@ -100,42 +103,44 @@ def evaluate(
     sequence = np.random.SeedSequence(whole_number("seed", seed, least=0), spawn_key=(_STREAM,))
     env_seed, numpy_seed, torch_seed = sequence.generate_state(3).tolist()
 
-    def act(observations: Any, state: Any, starts: np.ndarray, rewards: Any) -> tuple[Any, Any]:
-        on_step()
-        if rewards is not None and hasattr(agent, "with_reward"):
-            state = agent.with_reward(state, rewards)
-        if _explores_as_one(agent) and not deterministic:
-            return _epsilon_greedy(agent, observations, len(starts)), None
-        return agent.predict(observations, state=state, episode_start=starts, deterministic=deterministic)
-
+    if hasattr(agent, "for_env"):
+        agent = agent.for_env(env)
     with _seeded_generators(agent, numpy_seed, torch_seed), _frozen_normalization(env):
         envs = _as_batch(env, episodes, env_seed)
-        rounds = [
-            _play_round(act, envs, min(envs.size, episodes - played), discount, horizon)
-            for played in range(0, episodes, envs.size)
-        ]
+        acting = Acting(agent, deterministic, envs.action_masks if _offers_masks(env) else None)
+        with acting.keeping_noise():
+            rounds = [
+                _play_round(acting, envs, min(envs.size, episodes - played), discount, horizon, on_step)
+                for played in range(0, episodes, envs.size)
+            ]
     returns, undiscounted_returns = np.concatenate(rounds, axis=1)
     return Evaluation(returns, undiscounted_returns, float(discount), horizon)
 
 
 def _made_for(agent: Agent, env_id: str) -> gym.Env:
-    """The env as it is registered, unless the agent was built for the form that `make_env` gives it."""
+    """The env as it is registered, unless the agent was built for `make_env`'s form or normalized values."""
     env = gym.make(with_package(env_id))
     space = getattr(agent, "observation_space", env.observation_space)
-    return env if space == env.observation_space else readable(env)
+    env = env if space == env.observation_space else readable(env)
+    scaling = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
+    if scaling is not None and scaling.norm_obs:
+        return TransformObservation(env, scaling.normalize_obs, scaling.observation_space)
+    return env
 
 
-def _play_round(act: Callable, envs: _Envs, count: int, discount: float, horizon: int | None) -> np.ndarray:
+def _play_round(
+    acting: Acting, envs: _Envs, count: int, discount: float, horizon: int | None, on_step: Callable
+) -> np.ndarray:
     """The discounted and plain returns, [2, count], of the first episode in each of `count` envs.
 
     Taking episodes as they finish would favor the short ones.
     """
-    observations, state, starts = envs.reset(), None, np.ones(envs.size, bool)
+    observations, starts = envs.reset(), np.ones(envs.size, bool)
     returns, running = np.zeros((2, envs.size)), np.arange(envs.size) < count
     paid = None
     for time in range(horizon or MAX_UNLIMITED_STEPS):
-        actions, state = act(observations, state, starts, paid)
-        observations, paid, starts = envs.step(actions)
+        on_step()
+        observations, paid, starts = envs.step(acting.act(time, observations, starts, paid))
         rewards = np.where(running, np.asarray(paid, float), 0.0)
         returns[0] += discount**time * rewards
         returns[1] += rewards
@@ -160,17 +165,9 @@ def _horizon(env: Any, model: POMDP | None, given: int | None) -> int | None:
     return min(given, limit or given)
 
 
-def _explores_as_one(agent: Any) -> bool:
-    """SB3's DQN and QRDQN toss one coin for a whole batch, which would tie its episodes to each other."""
-    library = getattr(agent.predict, "__module__", "").partition(".")[0]
-    return library in ("stable_baselines3", "sb3_contrib") and hasattr(agent, "exploration_rate")
-
-
-def _epsilon_greedy(agent: Any, observations: Any, size: int) -> np.ndarray:
-    actions, _ = agent.predict(observations, deterministic=True)
-    for row in np.flatnonzero(np.random.random(size) < agent.exploration_rate):  # noqa: NPY002
-        actions[row] = agent.action_space.sample()
-    return actions
+def _offers_masks(env: Any) -> bool:
+    """As sb3-contrib expects them: by a method `action_masks()`."""
+    return env.has_attr("action_masks") if is_vec_env(env) else env.has_wrapper_attr("action_masks")
 
 
 @contextmanager
@@ -212,12 +209,14 @@ class _Envs(Protocol):
 
     def step(self, actions: Any) -> tuple[Any, Any, np.ndarray]: ...
 
+    def action_masks(self) -> np.ndarray: ...
+
 
 def _as_batch(env: Any, episodes: int, seed: int) -> _Envs:
     # Only the exact class: a subclass or a wrapper may do anything in its step.
     own = vars(type(env)).get("_batch_arguments")
     arguments = own(env) if own else batch_arguments(env)
-    if arguments is not None:
+    if arguments is not None and not _offers_masks(env):
         return _Simulated(arguments, episodes, seed)
     if is_vec_env(env):
         return _Vectorized(env, seed)
@@ -242,6 +241,9 @@ class _Simulated:
         self.batch.restart(np.flatnonzero(ended))
         return self.batch.observations(), rewards, ended
 
+    def action_masks(self) -> np.ndarray:
+        return np.ones((self.size, self.batch.model.n_actions), bool)
+
 
 class _Vectorized:
     def __init__(self, envs: Any, seed: int) -> None:
@@ -255,27 +257,33 @@ class _Vectorized:
         observations, rewards, ended, _ = self.envs.step(actions)
         return observations, rewards, ended
 
+    def action_masks(self) -> np.ndarray:
+        return np.stack(self.envs.env_method("action_masks"))
+
 
 class _Stepped:
-    """Gymnasium envs. One whose episode has ended waits for the others."""
+    """Gymnasium envs. One whose episode has ended waits for the others, and shows its first observation."""
 
     def __init__(self, envs: list[gym.Env], seed: int) -> None:
         self.envs, self.size = envs, len(envs)
         self.seeds: list[Any] = [seed, *np.random.SeedSequence(seed).generate_state(self.size - 1).tolist()]
 
     def reset(self) -> Any:
-        self.observations = [env.reset(seed=seed)[0] for env, seed in zip(self.envs, self.seeds, strict=True)]
+        self.first = [copy(env.reset(seed=seed)[0]) for env, seed in zip(self.envs, self.seeds, strict=True)]
         self.seeds, self.ended = [None] * self.size, np.zeros(self.size, bool)
-        return self._batch()
+        self.masks: list[Any] = [None] * self.size
+        return batch_of(self.envs[0].observation_space, self.first)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-        rewards = np.zeros(self.size)
+        observations, rewards = list(self.first), np.zeros(self.size)
         for i in np.flatnonzero(~self.ended):
-            self.observations[i], rewards[i], terminated, truncated, _ = self.envs[i].step(actions[i])
+            observation, rewards[i], terminated, truncated, _ = self.envs[i].step(actions[i])
             self.ended[i] = terminated or truncated
-        return self._batch(), rewards, self.ended.copy()
+            if not self.ended[i]:
+                observations[i] = observation
+        return batch_of(self.envs[0].observation_space, observations), rewards, self.ended.copy()
 
-    def _batch(self) -> Any:
-        space = self.envs[0].observation_space
-        batch: Any = create_empty_array(space, self.size)
-        return concatenate(space, self.observations, batch)
+    def action_masks(self) -> np.ndarray:
+        for i in np.flatnonzero(~self.ended):  # an ended episode may allow no action
+            self.masks[i] = np.array(self.envs[i].get_wrapper_attr("action_masks")())
+        return np.stack(self.masks)

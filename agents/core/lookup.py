@@ -1,4 +1,4 @@
-"""The one way to find an env's model and time limit, in any kind of env and behind any wrappers."""
+"""The one way to find an env's model, view and time limit, in any kind of env and behind any wrappers."""
 
 import math
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from pomdp_gym.model import POMDP
+from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
 
 NEGLIGIBLE_DISCOUNT = 1e-6
 
@@ -26,6 +27,16 @@ def find_time_limit(env: Any) -> int | None:
     if find_model(inner) is not None:
         limits.append(_attribute(inner, "max_episode_steps"))  # our batched envs keep their own
     return min(filter(None, limits), default=None)
+
+
+def find_view(env: Any) -> str:
+    """Whether an env with a model shows its "observation", or our "belief", "state" or "window" instead."""
+    views = {BeliefObservation: "belief", StateObservation: "state", WindowObservation: "window"}
+    for layer in layers(env):
+        for wrapper, view in views.items():
+            if isinstance(layer, wrapper) or vars(layer).get("observe") == view:  # our batched envs have this
+                return view
+    return "observation"
 
 
 def default_horizon(env: Any) -> int | None:

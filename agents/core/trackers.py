@@ -46,6 +46,10 @@ class Tracker(ABC):
         """What would follow `actions`. By default, a tracker predicts nothing."""
         return Forecast()
 
+    def for_env(self, env: Any) -> Tracker:
+        """The tracker to use on `env`. One that knows its symbols by name matches them with the env's."""
+        return self
+
     def advance(self, state: Any, actions: Any, observations: Any, rewards: Any, episode_start: Any) -> Any:
         """`update` as `predict` needs it. An episode starts where `episode_start` says, or `state` is None."""
         if state is None or np.all(episode_start):
@@ -68,7 +72,7 @@ class TrackerObservation(gym.Wrapper, RecordConstructorArgs):
             raise ValueError(f"tracker is a {type(tracker).__name__}; give a Tracker, such as agent.tracker")
         RecordConstructorArgs.__init__(self, tracker=tracker, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
-        self.tracker = tracker
+        self.tracker = tracker.for_env(env)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (tracker.size,), np.float32)
         self._state: Any = None
 

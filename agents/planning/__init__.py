@@ -1,5 +1,6 @@
 """Bounds on the best return of a known model, policies near them, and a scale for other agents' returns."""
 
+from agents.planning.belief import ExactBelief
 from agents.planning.controller import FiniteStateController
 from agents.planning.graph import policy_graph
 from agents.planning.plan import Plan
@@ -9,6 +10,7 @@ from agents.planning.returns import blind_return, random_return
 from agents.planning.search import solve
 
 __all__ = [
+    "ExactBelief",
     "FiniteStateController",
     "Plan",
     "ReferenceReturns",

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from agents.core.trackers import Tracker
+from agents.planning.names import UNKNOWN, ModelNames, Numbering
 from agents.planning.returns import ROUNDING, counted_steps
+from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
 
 MAX_PAIRS = 2**26  # nodes × states
@@ -28,12 +32,15 @@ class FiniteStateController:
     """A policy graph. Each node takes one action, and the observation that follows picks the next node.
 
     `start` is the first node, or one for each observation that a reset can show. It is stored as the latter,
-    [O + 1], whose last entry serves the symbol that means "nothing yet".
+    [O + 1], whose last entry serves the symbol that means "nothing yet". A controller that was made for a
+    model has that model's `names`, and is matched by them with any other model or env.
     """
 
     actions: np.ndarray  # [N]
     successors: np.ndarray = field(repr=False)  # [N, O]
     start: Any = field(default=0, repr=False)
+    names: ModelNames | None = field(default=None, repr=False)
+    numbering: Numbering | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         actions, successors, start = (
@@ -53,6 +60,15 @@ class FiniteStateController:
         for name, array in (("actions", actions), ("successors", successors), ("start", start)):
             object.__setattr__(self, name, array.astype(np.int64))
 
+    @cached_property
+    def tracker(self) -> ControllerTracker:
+        n_actions = len(self.names.actions) if self.names else int(self.actions.max()) + 1
+        return ControllerTracker(self, self.numbering or Numbering.identity(n_actions, len(self.start) - 1))
+
+    def for_env(self, env: Any) -> FiniteStateController:
+        """The same controller, taking and giving the numbers of `env`, whose names may have another order."""
+        return self if self.names is None else replace(self, numbering=Numbering.matching(self.names, env))
+
     def predict(
         self,
         observation: ArrayLike,
@@ -61,28 +77,24 @@ class FiniteStateController:
         deterministic: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         """SB3's `predict`, on the env's own observation or a batch. Pass the state back: it is the node."""
-        seen, n_observations = np.asarray(observation), self.successors.shape[1]
-        if seen.dtype.kind not in "iu" or seen.ndim > 1 or seen.min() < 0 or seen.max() > n_observations:
-            raise ValueError(f"a controller takes the env's own symbols, 0 to {n_observations}; found {seen}")
-        nodes = self.start[seen]
-        if state is not None:
-            starts = False if episode_start is None else np.reshape(episode_start, seen.shape).astype(bool)
-            following = self.successors[state, np.minimum(seen, n_observations - 1)]
-            nodes = np.where(starts | (seen == n_observations), nodes, following)
-        return np.asarray(self.actions[nodes]), np.asarray(nodes)
+        nodes = self.tracker.advance(state, None, observation, None, episode_start)
+        nodes = nodes.reshape(np.shape(observation))
+        return np.asarray(self.tracker.numbering.env_actions[self.actions[nodes]]), nodes
 
     def value(self, model: POMDP, horizon: int | None = None) -> float:
         """The exact discounted return over `horizon` steps, or without a limit if None."""
-        chain, visits = self._occupancy(model, horizon, model.discount)
-        return float(visits @ model.expected_reward[chain.states, self.actions[chain.nodes]])
+        graph = self._numbered_as(model)
+        chain, visits = graph._occupancy(model, horizon, model.discount)
+        return float(visits @ model.expected_reward[chain.states, graph.actions[chain.nodes]])
 
     def visits(self, model: POMDP, horizon: int | None = None, discount: float | None = None) -> Visits:
         """Where an episode spends its steps, exactly. The discount is the model's by default."""
-        chain, visits = self._occupancy(model, horizon, model.discount if discount is None else discount)
+        graph = self._numbered_as(model)
+        chain, visits = graph._occupancy(model, horizon, model.discount if discount is None else discount)
         states = sparse.csr_array((visits, (chain.nodes, chain.states)), (len(self.actions), model.n_states))
-        edges = np.zeros(self.successors.shape)
-        for action in np.unique(self.actions):
-            of, taking = model.outcomes_of(action), np.flatnonzero(self.actions == action)
+        edges = np.zeros(graph.successors.shape)
+        for action in np.unique(graph.actions):
+            of, taking = model.outcomes_of(action), np.flatnonzero(graph.actions == action)
             shape = model.n_states, model.n_observations
             seen = sparse.csr_array((of.probability * ~of.terminal, (of.state, of.observation)), shape)
             edges[taking] = (states[taking] @ seen).toarray()
@@ -92,21 +104,21 @@ class FiniteStateController:
         """The same graph, entered at the node with the highest exact value for the first belief."""
         states, seen, probability = model.start_outcomes
         every_node = np.arange(len(self.actions))[:, None]
-        chain = _Chain(self, model, every_node, states)
-        reward = model.expected_reward[chain.states, self.actions[chain.nodes]]
+        graph = self._numbered_as(model)
+        chain = _Chain(graph, model, every_node, states)
+        reward = model.expected_reward[chain.states, graph.actions[chain.nodes]]
         values = np.zeros_like(reward)
         for _ in range(counted_steps(None, model.discount)):
             values, previous = reward + model.discount * (chain.step @ values), values
             if np.allclose(values, previous, rtol=1e-12, atol=0):
                 break
-        first = sparse.csr_array((probability, (seen, range(len(seen)))), (len(self.start), len(seen)))
+        first = sparse.csr_array((probability, (seen, range(len(seen)))), (len(graph.start), len(seen)))
         best = (first @ values[chain.index(every_node, states)].T).argmax(axis=1)
-        return FiniteStateController(self.actions, self.successors, best)
+        return FiniteStateController(graph.actions, graph.successors, best, ModelNames.of(model))
 
     def _occupancy(self, model: POMDP, horizon: int | None, discount: float) -> tuple[_Chain, np.ndarray]:
         states, seen, probability = model.start_outcomes
         steps = counted_steps(horizon, discount)
-        self._check_fits(model)
         chain = _Chain(self, model, self.start[seen], states)
         now = np.bincount(chain.index(self.start[seen], states), probability, len(chain.nodes))
         visits, forward = np.zeros_like(now), discount * chain.step.T
@@ -116,10 +128,50 @@ class FiniteStateController:
                 break
         return chain, visits
 
-    def _check_fits(self, model: POMDP) -> None:
-        if self.successors.shape[1] != model.n_observations or self.actions.max() >= model.n_actions:
-            found = f"{self.successors.shape[1]} observations and actions up to {self.actions.max()}"
-            raise ValueError(f"the controller has {found}, which does not fit {model}")
+    def _numbered_as(self, model: POMDP) -> FiniteStateController:
+        """The same graph, with the actions and observations in the order of `model`."""
+        if self.names is None or self.names == ModelNames.of(model):
+            if self.successors.shape[1] != model.n_observations or self.actions.max() >= model.n_actions:
+                found = f"{self.successors.shape[1]} observations and actions up to {self.actions.max()}"
+                raise ValueError(f"the controller has {found}, which does not fit {model}")
+            return self
+        numbering, of = Numbering.matching(self.names, POMDPEnv(model)), model.outcomes
+        columns, openings = numbering.observations[: model.n_observations], model.start_outcomes[1]
+        if (unknown := np.intersect1d(of.observation[~of.terminal], np.flatnonzero(columns == UNKNOWN))).size:
+            raise ValueError(f"the controller lacks the observation {model.observation_names[unknown[0]]!r}")
+        start = np.zeros(model.n_observations + 1, np.int64)
+        start[openings] = self.start[numbering.own_observations(openings, True)]
+        return FiniteStateController(numbering.env_actions[self.actions], self.successors[:, columns], start)
+
+
+class ControllerTracker(Tracker):
+    """The state is a controller's node, [n], and the features are its one-hot code."""
+
+    is_finite = True
+
+    def __init__(self, controller: FiniteStateController, numbering: Numbering) -> None:
+        self._controller, self.numbering, self.size = controller, numbering, len(controller.actions)
+
+    def for_env(self, env: Any) -> ControllerTracker:
+        return self._controller.for_env(env).tracker
+
+    def start(self, observations: Any) -> np.ndarray:
+        return self.advance(None, None, observations, None, True)
+
+    def update(self, state: Any, actions: Any, observations: Any, rewards: Any = None) -> np.ndarray:
+        return self.advance(state, actions, observations, rewards, False)
+
+    def advance(self, state: Any, actions: Any, observations: Any, rewards: Any, episode_start: Any) -> Any:
+        start, successors = self._controller.start, self._controller.successors
+        starts = (state is None) | np.asarray(episode_start, bool).ravel()
+        seen, nothing_yet = self.numbering.own_observations(observations, starts), successors.shape[1]
+        if state is None:
+            return start[seen]
+        following = successors[np.ravel(state), np.minimum(seen, nothing_yet - 1)]
+        return np.where(starts | (seen == nothing_yet), start[seen], following)
+
+    def features(self, state: np.ndarray) -> np.ndarray:
+        return (state[:, None] == np.arange(self.size)).astype(np.float32)
 
 
 class _Chain:

@@ -9,8 +9,9 @@ import numpy as np
 
 from agents.planning.controller import FiniteStateController
 from agents.planning.lower_bound import best_vectors
+from agents.planning.names import ModelNames
 from agents.planning.plan import Plan
-from agents.planning.transitions import Belief, Branches, make_transitions
+from agents.planning.transitions import Belief, Branches, first_branches, make_transitions
 
 
 def policy_graph(plan: Plan) -> FiniteStateController:
@@ -37,7 +38,8 @@ def policy_graph(plan: Plan) -> FiniteStateController:
                 heapq.heappush(queue, entry)
         return nodes
 
-    start[plan.first.observation] = enqueue(plan.first, 1.0)
+    first = first_branches(model)
+    start[first.observation] = enqueue(first, 1.0)
     enqueue(anywhere, 0.0)
     while queue:
         cost, _, node, belief = heapq.heappop(queue)
@@ -45,7 +47,7 @@ def policy_graph(plan: Plan) -> FiniteStateController:
             done.add(node)
             branches = transitions.expand(belief).branches.of(plan.actions[node])
             successors[node, branches.observation] = enqueue(branches, -cost * model.discount)
-    return FiniteStateController(plan.actions, successors, start)
+    return FiniteStateController(plan.actions, successors, start, ModelNames.of(model))
 
 
 def _best(plan: Plan, branches: Branches) -> np.ndarray:

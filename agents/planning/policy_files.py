@@ -2,38 +2,61 @@
 
 from __future__ import annotations
 
+import json
 import math
+import re
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from agents.core.storage import replacing, without_format
+from agents.planning.belief import ExactBelief
 from agents.planning.controller import FiniteStateController
+from agents.planning.graph import policy_graph
 from agents.planning.lower_bound import best_vectors
 from agents.planning.plan import Plan
+from agents.planning.search import solve
 from agents.planning.transitions import first_branches
 from pomdp_gym.model import POMDP
 
 MAX_BYTES = 2**30  # the most vectors that a plan holds take about 700 MB as text
 IMPOSSIBLE = ("x", "-")  # in place of the node after an observation that cannot follow
+NAMES_FORMAT = 1
+SOLVER_LINE = re.compile(r"\d+ \d+  (\S+ )+")  # pomdp-solve puts a space after each next node, and we do not
+RIVAL_ITERATIONS, RIVAL_MARGIN = 10, 1e-3
+UNCONVERGED = (
+    "If pomdp-solve stopped before it converged, as with -horizon, the next nodes are those of the epoch "
+    "before. Load the .alpha file instead; policy_graph makes a controller of it"
+)
 Line = tuple[int, list[str]]  # its number, and its words
 
 
 def save_policy(policy: Plan | FiniteStateController, path: str | PathLike[str]) -> None:
-    """Write a plan to an `.alpha` file, or a controller to a `.pg` file, which does not hold its start."""
-    suffix = Path(path).suffix.lower()
+    """Write a plan to an `.alpha` file, or a controller to a `.pg` file, which does not hold its start.
+
+    These formats hold only numbers, so the names go beside the file, in `path` + ".json".
+    """
+    path = Path(path).expanduser()
+    suffix, names = path.suffix.lower(), {}
     if isinstance(policy, Plan) and suffix == ".alpha":
+        names = _names(policy.model, suffix)
         pairs = zip(policy.actions, policy.vectors.T, strict=True)
         lines = (f"{action}\n{' '.join(map(repr, vector.tolist()))}\n\n" for action, vector in pairs)
     elif isinstance(policy, FiniteStateController) and suffix == ".pg":
+        if policy.names is not None:
+            names = {"actions": list(policy.names.actions), "observations": list(policy.names.observations)}
         nodes = enumerate(zip(policy.actions, policy.successors, strict=True))
         lines = (f"{node} {action}  {' '.join(map(str, after))}\n" for node, (action, after) in nodes)
     else:
         raise ValueError(
             f"cannot write {path}: a plan goes in an .alpha file, and a controller in a .pg file"
         )
-    with Path(path).open("w", encoding="utf-8", newline="\n") as file:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(lines)
+    with replacing(_names_path(path)) as partial:
+        partial.write_text(json.dumps({"format": NAMES_FORMAT, **names}) + "\n", "utf-8")
 
 
 def load_policy(path: str | PathLike[str], model: POMDP) -> Plan | FiniteStateController:
@@ -54,11 +77,59 @@ def load_policy(path: str | PathLike[str], model: POMDP) -> Plan | FiniteStateCo
         lines = [(n, words) for n, line in enumerate(text.splitlines(), 1) if (words := line.split())]
         if not lines:
             raise ValueError("the file is empty")
-        return _read_graph(lines, model) if suffix == ".pg" else _read_vectors(lines, model)
+        if _names_path(path).exists():
+            _check_names(_names_path(path), _names(model, suffix))
+        if suffix == ".alpha":
+            return _read_vectors(lines, model)
+        graph = _read_graph(lines, model)
+        if not _names_path(path).exists():
+            _check_converged(graph, model, path, all(map(SOLVER_LINE.fullmatch, text.splitlines())))
+        return graph
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def _names_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def _names(model: POMDP, suffix: str) -> dict[str, list[str]]:
+    """The names of what a file with this suffix numbers."""
+    kind, names = (
+        ("states", model.state_names) if suffix == ".alpha" else ("observations", model.observation_names)
+    )
+    return {"actions": list(model.action_names), kind: list(names)}
+
+
+def _check_names(path: Path, names: dict[str, list[str]]) -> None:
+    saved = without_format(json.loads(path.read_bytes()), path, NAMES_FORMAT)
+    for kind in names:
+        if saved.get(kind, names[kind]) != names[kind]:
+            raise ValueError(
+                f"it was saved for a model with other {kind}, or with another order of them. Load it with "
+                "that model, and evaluate will match it with an env by name. To go by the numbers alone, "
+                f"remove {path.name}"
+            )
+
+
+def _check_converged(graph: FiniteStateController, model: POMDP, path: Path, is_solvers: bool) -> None:
+    """Until pomdp-solve converges, its next nodes number the vectors of the epoch before, which are lost.
+
+    A converged graph is optimal, so a rival that beats it shows that the links are wrong.
+    """
+    alpha = path.with_suffix(".alpha")
+    plan = None
+    with suppress(OSError, ValueError):
+        plan = load_policy(alpha, model)
+    if not (isinstance(plan, Plan) and np.array_equal(plan.actions, graph.actions)):
+        if not is_solvers:
+            return
+        plan = solve(model, iterations=RIVAL_ITERATIONS)
+    value, rival = graph.value(model), policy_graph(plan).value(model)
+    if value < rival - RIVAL_MARGIN * abs(rival) - 1e-9:
+        raise ValueError(f"this graph is worth {value:.4g}, where {rival:.4g} can be had. {UNCONVERGED}")
 
 
 def _read_vectors(lines: list[Line], model: POMDP) -> Plan:
@@ -79,7 +150,7 @@ def _read_vectors(lines: list[Line], model: POMDP) -> Plan:
         raise ValueError(f"no vector follows line {lines[-1][0]}")
     vectors, first = np.stack(columns, axis=1), first_branches(model)
     lower = float(best_vectors(vectors, len(actions), *first[:3])[1].sum())
-    return Plan(model, lower, math.inf, 0, vectors, np.array(actions), first)
+    return Plan(ExactBelief(model), lower, math.inf, 0, vectors, np.array(actions))
 
 
 def _read_graph(lines: list[Line], model: POMDP) -> FiniteStateController:
@@ -92,6 +163,8 @@ def _read_graph(lines: list[Line], model: POMDP) -> FiniteStateController:
         if actions[node] >= 0:
             raise ValueError(f"line {n} gives node {node} a second time")
         actions[node] = _index(n, "an action", words[1], model.n_actions)
+        if any(word.isdecimal() and int(word) >= len(lines) for word in words[2:]):
+            raise ValueError(f"line {n} leads past the last node, {len(lines) - 1}. {UNCONVERGED}")
         successors[node] = [
             node if word.lower() in IMPOSSIBLE else _index(n, "a node", word, len(lines))
             for word in words[2:]

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from agents.planning.belief import ExactBelief
 from agents.planning.limits import MAX_ITERATIONS, MAX_SECONDS
 from agents.planning.lower_bound import LowerBound
 from agents.planning.plan import Plan
@@ -48,7 +49,7 @@ def solve(
         if progress is not None:
             progress(done, lower, upper)
         if done >= limit or search.is_late() or upper - lower <= search.tolerance(lower, upper):
-            return Plan(model, lower, upper, done, *search.lower.policy(), search.first)
+            return Plan(ExactBelief(model), lower, upper, done, *search.lower.policy())
         search.close_gap((upper - lower) / 2)
         for _ in range(POLICY_TRIALS):
             search.follow_policy()

@@ -123,7 +123,7 @@ def test_a_keyword_that_our_functions_use_gets_the_domains_settings(keyword):
 
 
 def test_make_model_takes_its_id_by_name_and_the_keywords_of_gym_make():
-    assert make_model(env_id="Tiger", doors=3, render_mode="ansi").n_states == 3
+    assert make_model("Tiger", doors=3, render_mode="ansi").n_states == 3
 
 
 @pytest.mark.parametrize(

@@ -146,3 +146,32 @@ def test_bad_wrapping_is_refused(build, message):
 def test_a_window_past_the_limits_is_refused(size):
     with pytest.raises(ValueError, match=r"size.* the limit is"):
         WindowObservation(gym.make("POMDP/HeavenHell-v0", size=300), size, one_hot=True)
+
+
+def relabeled(env, observations=lambda seen: seen, actions=lambda action: action):
+    return gym.wrappers.TransformAction(
+        gym.wrappers.TransformObservation(env, observations, None), actions, None
+    )
+
+
+def test_the_belief_is_right_behind_wrappers_that_relabel():
+    plain = BeliefObservation(gym.make("POMDP/Tiger-v0"))
+    swapped = BeliefObservation(relabeled(gym.make("POMDP/Tiger-v0"), [1, 0, 2].__getitem__, lambda a: 2 - a))
+    np.testing.assert_array_equal(swapped.reset(seed=0)[0], plain.reset(seed=0)[0])
+    for action in [0, 0, 1, 0, 0, 0, 2, 0]:
+        np.testing.assert_array_equal(swapped.step(2 - action)[0], plain.step(action)[0])
+
+
+class Twice(gym.Wrapper):
+    def step(self, action):
+        self.env.step(action)
+        return self.env.step(action)
+
+
+@pytest.mark.parametrize("hide", [Twice, lambda env: relabeled(env, lambda seen: 0)])
+def test_the_belief_is_refused_behind_wrappers_that_hide_steps(hide):
+    env = BeliefObservation(hide(gym.make("POMDP/Tiger-v0")))
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="hides the model's own steps"):
+        for _ in range(50):
+            env.step(0)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agents.experiments.env_spec import parse_env_kwargs
-from agents.experiments.storage import replacing
 
 if TYPE_CHECKING:
     from agents.planning import Plan
@@ -66,8 +65,7 @@ def solve(
         plan = planning.solve(model, seconds, iterations, seed, progress)
 
     if out is not None:  # first, so that nothing after it can lose the plan
-        with replacing(out / "policy.alpha") as path:
-            planning.save_policy(plan, path)
+        planning.save_policy(plan, out / "policy.alpha")
     horizon = limit or steps
     print(f"{env}: {model}")
     print(f"best value, no time limit: between {plan.lower:.6g} and {plan.upper:.6g}", flush=True)
@@ -93,8 +91,7 @@ def _write_graph(out: Path, env: str, plan: Plan, horizon: int, nodes: int) -> N
     from agents.experiments.inspection.diagram import model_diagram
 
     graph, model = planning.policy_graph(plan), plan.model
-    with replacing(out / "policy.pg") as path:
-        planning.save_policy(graph, path)
+    planning.save_policy(graph, out / "policy.pg")
     value, limited = graph.value(model), graph.value(model, horizon)
     values = f"{value:.4g} with no time limit, and {limited:.4g} over {horizon:,} steps"
     print(f"policy graph: {values} (exact)")

@@ -7,7 +7,8 @@ from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecCheckNan, VecNormalize
 
 from agents.core import evaluation
-from agents.core.evaluation import evaluate, find_model
+from agents.core.evaluation import evaluate
+from agents.core.lookup import find_model
 from agents.core.vec_env import POMDPVecEnv, make_vec_env
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP, Outcome

@@ -81,7 +81,7 @@ def test_a_typed_graph_is_read(tmp_path, text):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.pg", "0 0 0 1\n", "line 1 has '1' where a node"),
+        ("a.pg", "0 0 0 1\n", "line 1 leads past the last node"),
         ("a.pg", "0 3 0 0\n", "where an action"),
         ("a.pg", "0 0 0\n", "2 observations"),
         ("a.pg", "0 0 0 0\n0 0 X -\n", "second time"),
@@ -99,7 +99,63 @@ def test_a_file_that_does_not_fit_is_refused_by_line(tmp_path, name, text, messa
         load_policy(tmp_path / name, tiger_model())
 
 
+def tiger_epochs(horizon):
+    """Exact value iteration, with each vector's action and its links into the epoch before."""
+    model, grid = make_model("Tiger"), np.linspace([0, 1], [1, 0], 2001)
+    steps = [
+        model.transition_matrix(a).toarray() * model.observation_matrix(a).toarray().T[:, None]
+        for a in range(3)
+    ]
+    vectors = np.zeros((1, 2))
+    for _ in range(horizon):
+        ahead = model.discount * np.einsum("aost,kt->aoks", steps, vectors)
+        links = np.einsum("aoks,bs->baok", ahead, grid).argmax(axis=3)
+        backed = model.expected_reward.T + sum(ahead[range(3), o, links[:, :, o]] for o in range(2))
+        actions = np.einsum("bas,bs->ba", backed, grid).argmax(axis=1)
+        chosen = np.arange(len(grid)), actions
+        kept = np.sort(np.unique(backed[chosen].round(7), axis=0, return_index=True)[1])
+        vectors, actions, links = backed[chosen][kept], actions[kept], links[chosen][kept]
+    return vectors, actions, links
+
+
+def write_as_pomdp_solve(folder, vectors, actions, links):
+    rows = list(enumerate(zip(vectors, actions, links, strict=True)))
+    (folder / "t.alpha").write_text("".join(f"{a}\n{v[0]} {v[1]} \n\n" for _, (v, a, _) in rows))
+    (folder / "t.pg").write_text("".join(f"{i} {a}  {after[0]} {after[1]} \n" for i, (_, a, after) in rows))
+
+
+@pytest.mark.parametrize("beside", [True, False])
+def test_a_graph_whose_links_number_the_epoch_before_is_refused(tmp_path, beside):
+    model = make_model("Tiger")
+    write_as_pomdp_solve(tmp_path, *tiger_epochs(20))
+    assert policy_graph(load_policy(tmp_path / "t.alpha", model)).value(model) == pytest.approx(
+        19.37, abs=0.01
+    )
+    if not beside:
+        (tmp_path / "t.alpha").unlink()
+    with pytest.raises(ValueError, match=r"worth .* the epoch before"):
+        load_policy(tmp_path / "t.pg", model)
+
+
+def test_a_converged_graph_is_read_and_so_is_a_poor_one_of_our_own(tmp_path):
+    model = make_model("Tiger")
+    write_as_pomdp_solve(tmp_path, *tiger_epochs(450))
+    for _ in ("beside its vectors", "alone"):
+        assert load_policy(tmp_path / "t.pg", model).value(model) == pytest.approx(19.3714, abs=1e-4)
+        (tmp_path / "t.alpha").unlink(missing_ok=True)
+    (tmp_path / "listen.pg").write_text("0 0  0 0\n")
+    assert load_policy(tmp_path / "listen.pg", model).value(model) == pytest.approx(-20)
+
+
 @pytest.mark.parametrize("arguments", [([0], [[1, 0]]), ([0.5], [[0]]), ([0, 0], [[0]]), ([0], [[0]], [0])])
 def test_a_malformed_controller_is_refused(arguments):
     with pytest.raises(ValueError, match="should"):
         FiniteStateController(*arguments)
+
+
+def test_the_tracker_of_a_controller_shows_its_node():
+    tracker = FiniteStateController([0, 2, 1], [[1, 2], [0, 0], [0, 0]]).tracker
+    first = tracker.start(np.array([2, 2]))
+    after = tracker.update(first, np.array([0, 0]), np.array([0, 1]))
+    assert tracker.is_finite and tracker.features(first).tolist() == [[1, 0, 0]] * 2
+    assert tracker.features(after).tolist() == [[0, 1, 0], [0, 0, 1]]

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from agents.core.envs import for_evaluation
 from agents.core.evaluation import evaluate
 from agents.planning import solve
 from pomdp_gym import POMDPEnv
@@ -40,7 +41,7 @@ def test_the_belief_follows_overridden_actions_and_agrees_with_enumeration(seed)
     first, steps = env.reset(seed=seed)[0], []
     _, memory = plan.predict(first)
     for action in [0, 1, 1, 0]:
-        belief = np.bincount(*memory.beliefs[1:], minlength=4)
+        belief = memory.beliefs.toarray()[0]
         np.testing.assert_allclose(belief, enumerated_belief(model, first, steps), atol=1e-12)
         observation, _, terminated, _, _ = env.step(action)
         if terminated:
@@ -66,3 +67,12 @@ def test_misuse_is_named(plan):
     ]:
         with pytest.raises(ValueError, match=message):
             plan.predict(*arguments)
+
+
+def test_a_plan_waits_beside_longer_episodes():
+    def make():
+        return gym.wrappers.RecordEpisodeStatistics(gym.make("POMDP/Tiger-v0", episodic=True))
+
+    plan = solve(make().unwrapped.model, iterations=10)
+    result = evaluate(plan, for_evaluation(make), 500)
+    assert result.mean == pytest.approx(plan.lower, abs=4 * result.stderr)
