@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.wrappers import TransformObservation
 
 from agents.core.observations import one_hot_encoded, readable
 from pomdp_gym.batch import batch_arguments, observing
@@ -37,6 +38,17 @@ def make_env(
         made = wrap(made)
     made = observing(readable(made), observe, window_size, include_actions, one_hot and observe == "window")
     return one_hot_encoded(made) if one_hot else made
+
+
+def made_for(agent: Any, env_id: str) -> gym.Env:
+    """The env as it is registered, unless the agent was built for `make_env`'s form or normalized values."""
+    env = gym.make(with_package(env_id))
+    space = getattr(agent, "observation_space", env.observation_space)
+    env = env if space == env.observation_space else readable(env)
+    scaling = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
+    if scaling is not None and scaling.norm_obs:
+        return TransformObservation(env, scaling.normalize_obs, scaling.observation_space)
+    return env
 
 
 def with_package(env_id: str) -> str:

@@ -13,12 +13,10 @@ from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import TransformObservation
 
 from agents.core.acting import Acting
-from agents.core.envs import SideBySide, for_evaluation, with_package
+from agents.core.envs import SideBySide, for_evaluation, made_for
 from agents.core.lookup import find_model, find_time_limit, is_vec_env, layers
-from agents.core.observations import readable
 from agents.core.trackers import batch_of
 from pomdp_gym._checks import whole_number
 from pomdp_gym.batch import EnvBatch, batch_arguments
@@ -88,7 +86,7 @@ def evaluate(
     `on_step` is called before each step of a batch, and may raise to stop the evaluation.
     """
     if isinstance(env, str):
-        with for_evaluation(lambda: _made_for(agent, env)) as made:
+        with for_evaluation(lambda: made_for(agent, env)) as made:
             return evaluate(agent, made, episodes, seed, deterministic, discount, horizon, on_step=on_step)
     if not (isinstance(env, gym.Env) or is_vec_env(env)):
         raise ValueError(f"env is a {type(env).__name__}; it should be a Gymnasium env, an id or a VecEnv")
@@ -115,17 +113,6 @@ def evaluate(
             ]
     returns, undiscounted_returns = np.concatenate(rounds, axis=1)
     return Evaluation(returns, undiscounted_returns, float(discount), horizon)
-
-
-def _made_for(agent: Agent, env_id: str) -> gym.Env:
-    """The env as it is registered, unless the agent was built for `make_env`'s form or normalized values."""
-    env = gym.make(with_package(env_id))
-    space = getattr(agent, "observation_space", env.observation_space)
-    env = env if space == env.observation_space else readable(env)
-    scaling = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
-    if scaling is not None and scaling.norm_obs:
-        return TransformObservation(env, scaling.normalize_obs, scaling.observation_space)
-    return env
 
 
 def _play_round(

@@ -1,8 +1,7 @@
 """The `inspect` command."""
 
+from dataclasses import replace
 from pathlib import Path
-
-MAX_STEPS = 200
 
 
 def inspect(
@@ -26,19 +25,26 @@ def inspect(
         env_kwargs: The env's parameters to change, such as `length=10`.
         allow_import: Modules that the run may import, though no installed package has them.
     """
+    from agents.analysis.inspection import pictures
     from agents.experiments.env_spec import parse_env_kwargs
-    from agents.experiments.inspection.diagram import MAX_DRAWN_NODES
-    from agents.experiments.inspection.episode import write_episode
-    from agents.experiments.inspection.imitation import write_controller
-    from agents.experiments.inspection.subject import open_subject
-    from pomdp_gym._checks import whole_number
+    from agents.experiments.report.labels import run_labels
+    from agents.experiments.runs.config import RunConfig
+    from agents.experiments.runs.loading import load_run
 
-    whole_number("steps", steps, most=MAX_STEPS)
-    whole_number("nodes", nodes, most=MAX_DRAWN_NODES)
-    whole_number("seed", seed, least=0)
-    subject = open_subject(run := run.expanduser(), parse_env_kwargs(env_kwargs), allow_import, seed)
-    (out := out.expanduser() if out else run / "inspect").mkdir(parents=True, exist_ok=True)
-    episode_files, episode_notes = write_episode(out, subject, steps)
-    controller_files, controller_notes = write_controller(out, subject, nodes)
-    print(*episode_notes, *controller_notes, sep="\n")
-    print(f"Wrote {', '.join(episode_files + controller_files)} in {out}")
+    pictures.check_options(steps, nodes, seed)
+    run, changes = run.expanduser(), parse_env_kwargs(env_kwargs)
+    agent, env = load_run(run, None, changes, allow_import, single_env=True)
+    config = RunConfig.read(run)
+    ((env_label, method),) = run_labels([replace(config, env_kwargs=config.env_kwargs | changes)])
+    files, notes = pictures.inspect(
+        agent,
+        env,
+        out or run / "inspect",
+        steps=steps,
+        nodes=nodes,
+        seed=seed,
+        horizon=config.protocol.get("horizon"),
+        title=f"{env_label}, {method}, seed {config.seed}",
+    )
+    print(*notes, sep="\n")
+    print(f"Wrote {', '.join(file.name for file in files)} in {files[0].parent}")

@@ -41,8 +41,8 @@ def solve(
     import gymnasium as gym
 
     from agents import planning
+    from agents.analysis.inspection.diagram import MAX_DRAWN_NODES
     from agents.core.evaluation import evaluate
-    from agents.experiments.inspection.diagram import MAX_DRAWN_NODES
     from agents.planning.limits import MAX_EPISODES
     from agents.planning.reference import played_steps
     from agents.planning.search import checked_limits
@@ -87,8 +87,8 @@ def solve(
 
 def _write_graph(out: Path, env: str, plan: Plan, horizon: int, nodes: int) -> None:
     from agents import planning
-    from agents.experiments.inspection import controller_figure
-    from agents.experiments.inspection.diagram import model_diagram
+    from agents.analysis.inspection import controller_figure
+    from agents.analysis.inspection.diagram import model_diagram
 
     graph, model = planning.policy_graph(plan), plan.model
     planning.save_policy(graph, out / "policy.pg")

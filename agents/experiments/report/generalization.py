@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from agents.core.digits import number, with_error
 from agents.experiments.report import figure, style
 from agents.experiments.report.csv_files import write_csv
-from agents.experiments.report.digits import number, with_error
 from agents.experiments.report.intervals import Estimate, estimate, mean
 from agents.experiments.report.markup import TextTable, markdown_text
 from agents.experiments.report.results import FINISHED

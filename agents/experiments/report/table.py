@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from agents.core.digits import formatted, number, with_error
 from agents.experiments.report import summaries
 from agents.experiments.report.csv_files import write_csv
-from agents.experiments.report.digits import formatted, number, with_error
 from agents.experiments.report.intervals import FEWEST_SEEDS, INTERVAL, RANGE
 from agents.experiments.report.markup import TextTable, markdown_text
 from agents.experiments.report.results import FINISHED, RETURN

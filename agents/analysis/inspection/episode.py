@@ -6,32 +6,37 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from agents.experiments.inspection import episode_figure
-from agents.experiments.inspection.decoding import decode, exact_beliefs
-from agents.experiments.inspection.episode_figure import AGENT, EXACT, HAPPENED, Panel, chances_panel
-from agents.experiments.inspection.readout import Readout, read_out
-from agents.experiments.inspection.recording import Playthrough, Recording
-from agents.experiments.inspection.subject import Subject
-from agents.experiments.storage import replacing
+from agents.analysis.inspection import episode_figure
+from agents.analysis.inspection.decoding import decode, exact_beliefs
+from agents.analysis.inspection.episode_figure import AGENT, EXACT, HAPPENED, Panel, chances_panel
+from agents.analysis.inspection.readout import forecasts, memories
+from agents.analysis.inspection.recording import Playthrough, Recording
+from agents.analysis.inspection.subject import Subject
+from agents.core.storage import replacing
+from agents.core.trackers import Forecast
 from pomdp_gym.frames import labeled_frame
 from pomdp_gym.model import POMDP
 from pomdp_gym.rendering import Renderer
 
 DECODED_STEPS = 10_000
 MAX_BELIEF_WORK = 2 * 10**8  # states × steps
+MAX_FEATURE_ENTRIES = 2 * 10**7  # features × steps
 FRAME_MILLISECONDS = 900
 
 
 def write_episode(out: Path, subject: Subject, steps: int) -> tuple[list[str], list[str]]:
     """Write episode.png and, with a model, episode.gif. Returns the files' names and the notes."""
     affordable = MAX_BELIEF_WORK // subject.model.n_states if subject.model else 0
+    tracker = subject.tracker
+    if tracker is not None and not tracker.is_finite:
+        affordable = min(affordable, MAX_FEATURE_ENTRIES // tracker.size)
     recording = subject.record(min(DECODED_STEPS, affordable), max(steps, 50), False, stream=0)
     model = subject.model if recording.is_faithful else None
     seen, inner = recording.seen[0], recording.inner[0]
-    shown, readout = slice(min(steps, len(seen.actions))), read_out(subject.agent, seen)
-    with subject.make_env() as env:
-        layer = env.unwrapped if model else env
-        spaces = layer.observation_space, layer.action_space
+    shown = slice(min(steps, len(seen.actions)))
+    forecast = Forecast() if tracker is None else forecasts(tracker, subject.env, seen)
+    layer = subject.env.unwrapped if model else subject.env
+    spaces = layer.observation_space, layer.action_space
     episode = inner if model else seen
     names = ([*model.observation_names, "(nothing yet)"], model.action_names) if model else (None, None)
     panels = [
@@ -46,13 +51,13 @@ def write_episode(out: Path, subject: Subject, steps: int) -> tuple[list[str], l
     else:
         legend[EXACT] = "exact, by Bayes' rule"
         panels.append(_belief_panel(subject, model, recording, shown, notes))
-    if readout is None:
+    if tracker is None:
         notes.append("This agent does not show its state, so nothing is decoded from it.")
-    elif readout.rewards is None and readout.observations is None:
+    elif forecast.rewards is None and forecast.observations is None:
         notes.append("This agent makes no predictions.")
-    if readout is not None and (model or readout.rewards is not None):
+    if tracker is not None and (model or forecast.rewards is not None):
         legend[AGENT] = "the agent's"
-    panels += _prediction_panels(model, seen, episode, readout, spaces[0], shown)
+    panels += _prediction_panels(model, seen, episode, forecast, spaces[0], shown)
     length = (
         "" if shown.stop == len(seen.actions) and seen.terminated else f"the first {shown.stop} steps of "
     )
@@ -67,10 +72,10 @@ def _belief_panel(
 ) -> Panel:
     episode, decoded = recording.inner[0], None
     exact, states = np.array(list(exact_beliefs(model, episode)))[shown], episode.states[shown]
-    memories = [readout.memory for seen in recording.seen if (readout := read_out(subject.agent, seen))]
     notes.append("A bar that fills its cell is a probability of 1.")
-    if memories:
-        decoding = decode(model, recording.inner, memories, episode_figure.notable_rows(states, exact))
+    if subject.tracker is not None:
+        held = [memories(subject.tracker, subject.env, seen) for seen in recording.seen]
+        decoding = decode(model, recording.inner, held, episode_figure.notable_rows(states, exact))
         decoded = decoding.beliefs[shown]
         notes.append(
             "The agent's belief is decoded from its state, by a decoder fitted on other episodes. Its mean "
@@ -86,7 +91,7 @@ def _prediction_panels(
     model: POMDP | None,
     seen: Playthrough,
     episode: Playthrough,
-    readout: Readout | None,
+    forecast: Forecast,
     space: gym.Space,
     shown: slice,
 ) -> list[Panel]:
@@ -95,17 +100,13 @@ def _prediction_panels(
         pairs = list(zip(exact_beliefs(model, episode), episode.actions[shown], strict=False))
         exact_observations = np.array([model.predict_observation(belief, action) for belief, action in pairs])
         exact_rewards = np.array([belief @ model.expected_reward[:, action] for belief, action in pairs])
-    rewards = None if readout is None or readout.rewards is None else readout.rewards[shown]
+    rewards = None if forecast.rewards is None else forecast.rewards[shown]
     panels = [episode_figure.reward_panel(episode.rewards[shown], exact_rewards, rewards)]
     if isinstance(space, gym.spaces.Discrete):
         names = model.observation_names if model else [str(space.start + i) for i in range(space.n)]
         # An agent behind a wrapper predicts the wrapper's observations, which are not these.
-        if (
-            readout
-            and readout.observations is not None
-            and np.array_equal(seen.observations, episode.observations)
-        ):
-            observations = readout.observations[shown, : len(names)]
+        if forecast.observations is not None and np.array_equal(seen.observations, episode.observations):
+            observations = forecast.observations[shown, : len(names)]
         if model or observations is not None:
             following = np.subtract(episode.observations[1:][shown], space.start).tolist()
             title = "Next observation, and its prediction"
@@ -114,7 +115,8 @@ def _prediction_panels(
 
 
 def _write_gif(out: Path, subject: Subject, model: POMDP, episode: Playthrough, steps: int) -> str:
-    renderer, states = Renderer(model, subject.layout, "rgb_array"), [state or 0 for state in episode.states]
+    renderer = Renderer(model, getattr(subject.env.unwrapped, "layout", None), "rgb_array")
+    states = [state or 0 for state in episode.states]
     renderer.reset(states[0], episode.observations[0])
     frames = [Image.fromarray(labeled_frame(renderer, subject.title))]
     for t in range(steps):

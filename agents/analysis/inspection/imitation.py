@@ -6,14 +6,14 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
+from agents.analysis.inspection import controller_figure
+from agents.analysis.inspection.diagram import Usage, make_diagram, model_diagram
+from agents.analysis.inspection.extraction import SymbolEpisode, agreement, extract, follow
+from agents.analysis.inspection.recording import Playthrough
+from agents.analysis.inspection.subject import Subject
+from agents.core.digits import number, with_error
 from agents.core.evaluation import Evaluation
 from agents.core.spaces import Symbols
-from agents.experiments.inspection import controller_figure
-from agents.experiments.inspection.diagram import Usage, make_diagram, model_diagram
-from agents.experiments.inspection.extraction import SymbolEpisode, agreement, extract, follow
-from agents.experiments.inspection.recording import Playthrough
-from agents.experiments.inspection.subject import Subject
-from agents.experiments.report.digits import number, with_error
 from agents.planning import FiniteStateController, blind_return
 from pomdp_gym.model import POMDP
 
@@ -84,11 +84,10 @@ def _agreement(controller: FiniteStateController, episodes: list[SymbolEpisode])
 
 
 def _symbols(subject: Subject) -> tuple[Symbols, Symbols] | None:
-    with subject.make_env() as env:
-        try:
-            symbols = Symbols(env.observation_space), Symbols(env.action_space)
-        except ValueError:
-            return None
+    try:
+        symbols = Symbols(subject.env.observation_space), Symbols(subject.env.action_space)
+    except ValueError:
+        return None
     return symbols if max(each.count for each in symbols) <= MAX_SYMBOLS else None
 
 

@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from agents.planning import FiniteStateController
 from pomdp_gym.model import POMDP
 
 START = -1
+RC: Any = {"text.parse_math": False, "text.usetex": False}  # so that names stay text
 MAX_DRAWN_NODES = 100
 EDGES_PER_NODE = 1.75
 MAX_LABEL_NAMES = 3

@@ -13,9 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from agents.experiments.inspection.diagram import shortened, wrapped
-from agents.experiments.report.style import RC
-from agents.experiments.storage import replacing
+from agents.analysis.inspection.diagram import RC, shortened, wrapped
+from agents.core.storage import replacing
 
 EXACT, AGENT, HAPPENED = "#0072B2", "#E69F00", "#DCDCDC"
 MAX_ROWS, MAX_LINES = 16, 8
@@ -126,6 +125,7 @@ def draw(title: str, panels: list[Panel], steps: int, legend: dict[str, str], no
         bbox_to_anchor=(0, 1 - (header - 0.3) / height),
         ncols=3,
         frameon=False,
+        columnspacing=1.2,
     )
     figure.text(0.1 / width, 0.08 / height, "\n".join(lines), va="bottom")
     return figure

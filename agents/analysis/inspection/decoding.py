@@ -8,10 +8,11 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from agents.experiments.inspection.recording import Playthrough
+from agents.analysis.inspection.recording import Playthrough
 from pomdp_gym.model import POMDP
 
 MAX_STATES = 256  # that are decoded one by one; the rest count as one
+MAX_FEATURES = 512  # those that vary most
 WEIGHT_DECAY, ITERATIONS = 1e-5, 200
 
 
@@ -48,13 +49,22 @@ def decode(
     ]
     decoded, memoryless = (
         _fit(inputs[tested:], targets[tested:])(inputs[:tested])
-        for inputs in (np.concatenate(memories), np.array(latest))
+        for inputs in (_regressors(np.concatenate(memories)), np.array(latest))
     )
     first = np.zeros((len(episodes[0].actions), model.n_states))
     first[:, states] = decoded[: len(first), :-1]
     return Decoding(
         first, *(np.abs(guess - targets[:tested]).sum(axis=1).mean() / 2 for guess in (decoded, memoryless))
     )
+
+
+def _regressors(memories: np.ndarray) -> np.ndarray:
+    """A memory that is itself a distribution gains its logarithms, which a softmax needs to give it back."""
+    if memories.ndim == 1:
+        return memories
+    is_distribution = (memories >= 0).all() and np.allclose(memories.sum(axis=1), 1, atol=1e-3)
+    kept = memories[:, np.sort(np.argsort(-memories.std(axis=0), kind="stable")[:MAX_FEATURES])]
+    return np.hstack([kept, np.log(kept + 1e-3)]) if is_distribution else kept
 
 
 def _fit(inputs: np.ndarray, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -7,15 +7,15 @@ import pytest
 from PIL import Image
 
 from agents import PASQL, LatentAgent, evaluate
-from agents.core.lookup import find_model
+from agents.analysis import inspect
+from agents.analysis.inspection import controller_figure, episode, episode_figure, imitation, subject
+from agents.analysis.inspection.decoding import decode, exact_beliefs
+from agents.analysis.inspection.diagram import START, describe_belief, model_diagram
+from agents.analysis.inspection.extraction import SymbolEpisode, agreement, extract
+from agents.analysis.inspection.readout import forecasts, memories
+from agents.analysis.inspection.recording import record
 from agents.experiments.cli import main
-from agents.experiments.inspection import controller_figure, episode, episode_figure, imitation, subject
-from agents.experiments.inspection.decoding import decode, exact_beliefs
-from agents.experiments.inspection.diagram import START, describe_belief, model_diagram
-from agents.experiments.inspection.extraction import SymbolEpisode, agreement, extract
-from agents.experiments.inspection.readout import read_out
-from agents.experiments.inspection.recording import record
-from agents.planning import FiniteStateController, solve
+from agents.planning import ExactBelief, FiniteStateController, solve
 from pomdp_gym import make_model
 from pomdp_gym.wrappers import BeliefObservation
 from tests.agents.experiments.make_fixtures import FIXTURES
@@ -47,7 +47,7 @@ def drawn(monkeypatch):
 
 def subject_of(agent, make):
     result = evaluate(agent, make(), 200)
-    return subject.Subject("a test", agent, make, result, result, find_model(make()), None, 0)
+    return subject.Subject("a test", agent, make, result, result, make(), 0)
 
 
 def symbols(agent, episodes, seed):
@@ -92,15 +92,29 @@ def test_the_decoder_tells_a_memory_that_holds_the_belief_from_one_that_does_not
     model, episodes = make_model("Tiger"), record(TIGER, make_tiger, 50, 30, 0, True).inner
     odds = [np.log(list(exact_beliefs(model, each))) for each in episodes]
     noise = [np.random.default_rng(i).normal(size=(30, 2)) for i in range(50)]
-    knowing, ignorant = (decode(model, episodes, memories, np.arange(2)) for memories in (odds, noise))
+    knowing, ignorant = (decode(model, episodes, held, np.arange(2)) for held in (odds, noise))
     assert knowing.error < 0.005 < knowing.memoryless_error < ignorant.error
     np.testing.assert_allclose(knowing.beliefs, np.exp(odds[0]), atol=0.01)
+
+
+def test_a_memory_that_is_a_belief_is_decoded_as_itself():
+    model, episodes = make_model("Tiger"), record(TIGER, make_tiger, 50, 30, 0, True).inner
+    held = [memories(ExactBelief(model), make_tiger(), each) for each in episodes]
+    assert decode(model, episodes, held, np.arange(2)).error < 0.001
+
+
+@pytest.mark.parametrize("env", [make_tiger, make_tiger(), "POMDP/Tiger-v0"])
+def test_an_agent_is_inspected_without_a_run(tmp_path, drawn, env):
+    notes = " ".join(inspect(TIGER, env, tmp_path / "new", horizon=30).notes)
+    assert "from the exact belief is 0.0%" in notes  # each node of this controller has one belief
+    assert f"exact value: {TIGER.value(make_model('Tiger'), 30):.3f}" in notes
+    assert drawn["diagram"].title.startswith("Tiger, FiniteStateController")
 
 
 def test_the_latent_agents_predictions_are_those_of_its_own_model():
     agent = LatentAgent(make_tiger(), seed=0, max_states=4).learn(1000)
     (played, *_) = record(TIGER, make_tiger, 1, 12, 0, True).seen  # not the agent's own actions
-    model, readout = agent.model, read_out(agent, played)
+    model, readout = agent.model, forecasts(agent.tracker, make_tiger(), played)
     pairs = list(zip(exact_beliefs(model, played), played.actions, strict=True))
     np.testing.assert_allclose(
         readout.observations, [model.predict_observation(*pair) for pair in pairs], atol=1e-3
@@ -109,7 +123,7 @@ def test_the_latent_agents_predictions_are_those_of_its_own_model():
 
 def test_a_tables_rows_are_its_phase_and_agent_state():
     (played, *_) = record(TIGER, make_tiger, 1, 12, 0, True).seen
-    rows = read_out(PASQL(make_tiger(), period=2), played).memory
+    rows = memories(PASQL(make_tiger(), period=2).tracker, make_tiger(), played)
     keys = [(t % 2, seen) for t, seen in enumerate(played.observations[:12])]
     assert len(set(zip(rows, keys, strict=True))) == len(set(rows)) == len(set(keys))
 

@@ -1,0 +1,1 @@
+from .inspection.pictures import inspect as inspect
