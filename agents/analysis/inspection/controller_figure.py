@@ -41,7 +41,7 @@ def draw(diagram: Diagram) -> Figure:
     links = [(arrow.source, arrow.target, _measure(figure, arrow.label, BODY)) for arrow in diagram.arrows]
     (graph_width, graph_height), centers, routes = arrange(sizes, links)
 
-    axes.text(*centers[START].tolist(), s="start", ha="center", va="center", **HEADING)
+    axes.text(centers[START][0], centers[START][1], "start", ha="center", va="center", **HEADING)
     for node, box in diagram.boxes.items():
         _draw_box(axes, centers[node], sizes[node], box)
     for arrow, route in zip(diagram.arrows, routes, strict=True):
@@ -88,4 +88,4 @@ def _draw_arrow(axes: Axes, route: Route, arrow: Arrow) -> None:
     look: Any = {"color": "0.3", "linewidth": 0.6 + 0.9 * arrow.share, "mutation_scale": 11}
     axes.add_patch(FancyArrowPatch(path=curve, arrowstyle="-|>", **look))
     behind = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}  # another arrow may cross a loop's label
-    axes.text(*route.label.tolist(), s=arrow.label, ha="center", va="center", bbox=behind, **BODY)
+    axes.text(route.label[0], route.label[1], arrow.label, ha="center", va="center", bbox=behind, **BODY)

@@ -19,13 +19,13 @@ class Route(NamedTuple):
     label: np.ndarray  # its center
 
 
-class Placement(NamedTuple):
+class Arrangement(NamedTuple):
     size: np.ndarray
     centers: dict[int, np.ndarray]
     routes: list[Route]
 
 
-def arrange(sizes: Mapping[int, Size], arrows: Sequence[tuple[int, int, Size]]) -> Placement:
+def arrange(sizes: Mapping[int, Size], arrows: Sequence[tuple[int, int, Size]]) -> Arrangement:
     """Each arrow is a source, a target and its label's size."""
     graph = pygraphviz.AGraph(directed=True, ranksep=0.25, nodesep=0.15)
     for node, (width, height) in sizes.items():
@@ -43,7 +43,7 @@ def arrange(sizes: Mapping[int, Size], arrows: Sequence[tuple[int, int, Size]]) 
         tip, *curve = _inches(edge["pos"].removeprefix("e,"))
         routes.append(Route(np.array(curve), tip, _inches(edge["lp"])[0]))
     centers = {node: _inches(graph.get_node(node).attr["pos"])[0] for node in sizes}
-    return Placement(_inches(graph.graph_attr["bb"])[1], centers, routes)
+    return Arrangement(_inches(graph.graph_attr["bb"])[1], centers, routes)
 
 
 def _inches(points: str) -> np.ndarray:
