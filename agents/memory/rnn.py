@@ -10,19 +10,9 @@ from torch import Tensor, nn
 
 from agents.memory import compiled, kernels
 from agents.memory.base import Memory
+from agents.memory.overrides import is_plain
 
 MAX_COMPILED_SIZE = 128  # past this the weights outgrow the cache, and torch's own kernels win
-# Hooks, and methods that were replaced on one object.
-_INTERFERING = (
-    "_forward_hooks",
-    "_forward_pre_hooks",
-    "_backward_hooks",
-    "_backward_pre_hooks",
-    "forward",
-    "step",
-    "unroll",
-    "losses",
-)
 
 
 class GatedRNN(Memory):
@@ -110,10 +100,3 @@ class GRU(GatedRNN):
     """The gated recurrent unit."""
 
     network, rows_per_layer = nn.GRU, 1
-
-
-def is_plain(module: nn.Module, *kinds: type) -> bool:
-    """Whether the module has exactly one of these types, and nothing that a fast path would skip."""
-    if type(module) not in kinds or any(map(vars(module).get, _INTERFERING)):
-        return False
-    return not any(each is not None and each._backward_hooks for each in module._parameters.values())

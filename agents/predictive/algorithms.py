@@ -5,8 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from sb3_contrib import RecurrentPPO
+from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.type_aliases import GymEnv
 
+from agents.predictive import upgrade
 from agents.predictive.diagnostics import diagnose
 from agents.predictive.learner import PredictiveLearner
 from agents.predictive.lookahead import (
@@ -20,32 +23,32 @@ from agents.predictive.lookahead import (
 )
 from agents.predictive.models import ObservationModel, RewardModel
 from agents.predictive.policy import MlpLstmPolicy, MlpPolicy
-from agents.predictive.settings import Settings, for_algorithm
+from agents.predictive.settings import Settings, defaults_of
 from agents.predictive.trace import Trace, numbered, trace
 from agents.predictive.tracker import PredictiveTracker
-from agents.recurrent.a2c import BaseA2C
 from agents.recurrent.actions import ListedActions
-from agents.recurrent.algorithm import Minibatch, RecurrentAlgorithm, WeightedLosses
-from agents.recurrent.auxiliary import merged
+from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.compiled.head import log_softmax
 from agents.recurrent.compiled.step import Pulls
-from agents.recurrent.construction import LSTM_NAMES, MEMORYLESS_NAMES
+from agents.recurrent.construction import LSTM_NAMES, MEMORYLESS_NAMES, with_settings
 from agents.recurrent.learner import ReplayLearner
-from agents.recurrent.ppo import BasePPO
 from agents.recurrent.rollout import Rollout, flatten
+from agents.recurrent.storage import stored_parameters
+from agents.recurrent.update import Minibatch, WeightedLosses
 
 TARGETS = ("replay", "reference", None)
 
 
+@with_settings(Settings)
 class PredictiveAlgorithm(RecurrentAlgorithm):
     """`targets` is "replay", "reference", or None for no prediction. Other keywords are `Settings`."""
 
-    settings_class = Settings
+    settings: Settings
     policy_aliases: ClassVar[dict[str, Any]] = {
         **dict.fromkeys(LSTM_NAMES, MlpLstmPolicy),
         **dict.fromkeys(MEMORYLESS_NAMES, MlpPolicy),
     }
-    policy: MlpLstmPolicy  # type: ignore[assignment]
+    policy: MlpLstmPolicy
     # What one hook leaves for the next, within an update.
     _planning_steps: np.ndarray = np.zeros(0, int)
     _curiosity: Curiosity | None = None
@@ -63,45 +66,26 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         if targets not in TARGETS:
             raise ValueError(f"targets is {targets!r}; it should be one of {TARGETS}")
         self.targets, self.preset = targets, preset
-        super().__init__(policy, env, **keywords)
-
-    def _settings_from(self, given: dict[str, Any]) -> Settings:
-        return for_algorithm(f"{self.targets or 'recurrent'}-{self.family}", self.preset, **given)
-
-    def _setup_model(self) -> None:
-        settings = self.settings
-        if self.targets and issubclass(self._policy_class_of(self.policy_class), MlpPolicy):
-            raise ValueError("MlpPolicy has no memory to train by prediction; pass targets=None")
-        if settings.lookahead_samples and not self.targets:
-            raise ValueError("lookahead_samples needs a predictor: use replay or reference targets")
-        if (
-            self.targets
-            and not settings.ending_coef
-            and (settings.planning_coef or settings.lookahead_samples)
-        ):
-            raise ValueError("planning and lookahead must know when an episode ends; set ending_coef above 0")
-        super()._setup_model()
+        defaults = defaults_of(f"{targets or 'recurrent'}-{self.family}", preset)
+        super().__init__(policy, env, **defaults | keywords)
 
     def _policy_keywords(self) -> dict[str, Any]:
-        keywords, settings = super()._policy_keywords() | {"predictive": bool(self.targets)}, self.settings
-        if self.targets and "auxiliaries" in keywords:
-            ending = {"given_observation": settings.ending_given_observation and settings.ending_coef > 0}
-            keywords["auxiliaries"] = {ObservationModel: {}, RewardModel: ending, **settings.auxiliaries}
-        return keywords
+        keywords, settings = super()._policy_keywords(), self.settings
+        if not self.targets:
+            if settings.lookahead_samples:
+                raise ValueError("lookahead_samples needs a predictor: use replay or reference targets")
+            return keywords
+        if issubclass(self.policy_class, MlpPolicy):
+            raise ValueError("MlpPolicy has no memory to train by prediction; pass targets=None")
+        if not settings.ending_coef and (settings.planning_coef or settings.lookahead_samples):
+            raise ValueError("planning and lookahead must know when an episode ends; set ending_coef above 0")
+        models = {ObservationModel: {}, RewardModel: {"given_observation": settings.ending_coef > 0}}
+        return {"standardize": True} | keywords | {"auxiliaries": models | settings.auxiliaries}
 
     def _build_learner(self) -> ReplayLearner | None:
-        return (
-            PredictiveLearner(self.policy, self.targets, self.settings)
-            if self.targets
-            else super()._build_learner()
-        )
-
-    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        modules, variables = super()._get_torch_save_params()
-        return modules + ["learner.optimizer"] * bool(self.targets), variables
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_curiosity", "_planning_steps", "_planned"]
+        if self.targets:
+            return PredictiveLearner(self.policy, self.targets, self.settings)
+        return super()._build_learner()
 
     @property
     def rl_trains_memory(self) -> bool:
@@ -170,27 +154,12 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         pull = planning_pull(log_policy, q, self.entropy_bonus, self.pace.exploration)
         return pulls | {"planning_loss": (self.settings.planning_coef, weights[:, None] * pull)}
 
-    def train(self) -> None:
-        if isinstance(self.learner, PredictiveLearner):
-            self.learner.configure(self.settings)
-        super().train()
-
-    def _update(self, rollout: Rollout) -> dict[str, float]:
-        metrics, policy = super()._update(rollout), self.policy  # type: ignore[safe-super]
-        if isinstance(self.learner, PredictiveLearner):
-            if self.settings.standardize_i_states:
-                policy.standardizer.update(policy.tensor(flatten(rollout.i_states)))
-            rate = self.step_size(self.settings.predictor_learning_rate)
-            learned = self.learner.train(self.settings, rate, self._rng)
-            metrics = merged(metrics, learned)
-        return metrics
-
     @torch.no_grad()
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
         """As in SB3. With `lookahead_samples` the action is the best by lookahead."""
-        policy, samples = self.policy, vars(self)["lookahead_samples"]
+        policy, samples = self.policy, self.settings.lookahead_samples
         if not samples:
             return policy.predict(observation, state, episode_start, deterministic)
         i_states, memory = policy.perceive(observation, state, episode_start)
@@ -219,13 +188,43 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         """
         return trace(self.policy, *numbered(self.env, observations, actions), rewards)
 
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        modules, variables = super()._get_torch_save_params()
+        return modules + ["learner.optimizer"] * bool(self.targets), variables
 
-class PredictiveA2C(PredictiveAlgorithm, BaseA2C):
+    def _excluded_save_params(self) -> list[str]:
+        return [
+            *super()._excluded_save_params(),
+            "_curiosity",
+            "_planning_steps",
+            "_planned",
+            *upgrade.RETIRED,
+        ]
+
+    @classmethod
+    def _load_keywords(cls, saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        cls.settings_class.check_names(given.keys() & upgrade.RETIRED)
+        return super()._load_keywords(saved, upgrade.load_keywords(saved, given))
+
+    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
+        stored = stored_parameters(load_path_or_dict, device)
+        for name in stored.keys() & self._get_torch_save_params()[0]:
+            if isinstance(optimizer := recursive_getattr(self, name), torch.optim.Optimizer):
+                stored[name] = upgrade.optimizer_state(stored[name], optimizer, self.policy)
+        super().set_parameters(stored, exact_match, device)
+
+    def _restore_progress(self, state: dict[str, Any]) -> None:
+        super()._restore_progress(upgrade.checkpoint(state))
+
+
+class PredictiveA2C(PredictiveAlgorithm):
     """A2C on an i-state that is learned by predicting observations and rewards.
 
     `targets` is "replay", "reference", or None for no prediction. Other keywords are fields of
     `agents.predictive.settings.Settings`.
     """
+
+    family = "a2c"
 
 
 class RecurrentA2C(PredictiveA2C):
@@ -240,9 +239,11 @@ class RecurrentA2C(PredictiveA2C):
         super()._setup_model()
 
 
-class PredictivePPO(PredictiveAlgorithm, BasePPO):
+class PredictivePPO(PredictiveAlgorithm, RecurrentPPO):
     """PPO on an i-state that is learned by predicting observations and rewards.
 
     `targets` is "replay", "reference", or None for plain recurrent PPO. Other keywords are fields of
     `agents.predictive.settings.Settings`.
     """
+
+    family = "ppo"

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 from torch import nn
 
-from agents.memory.rnn import is_plain
+from agents.memory.overrides import is_plain
 from agents.predictive.models import ActionHead, ObservationModel, RewardModel
 from agents.predictive.policy import MlpLstmPolicy
 from agents.recurrent.actor import make_actor

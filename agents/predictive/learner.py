@@ -1,5 +1,6 @@
 """Trains the memory apart from the policy, on the losses that replay serves."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from agents.recurrent.optimizer import (
     parameters_of,
     set_learning_rate,
 )
+from agents.recurrent.rollout import Rollout, flatten
 from agents.recurrent.sequences import Sequences, joined
 
 
@@ -43,13 +45,17 @@ class PredictiveLearner(ReplayLearner):
                 raise ValueError("the inferential reference needs discrete actions; use replay targets")
             self.reference = Reference(policy.encoder, settings.reference_megabytes, settings.previous_reward)
         self.o_model.reference = self.r_model.reference = self.reference
-        self.configure(settings)
+        self._configure(settings)
 
-    def configure(self, settings: Settings) -> None:
+    def _configure(self, settings: Settings) -> None:
         """Hand the two models their settings, which a callback may have changed."""
         self.o_model.weight, self.r_model.bayesian = settings.observation_coef, settings.bayesian_reward
         self.r_model.loss_weights = {"reward_loss": settings.reward_coef, "ending_loss": settings.ending_coef}
         self.o_model.count_weighted = self.r_model.count_weighted = settings.count_weighted
+
+    def remember(self, rollout: Rollout, settings: Any) -> None:
+        self._configure(settings)
+        super().remember(rollout, settings)
 
     def add(self, histories: list[Sequences]) -> None:
         if self.reference is not None:
@@ -62,12 +68,21 @@ class PredictiveLearner(ReplayLearner):
     def _forget_gradients(self) -> None:
         self._received, self._count = [None] * len(self.trained), 0
 
-    def train(self, settings: Settings, rate: float, rng: np.random.Generator) -> dict[str, float]:
+    def train(
+        self,
+        rollout: Rollout,
+        settings: Settings,
+        step_size: Callable[[Any], float],
+        rng: np.random.Generator,
+    ) -> dict[str, float]:
         """The first step adds the mean gradient that this update's RL steps had on the memory."""
+        if settings.standardize_i_states:
+            self.policy.standardizer.update(self.policy.tensor(flatten(rollout.i_states)))
         received = [None if total is None else total / self._count for total in self._received]
         had_gradients = self._count > 0
         self._forget_gradients()
         metrics: dict[str, float] = {}
+        rate = step_size(settings.predictor_learning_rate)
         set_learning_rate(self.optimizer, rate, settings.extractor_learning_rate)
         for index in range(settings.replay_batches if self.mean_length else 0):
             if not had_gradients and self._can_compile():

@@ -1,55 +1,37 @@
-"""The policies of the released agents: a recurrent policy that may have an o-model and an r-model."""
+"""The agents' policies: a recurrent policy that may have an o-model and an r-model."""
 
-from typing import Any
+import warnings
+from typing import Any, Self
 
+import torch
 from gymnasium import spaces
+from stable_baselines3.common.utils import get_device
 
-from agents.predictive.models import ObservationModel, RewardModel
-from agents.recurrent.policy import MemorylessPolicy, RecurrentPolicy
-
-# Where format 1 kept the two models' weights.
-_RENAMED = {
-    "predictor.o_model.": "auxiliaries.ObservationModel.net.",
-    "predictor.r_model.": "auxiliaries.RewardModel.net.",
-    "predictor.": "auxiliaries.ObservationModel.",
-}
+from agents.memory import Memory
+from agents.predictive import upgrade
+from agents.recurrent.cells import NoMemory
+from agents.recurrent.policy import RecurrentPolicy
 
 
 class MlpLstmPolicy(RecurrentPolicy):
     """Reads the observation and its own previous action, so the env needs no wrapper.
 
-    It takes any memory as `cell`, and any supported space. Other keywords are the fields of `Architecture`.
+    It takes any memory as `cell`, and any supported space. Its keywords are the fields of `Architecture`.
     """
 
-    built_in = True
-
     def __init__(
-        self,
-        observation_space: spaces.Space,
-        action_space: spaces.Space,
-        cell: Any = "lstm",
-        hidden_size: int = 64,
-        n_layers: int = 1,
-        strong_init: bool = True,
-        memory_init: int = 0,
-        predictive: bool = False,
-        **architecture: Any,
+        self, observation_space: spaces.Space, action_space: spaces.Space, **architecture: Any
     ) -> None:
-        auxiliaries = architecture.get("auxiliaries") or {}
-        if predictive and RewardModel not in auxiliaries:  # as in format 1
-            own = {ObservationModel: {}, RewardModel: {"given_observation": False}}
-            architecture["auxiliaries"] = own | dict(auxiliaries)
-        super().__init__(
-            observation_space,
-            action_space,
-            cell=cell,
-            hidden_size=hidden_size,
-            n_layers=n_layers,
-            strong_init=strong_init,
-            memory_init=memory_init,
-            **{"standardize": predictive} | architecture,
-        )
-        self.register_load_state_dict_pre_hook(_rename)
+        super().__init__(observation_space, action_space, **architecture)
+        self.register_load_state_dict_pre_hook(upgrade.weights)
+
+    @classmethod
+    def load(cls, path: str, device: torch.device | str = "auto") -> Self:
+        """As in SB3, whose files hold pickles: load only those that you trust."""
+        saved = torch.load(path, map_location=get_device(device), weights_only=False)
+        policy = cls(**upgrade.policy_keywords(saved["data"]))
+        policy.load_state_dict(saved["state_dict"])
+        return policy.to(get_device(device))
 
     @property
     def predictive(self) -> bool:
@@ -68,13 +50,12 @@ class MlpLstmPolicy(RecurrentPolicy):
         return super().training_state() + reference
 
 
-class MlpPolicy(MemorylessPolicy, MlpLstmPolicy):
+class MlpPolicy(MlpLstmPolicy):
     """The same policy without memory, for beliefs and windows."""
 
-    built_in = True
-
-
-def _rename(module: Any, weights: dict[str, Any], prefix: str, *_: Any) -> None:
-    for old, new in _RENAMED.items():
-        for key in [key for key in weights if key.startswith(prefix + old)]:
-            weights[prefix + new + key.removeprefix(prefix + old)] = weights.pop(key)
+    def _build_memory(self) -> Memory:
+        for name in ("cell", "cell_kwargs", "previous_reward"):
+            if getattr(self.architecture, name) not in ("lstm", {}, False):
+                warnings.warn(f"a policy without memory does not read {name}", stacklevel=2)
+        size, gain = self.learned_size + self.encoded_size, 3.0 if self.architecture.strong_init else 1.0
+        return NoMemory(size + self.previous_size, size, gain)

@@ -4,16 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from agents.core.settings import Checked, setting
 from agents.recurrent.settings import (
-    BUDGET,
-    Checked,
     HeadSettings,
     MemorySettings,
     PPOSettings,
     RecurrentSettings,
     ReplaySettings,
-    selects_budget,
-    setting,
+    Schedule,
 )
 
 ALGORITHMS = tuple(
@@ -37,13 +35,11 @@ class PredictorSettings(Checked):
     """Weight of the r-model's loss."""
     ending_coef: float = setting(1.0, least=0)
     """Weight of the loss for predicting that the episode ends, which planning needs."""
-    ending_given_observation: bool = setting(True, formerly=False)
-    """Predict the ending from the next observation too. Else lookahead takes the two as independent."""
-    predictor_learning_rate: float = setting(0.015, least=0, scheduled=True)
+    predictor_learning_rate: float | Schedule = setting(0.015, least=0)
     """The step size for the memory, the o-model and the r-model."""
-    predictor_max_grad_norm: float = setting(1.0, most=math.inf)
+    predictor_max_grad_norm: float = setting(1.0, above=0, most=math.inf)
     """Gradient clip for the same."""
-    replay_batches: int = setting(1, most=10_000)
+    replay_batches: int = setting(1, least=1, most=10_000)
     """Predictor updates after each rollout."""
 
 
@@ -51,7 +47,7 @@ class PredictorSettings(Checked):
 class ReferenceSettings(Checked):
     """The inferential reference."""
 
-    reference_megabytes: float = setting(128.0, most=64_000)
+    reference_megabytes: float = setting(128.0, above=0, most=64_000)
     """Memory bound of the inferential reference."""
     count_weighted: bool = False
     """Reference: use equation 7 as written, where by default the counts are normalized."""
@@ -67,7 +63,7 @@ class PlanningSettings(Checked):
     """Weight of a reward for observations that the o-model finds more uncertain than usual."""
     planning_coef: float = setting(1.0, least=0)
     """Weight of the policy loss from one step of lookahead in the learned model. 0: no planning."""
-    planning_states: int = setting(200, most=10**12)
+    planning_states: int = setting(200, least=1, most=10**12)
     """I-states of each rollout from which to look ahead."""
     lookahead_samples: int = setting(0, least=0, most=10_000)
     """Above 0, `predict` takes the best action by lookahead, with this many imagined observations each."""
@@ -93,10 +89,9 @@ NO_PREDICTOR = {
     "first_ent_coef": 0.06,
     "advantage_memory": 0.99,
 }
-RELEASED = BUDGET | {"planning_coef": 0.3, "predictor_learning_rate": 0.02}
 
 # The poster's architecture, queues and losses, with every addition of ours off.
-PAPER: dict[str, Any] = RELEASED | {
+PAPER: dict[str, Any] = {
     "hidden_size": None,
     "n_layers": 2,
     "replay": "queues",
@@ -116,27 +111,35 @@ PAPER: dict[str, Any] = RELEASED | {
     "barrier_coef": 0.0,
     "planning_coef": 0.0,
     "scale_inputs": False,
+    "centering_rate": 0.0,
+    "critic_error_limit": None,
+    "advantage_memory": 0.0,
     # The paper gives no value for these.
     "ent_coef": 0.01,
     "learning_rate": 1e-3,
     "predictor_learning_rate": 5e-3,
     "replay_batches": 2,
+    # Unread while ent_coef is fixed and the barrier is off. The preset is the same for every algorithm.
+    "first_ent_coef": 0.02,
+    "barrier_updates": 800,
 }
 PRESETS = {"default": {}, "paper": PAPER}
 
 
 def for_algorithm(algo: str, preset: str = "default", **given: Any) -> Settings:
     """The full settings of one of `ALGORITHMS`: those given, else the preset's, else its own defaults."""
+    return Settings.of(**defaults_of(algo, preset) | given)
+
+
+def defaults_of(algo: str, preset: str) -> dict[str, Any]:
+    """Those that differ from the defaults of `Settings`."""
     if algo not in ALGORITHMS:
         raise ValueError(f"algo is {algo!r}; it should be one of {', '.join(ALGORITHMS)}")
     if preset not in PRESETS:
         raise ValueError(f"preset is {preset!r}; it should be one of {', '.join(PRESETS)}")
     state, update = algo.split("-")
     own: dict[str, Any] = {} if state in ("replay", "reference") else NO_PREDICTOR
-    own = own | (PPO if update == "ppo" else {})
-    if selects_budget(given := PRESETS[preset] | given):
-        own |= RELEASED
-    return Settings.of(**own | given)
+    return own | (PPO if update == "ppo" else {}) | PRESETS[preset]
 
 
 def settings_read_by(algo: str) -> set[str]:

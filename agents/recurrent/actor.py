@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from agents.memory.kernels import lstm_branches
+from agents.memory.overrides import is_plain
 from agents.memory.rnn import LSTM, GatedRNN
 from agents.recurrent.actions import ContinuousActions
 from agents.recurrent.cells import NoMemory
@@ -72,9 +73,9 @@ class Actor:
 
 
 def make_actor(policy: PolicyNetwork) -> Actor:
-    """An `Actor` in which compiled code stands in for each part that is of an exact built-in type."""
+    """An `Actor` in which compiled code stands in for each part that the user has not changed."""
     actor: Any = Actor(policy)
-    if not policy.is_built_in:
+    if not policy.allows_fast_paths:
         return actor
     if layout := policy.input_layout():
         actor.inputs = lambda codes, actions, _, first: array_inputs(layout, codes, actions, first)
@@ -84,7 +85,7 @@ def make_actor(policy: PolicyNetwork) -> Actor:
         actor.step = partial(cell.array_step, layers)
         if type(cell) is LSTM and len(layers) == 1:
             actor.branch = lambda inputs, memory: lstm_branches(inputs, *layers[0], memory)
-    elif type(cell) is NoMemory:
+    elif is_plain(cell, NoMemory):
         actor.step = cell.step  # it works on arrays as it is
     if not isinstance(policy.actions, ContinuousActions) and is_default_head(policy.action_net):
         actor.action_outputs = Head(policy.action_net)

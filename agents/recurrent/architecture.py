@@ -16,8 +16,7 @@ ONLY_FOR_SDE = ("full_std", "use_expln")
 class Architecture(AuxiliarySettings, MemorySettings):
     """The settings of the networks, what the agent knows of its env, and SB3's `policy_kwargs`."""
 
-    scale_inputs: bool = False  # the default is for policies that were saved without it
-    standardize: bool = False
+    standardize: bool = False  # the i-state, before the heads read it
     gamma: float = 0.99
     n_states: int | None = None
 
@@ -33,8 +32,7 @@ class Architecture(AuxiliarySettings, MemorySettings):
     optimizer_kwargs: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        MemorySettings(**{name: getattr(self, name) for name in MemorySettings.names()})  # checks them
-        object.__setattr__(self, "auxiliaries", AuxiliarySettings(self.auxiliaries).auxiliaries)
+        super().__post_init__()
         if not self.share_features_extractor and self.critic_memory == "shared":
             raise ValueError("a critic with its own features extractor cannot share the policy's memory")
 
@@ -54,9 +52,8 @@ def in_our_names(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("squash_output needs gSDE, which these agents do not have")
     if found.get("cell_kwargs", {}) is None:
         del found["cell_kwargs"]
-    if {"shared_lstm", "enable_critic_lstm"} & found.keys() or not found.get(
-        "share_features_extractor", True
-    ):
+    shares_extractor = found.get("share_features_extractor", True)
+    if {"shared_lstm", "enable_critic_lstm"} & found.keys() or not shares_extractor:
         shared, own = found.pop("shared_lstm", False), found.pop("enable_critic_lstm", True)
         if shared and own:
             raise ValueError("shared_lstm=True needs enable_critic_lstm=False")

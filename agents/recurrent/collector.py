@@ -38,6 +38,12 @@ def starting_cursor(policy: RecurrentPolicy, env: VecEnv, observations: Any) -> 
     )
 
 
+def reset_marks(env: VecEnv) -> list[Any]:
+    """Objects that are replaced when the `VecEnv` is reset, or when an env inside it is seeded."""
+    base = env.unwrapped
+    return [*base.reset_infos, *(each.unwrapped._np_random for each in getattr(base, "envs", ()))]
+
+
 def collect(
     actor: Actor,
     env: VecEnv,

@@ -61,7 +61,8 @@ class Encoder(nn.Module):
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(self.n_reals))
         self.register_buffer("variance", torch.ones(self.n_reals))
-        self.register_buffer("columns", torch.as_tensor(self.offsets), persistent=False)
+        # A copy, since `torch.export.save` fails on an empty view of an array.
+        self.register_buffer("columns", torch.tensor(self.offsets), persistent=False)
 
     def _is_picture(self, space: spaces.Space) -> bool:
         return is_image_space(space, normalized_image=not self.normalize_images)

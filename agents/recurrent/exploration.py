@@ -1,6 +1,5 @@
 """How much an agent explores and how large its steps are, and the envs that act at random."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +10,8 @@ from agents.recurrent.settings import ExplorationSettings
 
 HALVING_UPDATES, LEAST_STEP = 1100, 0.16
 LASTING_BONUS, LASTING_BARRIER = 0.002, 0.002  # so that an action that has died out can come back
+# Once a policy always reads a cue, nothing shows what skipping it costs. So some exploration stays.
 DECIDED_LEVEL, UNDECIDED_LEVEL, INDECISION_RATE = 0.25, 0.75, 0.05
-# Once a policy always reads a cue, nothing shows what skipping it costs. So a little exploration stays.
-LASTING = 0.12
-FIRST_BONUS, LEAST_BONUS, MOST_BONUS = 0.3, 0.003, 5.0
-GAIN = 0.3
 
 
 class Pace(NamedTuple):
@@ -23,25 +19,14 @@ class Pace(NamedTuple):
 
     step: float  # of the step sizes, with `anneal`
     exploration: float  # of the random actions and the curiosity
-    fading: float  # of the barrier, and of the budget schedule's entropy target
+    fading: float  # of the barrier
 
 
-def adaptive_pace(settings: ExplorationSettings, n_updates: int, indecision: float) -> Pace:
-    """Needs no budget. `indecision` is the policy's recent entropy, as a share of the uniform policy's."""
+def pace_after(settings: ExplorationSettings, n_updates: int, indecision: float) -> Pace:
+    """`indecision` is the policy's recent entropy, as a share of the uniform policy's."""
     step = max(LEAST_STEP, 1 / (1 + (n_updates / HALVING_UPDATES) ** 3))
     fading = max(LASTING_BARRIER, 1 / (1 + (n_updates / settings.barrier_updates) ** 8))
     return Pace(step, DECIDED_LEVEL + (UNDECIDED_LEVEL - DECIDED_LEVEL) * indecision, fading)
-
-
-def budget_pace(settings: ExplorationSettings, remaining: float) -> Pace:
-    """Falls with the share that is left of one call of `learn`."""
-    fading = max(0.0, 1 - (1 - remaining) / settings.exploration_fraction)
-    return Pace(remaining, max(LASTING, fading), fading)
-
-
-def tuned_bonus(bonus: float, entropy_share: float, target: float) -> float:
-    """The next entropy bonus: larger while the policy's entropy is under its target, and smaller above."""
-    return min(max(bonus * math.exp(GAIN * (target - entropy_share)), LEAST_BONUS), MOST_BONUS)
 
 
 def random_actions(

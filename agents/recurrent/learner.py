@@ -1,6 +1,7 @@
 """Replay for the auxiliaries that ask for it: from rollouts to histories, and from histories to a loss."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -106,6 +107,12 @@ class ReplayLearner:
 
     def add_gradient(self, gradients: list[Tensor | None]) -> None:
         """Receives the gradient of an RL step on the parameters in `trained`."""
+
+    def train(
+        self, rollout: Rollout, settings: Any, step_size: Callable[[Any], float], rng: np.random.Generator
+    ) -> dict[str, float]:
+        """Takes its own steps on the parameters in `trained`, after the policy's, and returns what to log."""
+        return {}
 
     def state_dict(self) -> dict[str, Any]:
         return {

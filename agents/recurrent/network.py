@@ -14,7 +14,7 @@ from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
 from agents.memory import Memory
-from agents.memory.rnn import is_plain
+from agents.memory.overrides import is_plain, overrides
 from agents.memory.states import StateLayout, tensors_of, where
 from agents.recurrent.actions import ContinuousActions, ListedActions, actions_of
 from agents.recurrent.architecture import Architecture
@@ -28,7 +28,8 @@ from agents.recurrent.losses import AUXILIARIES
 from agents.recurrent.sequences import Sequences
 
 FEW_INPUTS = 16
-_OVERRIDABLE = ("features", "previous", "inputs", "action_outputs", "values")
+# The methods whose work a fast path does without calling them
+_BYPASSED = ("features", "previous", "inputs", "restarted", "unroll", "batch", "action_outputs", "values")
 
 
 class PolicyNetwork(BasePolicy):
@@ -75,14 +76,12 @@ class PolicyNetwork(BasePolicy):
     def _build_features(self) -> None:
         built, encoder = self.architecture, self.encoder
         kind, options = built.features_extractor_class, built.features_extractor_kwargs or {}
-        self.extractors: Any = nn.ModuleList(
-            UserFeatures(kind(self.observation_space, **options))
-            if kind
-            else PictureFeatures(encoder, options)
-            for _ in range(
-                bool(kind or encoder.picture_shapes) * (1 if built.share_features_extractor else 2)
-            )
-        )
+        self.extractors: Any = nn.ModuleList()
+        for _ in range(1 if built.share_features_extractor else 2):
+            if kind:
+                self.extractors.append(UserFeatures(kind(self.observation_space, **options)))
+            elif encoder.picture_shapes:
+                self.extractors.append(PictureFeatures(encoder, options))
         self.learned_size: int = sum(map(attrgetter("size"), self.extractors))
         self.encoded_size = 0 if kind else encoder.size
         self.encoded_gain, self.learned_gain = (
@@ -107,11 +106,8 @@ class PolicyNetwork(BasePolicy):
         )
 
     def _build_heads(self) -> None:
-        built, size, paired = (
-            self.architecture,
-            self.dynamics.hidden_size,
-            isinstance(self.dynamics, MemoryPair),
-        )
+        built, size = self.architecture, self.dynamics.hidden_size
+        paired = isinstance(self.dynamics, MemoryPair)
         self.standardizer = Standardizer(size)
         self.action_net, self.value_net = (
             nn.Sequential(
@@ -172,10 +168,9 @@ class PolicyNetwork(BasePolicy):
         return [getattr(self, "optimizer", None)]
 
     @property
-    def is_built_in(self) -> bool:
-        """Whether fast paths may stand in for its methods. Our classes say so; no subclass inherits it."""
-        is_ours = "built_in" in vars(type(self)) and vars(self).keys().isdisjoint(_OVERRIDABLE)
-        return is_ours and self.reward_scale.is_cpu
+    def allows_fast_paths(self) -> bool:
+        """Whether fast paths may stand in for its methods, since none was overridden or replaced."""
+        return self.reward_scale.is_cpu and not overrides(self, PolicyNetwork, _BYPASSED)
 
     @property
     def privileged(self) -> bool:
@@ -223,13 +218,14 @@ class PolicyNetwork(BasePolicy):
         """What the compiled form of `inputs` needs, or None where it would leave something out."""
         encoder, space = self.encoder, self.actions
         reads_more = self.learned_size or self.architecture.previous_reward
-        if reads_more or not (
-            self.is_built_in and isinstance(space, ListedActions) and is_plain(encoder, Encoder)
-        ):
+        is_usual = is_plain(space, ListedActions) and is_plain(encoder, Encoder)
+        if reads_more or not (is_usual and self.allows_fast_paths):
             return None
         mean = encoder.mean.numpy()
         deviation = encoder.deviation().numpy() if len(mean) else mean
-        return InputLayout(encoder.offsets, encoder.one_hot_size, mean, deviation, self.encoded_gain, space.n)
+        return InputLayout(
+            encoder.offsets, encoder.one_hot_size, mean, deviation, self.encoded_gain, space.size
+        )
 
     def restarted(self, state: Any, first: Tensor) -> Any:
         """The memory's state, with the initial one in the rows that begin an episode."""

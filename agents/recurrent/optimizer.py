@@ -1,7 +1,7 @@
 """Gradient steps. Gradients are passed by hand, so that nothing depends on what is left in `.grad`."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from agents.recurrent.compiled.adam import adam_step, is_plain_adam, norm_of
 from agents.recurrent.compiled.head import Gradients, array
 from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.settings import Schedule
 
 
 def make_optimizer(policy: RecurrentPolicy, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
@@ -86,8 +87,6 @@ def check_finite(value: float) -> None:
         )
 
 
-def current(setting: float | Callable[[float], float], remaining: float, anneal: bool = False) -> float:
+def current(setting: float | Schedule, remaining: float) -> float:
     """A setting's value when `remaining` of the run is left. An SB3 schedule is followed as it is."""
-    if callable(setting):
-        return float(setting(remaining))
-    return float(setting * remaining if anneal else setting)
+    return float(setting(remaining) if callable(setting) else setting)

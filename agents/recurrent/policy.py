@@ -1,20 +1,14 @@
 """The recurrent policy as users call it: `predict`, and the state that it hands back."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from agents._moved import moved_to
-from agents.memory import Memory
 from agents.memory.states import tensors_of
 from agents.recurrent.actor import Actor
-from agents.recurrent.cells import NoMemory
 from agents.recurrent.contrib import NEEDS_REWARD, ContribPolicy
-
-__getattr__ = moved_to("agents.predictive.policy", "MlpLstmPolicy", "MlpPolicy")
 
 
 class RecurrentState(NamedTuple):
@@ -27,8 +21,6 @@ class RecurrentState(NamedTuple):
 
 class RecurrentPolicy(ContribPolicy):
     """Takes the fields of `Architecture` as keywords."""
-
-    built_in = True
 
     def initial_state(self, n: int) -> RecurrentState:
         return RecurrentState(self.initial_memory(n))
@@ -106,16 +98,3 @@ class RecurrentPolicy(ContribPolicy):
                 f"policy.initial_state({n}): {error}"
             ) from error
         return RecurrentState(packed.astype(initial.memory.dtype, copy=False), actions, rewards)
-
-
-class MemorylessPolicy(RecurrentPolicy):
-    """The same policy without memory, for beliefs and windows."""
-
-    built_in = True
-
-    def _build_memory(self) -> Memory:
-        for name in ("cell", "cell_kwargs", "previous_reward"):
-            if getattr(self.architecture, name) not in ("lstm", {}, False):
-                warnings.warn(f"a policy without memory does not read {name}", stacklevel=2)
-        size, gain = self.learned_size + self.encoded_size, 3.0 if self.architecture.strong_init else 1.0
-        return NoMemory(size + self.previous_size, size, gain)

@@ -98,5 +98,15 @@ class Calls(BaseCallback):
         self.functions[2](self)
 
 
+def in_torch(base):
+    """A subclass of a policy that changes nothing, but whose override rules the fast paths out."""
+
+    class InTorch(base):
+        def inputs(self, *step):
+            return super().inputs(*step)
+
+    return InTorch
+
+
 def weights(module):
     return np.concatenate([parameter.detach().numpy().ravel() for parameter in module.parameters()])

@@ -28,6 +28,8 @@ class Algorithm(ABC):
 
     settings_class: ClassVar[Any] = NoSettings
     """A dataclass. Each field is a flag and a key of sweep files, and its docstring is the help."""
+    retired_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that only old runs have. They tell those runs apart, and `build` is not given them."""
 
     name: str
     env: "EnvRecipe"

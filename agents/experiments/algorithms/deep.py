@@ -5,15 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from agents.experiments.algorithms.stable_baselines import AGENT, StableBaselinesAlgorithm
+from agents.predictive import upgrade
 from agents.predictive.settings import Settings, for_algorithm, settings_read_by
 
 
 class DeepAlgorithm(StableBaselinesAlgorithm):
     settings_class = Settings
+    retired_settings = upgrade.RETIRED
 
     @classmethod
     def make_settings(cls, name: str, preset: str, given: Mapping[str, Any]) -> Settings:
         return for_algorithm(name, preset, **given)
+
+    @classmethod
+    def upgrade_settings(cls, name: str, stored: dict[str, Any]) -> dict[str, Any]:
+        return upgrade.run_settings(stored)
 
     @classmethod
     def reads(cls, name: str, settings: Mapping[str, Any]) -> set[str]:

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from agents.experiments.algorithms.stable_baselines import StableBaselinesAlgorithm
-from agents.experiments.imports import names_in
+from agents.experiments.imports import import_class, names_in
+from agents.predictive.settings import Settings
+from agents.predictive.upgrade import RETIRED
 
 if TYPE_CHECKING:
     from agents.experiments.recipe import EnvRecipe
@@ -43,6 +45,14 @@ class OutsideAlgorithm(StableBaselinesAlgorithm):
     """An on-policy agent continues from its last save. Any other starts again, for want of its replay."""
 
     settings_class = OutsideSettings
+
+    @classmethod
+    def make_settings(cls, name: str, preset: str, given: Mapping[str, Any]) -> OutsideSettings:
+        settings = super().make_settings(name, preset, given)
+        retired = settings.algo_kwargs.keys() & RETIRED  # `build` passes over these, so that old runs open
+        if retired and hasattr(import_class(name, object), "forget_episodes"):
+            Settings.check_names(retired)
+        return settings
 
     @classmethod
     def reads(cls, name: str, settings: Mapping[str, Any]) -> set[str]:

@@ -21,6 +21,7 @@ from agents.core.lookup import find_model
 from agents.core.settings import unknown
 from agents.experiments.imports import import_class, is_name
 from agents.predictive.settings import Settings
+from agents.predictive.upgrade import RETIRED
 from pomdp_gym._checks import whole_number
 
 MAX_ENVS = 4096
@@ -46,6 +47,7 @@ def build_outside(
 ) -> BaseAlgorithm:
     kind, given = import_class(name, BaseAlgorithm), dict(settings["algo_kwargs"])
     ours = hasattr(kind, "forget_episodes")  # these check their keywords themselves
+    given = {key: value for key, value in given.items() if not (ours and key in RETIRED)}  # of an old run
     n_envs = given.pop("n_envs", settings["n_envs"])
     parameters = _parameters(kind)
     for key, value in given.items():

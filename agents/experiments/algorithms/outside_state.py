@@ -32,7 +32,8 @@ def load_torch_state(agent: BaseAlgorithm, state: dict[str, Any]) -> None:
 
 def plain_state(agent: BaseAlgorithm) -> dict[str, Any]:
     """The attributes that are numbers or arrays, such as DQN's exploration rate, and `VecNormalize`'s."""
-    numbers = {name: value for name, value in vars(agent).items() if _is_kept(name, value)}
+    attributes = vars(agent) | _settings(agent)
+    numbers = {name: value for name, value in attributes.items() if _is_kept(name, value)}
     normalization = {
         name: {"mean": np.array(each.mean), "var": np.array(each.var), "count": each.count}
         for name, each in _statistics(agent).items()
@@ -44,7 +45,11 @@ def plain_state(agent: BaseAlgorithm) -> dict[str, Any]:
 def load_plain_state(agent: BaseAlgorithm, state: dict[str, Any]) -> None:
     for name, value in state["numbers"].items():
         present = getattr(agent, name, None)
-        if _is_kept(name, value) and (present is None or _is_kept(name, present)):
+        if not (_is_kept(name, value) and (present is None or _is_kept(name, present))):
+            continue
+        if name in _settings(agent):
+            setattr(agent, name, value)
+        else:
             vars(agent)[name] = value
     for name, each in _statistics(agent).items():
         stored = state["normalization"][name]
@@ -62,6 +67,11 @@ def reseed(agent: BaseAlgorithm, seed: int) -> None:
 def _torch_parts(agent: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     holders, tensors = ({k: recursive_getattr(agent, k) for k in ks} for ks in agent._get_torch_save_params())
     return holders, {name: tensor for name, tensor in tensors.items() if tensor is not None}
+
+
+def _settings(agent: Any) -> dict[str, Any]:
+    """A subclass of one of ours may change these as it learns."""
+    return vars(agent.settings) if hasattr(agent, "forget_episodes") else {}
 
 
 def _is_kept(name: str, value: Any) -> bool:

@@ -179,7 +179,8 @@ class RunConfig:
         if self.recorded:
             raise ValueError("this run was recorded from a training loop of its own, and holds no agent")
         entry, protocol = find_algorithm(self.algo), restore(Protocol, self.protocol)
-        settings = restore(entry.settings_class, self.settings)
+        current = {name: value for name, value in self.settings.items() if name not in entry.retired_settings}
+        settings = restore(entry.settings_class, current)
         window = asdict(restore(WindowSettings, self.window)) if self.window else {}
         env = self.recipe(model_path)
         return entry(self.algo, env, settings, self.seed, protocol.steps, protocol.device, window)

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from agents.memory.matmul import add_product
-from agents.memory.rnn import is_plain
+from agents.memory.overrides import is_plain
 from agents.recurrent.layers import Standardizer
 from pomdp_gym.compiling import njit_across_files
 
@@ -65,10 +65,11 @@ class Head:
         return outputs
 
     def backward(self, d_outputs: np.ndarray, gradients: Gradients, d_x: np.ndarray | None = None) -> None:
-        """Of the latest call. It enters the parameters' gradients, and adds the input's to `d_x`."""
+        """Of the latest call. It adds the parameters' gradients to `gradients`, and the input's to `d_x`."""
         x, chosen, hidden = self._latest
         d_hidden, *found = _backward(x, self.weights, *self._inputs[1:], chosen, hidden, d_outputs)
-        gradients.update(zip(self._parameters, found, strict=True))
+        for parameter, gradient in zip(self._parameters, found, strict=True):  # two heads may share a layer
+            gradients[parameter] = gradients[parameter] + gradient if parameter in gradients else gradient
         if d_x is not None:
             add_product(d_hidden, self.weights[0].T.copy(), d_x)
 

@@ -13,7 +13,7 @@ from agents.core.settings import Checked, setting
 class Example(Checked):
     period: int = setting(1, least=1, most=10_000)
     step_size: float | None = setting(None, above=0, most=1)
-    rate: float | Callable[[float], float] = setting(0.01, least=0)  # noqa: RUF009
+    rate: float | Callable[[float], float] = setting(0.01, least=0)
     clip: float = setting(0.5, above=0, most=math.inf)
     replay: Literal["queues", "prioritized"] = "queues"
     search: bool = False

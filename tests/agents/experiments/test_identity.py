@@ -17,7 +17,7 @@ from agents.tabular.settings import PASQLSettings
 from pomdp_gym import make_model
 from pomdp_gym.registration import DOMAINS
 from tests.agents.experiments.helpers import MEASURED, TIGER, contents, run_folders, summary, train
-from tests.agents.experiments.make_fixtures import FIXTURES, MODEL
+from tests.agents.experiments.make_fixtures import FIXTURES
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 PASQL = f"{MEASURED} --algo pasql --steps 60"
@@ -156,19 +156,24 @@ def test_the_order_of_wrappers_counts_and_they_are_applied_again(lab, tmp_path):
     assert env.step(0)[1] == 4
 
 
-@pytest.mark.parametrize("place", ["Tiger/pasql", "Tiger/replay-a2c", "Tiger/window-a2c", "coin/replay-a2c"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "release-0.1/unfinished/Tiger/pasql",
+        "commit-54eabf9/unfinished/Tiger/replay-a2c",
+        "commit-54eabf9/unfinished/Tiger/window-ppo",
+    ],
+)
 def test_the_same_settings_find_a_released_folder(place):
-    """The deep ones were given n_epochs, which A2C does not read, and which then counted toward the hash."""
-    for folder in UNFINISHED.glob(f"{place}/*/0"):
+    folders = list(FIXTURES.glob(f"{place}/*/0"))
+    assert folders
+    for folder in folders:
         config = RunConfig.read(folder)
         given = {**config.settings, **config.protocol, **(config.window or {})}
         given = {name: value for name, value in given.items() if name not in config.unread_settings}
         given |= {"preset": config.preset} if config.algo != "pasql" else {}
-        env = str(MODEL) if config.model_file else config.env
-        assert (
-            planned(env=env, env_kwargs=config.env_kwargs, algo=config.algo, out=UNFINISHED, **given).folder
-            == folder
-        )
+        given |= {"env": config.env, "env_kwargs": config.env_kwargs, "algo": config.algo}
+        assert planned(out=folder.parents[3], **given).folder == folder
 
 
 def test_a_released_command_continues_its_run_and_adds_seeds_beside_it(tmp_path):

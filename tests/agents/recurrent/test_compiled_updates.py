@@ -1,5 +1,9 @@
 """An update that never calls torch equals the one that does."""
 
+import functools
+import types
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -9,18 +13,10 @@ from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO
 from agents.core.vec_env import make_vec_env
 from agents.memory.matmul import add_product
 from agents.predictive.policy import MlpPolicy
-from tests.agents.toy_envs import Noise, weights
+from tests.agents.toy_envs import Noise, in_torch, weights
 
 # Short rollouts and histories, so that sequences are padded and begin in mid-episode.
 SMALL = {"hidden_size": 20, "n_steps": 7, "replay_batch_size": 40, "max_history": 5, "planning_states": 15}
-
-
-class TorchPolicy(MlpLstmPolicy):
-    pass
-
-
-class TorchMemoryless(MlpPolicy):
-    pass
 
 
 class TorchAdam(torch.optim.Adam):
@@ -72,9 +68,9 @@ def test_the_matrix_product_equals_numpys(shape):
 )
 def test_weights_gradients_and_logs_are_torchs(algorithm, env, given, cell, autograd_calls):
     memoryless = getattr(env(), "observe", None) == "belief"
-    policies = (MlpPolicy, TorchMemoryless) if memoryless else (MlpLstmPolicy, TorchPolicy)
+    base = MlpPolicy if memoryless else MlpLstmPolicy
     found = []
-    for policy, adam in zip(policies, (torch.optim.Adam, TorchAdam), strict=True):
+    for policy, adam in zip((base, in_torch(base)), (torch.optim.Adam, TorchAdam), strict=True):
         # With a tiny eps, Adam would blow the rounding of a zero gradient up to a whole step.
         keywords = {"optimizer_class": adam, "optimizer_kwargs": {"eps": 1e-3}}
         keywords |= {} if memoryless else {"cell": cell}
@@ -103,3 +99,60 @@ def test_a_frozen_parameter_stays_and_hooks_are_called():
     agent.learn(60)
     assert calls == {"gradient", "forward", "step"}
     assert torch.equal(frozen, before)
+
+
+def with_a_further_loss(base):
+    @functools.wraps(base.policy_losses)  # so it has the module and the name of our own
+    def policy_losses(self, minibatch):
+        return base.policy_losses(self, minibatch) | {"mine": (1.0, minibatch.log_probs.mean())}
+
+    return policy_losses
+
+
+@pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO])
+@pytest.mark.parametrize("place", ["subclass", "instance"])
+def test_an_override_of_policy_losses_is_called_whatever_its_module(algorithm, place):
+    method = with_a_further_loss(algorithm)
+    assert method.__module__.startswith("agents.")
+    kind = type("Mine", (algorithm,), {"policy_losses": method} if place == "subclass" else {})
+    agent = kind("MlpLstmPolicy", maze(), seed=0, **SMALL)
+    if place == "instance":
+        agent.policy_losses = types.MethodType(method, agent)
+    assert agent.learn(28, log_interval=None).logger.name_to_value["train/mine"] < 0
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("features", "previous", "inputs", "unroll", "batch", "action_outputs", "values"),
+        *("actions.features", "actions.draw", "actions.entropy", "encoder.forward", "dynamics.unroll"),
+        *("o_model.losses", "o_model.draw", "o_model.net.at", "r_model.ending_given_observation"),
+    ],
+)
+def test_a_method_that_is_replaced_on_any_part_is_called(path):
+    agent, (*owners, name) = PredictiveA2C("MlpLstmPolicy", maze(), seed=0, **SMALL), path.split(".")
+    part = functools.reduce(getattr, owners, agent.policy)
+    with mock.patch.object(part, name, wraps=getattr(part, name)) as spy:
+        agent.learn(56)
+    assert spy.called
+
+
+def test_a_hook_on_all_modules_is_called():
+    agent, called = PredictiveA2C("MlpLstmPolicy", maze(), seed=0, **SMALL), set()
+    with torch.nn.modules.module.register_module_forward_hook(lambda module, *_: called.add(module)):
+        agent.learn(56)
+    assert {agent.policy.action_net, agent.policy.o_model.net, agent.policy.dynamics.rnn} <= called
+
+
+def test_a_subclass_that_shares_a_layer_between_its_heads_stays_fast_and_right(autograd_calls):
+    class Shared(MlpLstmPolicy):
+        def __init__(self, *spaces, **architecture):
+            super().__init__(*spaces, **architecture)
+            self.value_net[-3] = self.action_net[-3]
+
+    gradients = []
+    for policy in (Shared, in_torch(Shared)):
+        agent = PredictiveA2C(policy, maze(), seed=0, **SMALL).learn(28)
+        gradients.append(agent.policy.action_net[-3].weight.grad)
+        assert bool(autograd_calls) == (policy is not Shared)
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=0.01)

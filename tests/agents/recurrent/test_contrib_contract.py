@@ -19,6 +19,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from agents import PredictivePPO
+from examples.export_step import export
 from tests.agents.toy_envs import Calls, Counter, Noise, weights
 
 CARTPOLE, BOX = "CartPole-v1", spaces.Box(-1, 2, (2,))
@@ -276,22 +277,21 @@ def test_our_log_probabilities_and_entropies_equal_sb3s_distributions(space):
     assert law.mode().tolist() == policy(seen, states, starts, deterministic=True)[0].tolist()
 
 
-def test_one_step_can_be_exported_with_the_state_as_an_input_and_an_output():
+@pytest.mark.parametrize("env", ["POMDP/Shopping-v0", Noise(BOX, spaces.Box(-0.1, 0.1, (2,)))], ids=str)
+def test_the_exported_step_of_the_example_plays_as_predict_does(env, tmp_path):
     """RecurrentPPO's policy branches on the episode starts, which export refuses."""
-    policy = PredictivePPO("MlpLstmPolicy", "POMDP/Shopping-v0", hidden_size=8, seed=0).policy
-
-    class Step(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.policy = policy
-
-        def forward(self, observation, states, starts):
-            action, value, _, after = self.policy(observation, RNNStates(states, states), starts, True)
-            return action, value, after.pi
-
-    states = tuple(each.detach().clone() for each in policy.initial_states(2))
-    exported = torch.export.export(Step(), (torch.tensor([4, 4]), states, torch.ones(2))).module()
-    for seen, starts in [([4, 4], [1.0, 1.0]), ([0, 3], [0.0, 0.0]), ([4, 1], [1.0, 0.0])]:
-        given = torch.tensor(seen), states, torch.tensor(starts)
-        torch.testing.assert_close(found := exported(*given), Step()(*given), atol=1e-4, rtol=0)
-        states = found[2]
+    agent = PredictivePPO("MlpLstmPolicy", env, hidden_size=8, seed=0)
+    for parameter in agent.policy.parameters():  # so that the actions vary, and some need clipping
+        parameter.data.normal_()
+    agent.observation_space.seed(0)
+    observations = np.array([[agent.observation_space.sample() for _ in range(2)] for _ in range(12)])
+    export(agent, torch.tensor(observations[0]), tmp_path / "step.pt2")
+    program = torch.export.load(tmp_path / "step.pt2")
+    step, (_, _, states), state, played = program.module(), program.example_inputs[0], None, []
+    for time, seen in enumerate(observations):
+        starts = np.float32([time == 0, time % 5 == 0])
+        actions, states = step(torch.tensor(seen), torch.tensor(starts), states)
+        expected, state = agent.predict(seen, state, starts, deterministic=True)
+        np.testing.assert_allclose(actions.detach(), expected, atol=1e-3)
+        played.append(expected)
+    assert len(np.unique(played)) > 1

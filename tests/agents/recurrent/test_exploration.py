@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from scipy.special import softmax
-from scipy.stats import entropy
 
 from agents import PredictiveA2C, PredictivePPO
 from agents.predictive.settings import ALGORITHMS, Settings, for_algorithm
@@ -12,28 +10,12 @@ from pomdp_gym import POMDP, POMDPEnv
 from tests.agents.toy_envs import TINY, Calls, weights
 
 
-def random_actions(settings, shape, n_actions, remaining):
-    """−1 where the policy acts."""
-    space, rng = actions_of(spaces.Discrete(n_actions)), np.random.default_rng(0)
-    level = exploration.budget_pace(settings, remaining).exploration
-    return np.where(*exploration.random_actions(settings, shape, space, level, rng), -1)
-
-
-@pytest.mark.parametrize("gap", [0.02, 1.0])
-def test_the_bonus_finds_the_target_entropy_whatever_the_scale_of_the_values(gap):
-    bonus = exploration.FIRST_BONUS
-    target = 0.8 * exploration.budget_pace(Settings(exploration_fraction=0.5), remaining=0.75).fading
-    for _ in range(300):
-        share = entropy(softmax(np.array([gap, 0, 0]) / bonus), base=3)
-        bonus = exploration.tuned_bonus(bonus, share, target)
-    assert share == pytest.approx(0.4, abs=0.01)
-
-
 @pytest.mark.parametrize("n_envs", [1, 8])
-@pytest.mark.parametrize(("remaining", "share"), [(1.0, 0.8), (0.75, 0.4), (0.0, 0.8 * exploration.LASTING)])
-def test_random_actions_are_uniform_and_fade_but_never_stop(n_envs, remaining, share):
-    settings = Settings(random_share=0.8, exploration_fraction=0.5)
-    forced = random_actions(settings, (40_000, n_envs), 4, remaining)
+@pytest.mark.parametrize(("indecision", "share"), [(1.0, 0.6), (0.5, 0.4), (0.0, 0.2)])
+def test_random_actions_are_uniform_and_fade_but_never_stop(n_envs, indecision, share):
+    settings, space = Settings(random_share=0.8), actions_of(spaces.Discrete(4))
+    level, rng = exploration.pace_after(settings, 0, indecision).exploration, np.random.default_rng(0)
+    forced = np.where(*exploration.random_actions(settings, (40_000, n_envs), space, level, rng), -1)
     np.testing.assert_allclose(
         np.bincount(forced.ravel() + 1) / forced.size, [1 - share, *[share / 4] * 4], atol=0.01
     )
@@ -56,27 +38,24 @@ def test_the_paper_preset_has_none_of_our_exploration_or_planning(algo):
 
 @pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO])
 @pytest.mark.parametrize("targets", ["replay", None])
-def test_the_budget_changes_nothing_unless_its_schedule_is_chosen(algorithm, targets):
-    def trained(**given):
-        once, pieces, stopped = (
-            algorithm("MlpLstmPolicy", "POMDP/Shopping-v0", targets=targets, seed=0, **TINY, **given)
-            for _ in range(3)
-        )
-        once.learn(600)
-        for _ in range(5):
-            pieces.learn(120, reset_num_timesteps=False)
-        stopped.learn(10**10, Calls(step=lambda callback: callback.num_timesteps <= 600))
-        return [np.abs(weights(once.policy) - weights(other.policy)).max() for other in (pieces, stopped)]
-
-    assert max(trained()) < 1e-5
-    assert min(trained(exploration_fraction=0.75)) > 1e-3
+def test_the_budget_changes_nothing(algorithm, targets):
+    once, pieces, stopped = (
+        algorithm("MlpLstmPolicy", "POMDP/Shopping-v0", targets=targets, seed=0, **TINY) for _ in range(3)
+    )
+    once.learn(600)
+    for _ in range(5):
+        pieces.learn(120, reset_num_timesteps=False)
+    stopped.learn(10**10, Calls(step=lambda callback: callback.num_timesteps <= 600))
+    for other in (pieces, stopped):
+        np.testing.assert_allclose(weights(other.policy), weights(once.policy), atol=1e-5)
 
 
-def test_a_released_setting_selects_the_released_defaults():
-    for given in ({"exploration_fraction": 0.5}, {"entropy_start": 0.3}, {"schedule": "budget"}):
-        settings = for_algorithm("replay-a2c", **given)
-        assert (settings.schedule, settings.ent_coef, settings.planning_coef) == ("budget", None, 0.3)
-    assert for_algorithm("replay-a2c", entropy_start=0.3, schedule="adaptive").schedule == "adaptive"
+@pytest.mark.parametrize("algo", ["replay-a2c", "recurrent-ppo"])
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_giving_a_setting_its_own_default_changes_no_other(algo, preset):
+    defaults = for_algorithm(algo, preset)
+    for name, value in vars(defaults).items():
+        assert for_algorithm(algo, preset, **{name: value}) == defaults
 
 
 def bandit(rewards):

@@ -16,7 +16,7 @@ from agents.recurrent.compiled.rollout import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
 from agents.recurrent.rollout import flatten
 from pomdp_gym import make_model
-from tests.agents.toy_envs import TINY, Calls, Counter, Noise, rollouts, weights
+from tests.agents.toy_envs import TINY, Calls, Counter, Noise, in_torch, rollouts, weights
 
 
 @pytest.mark.parametrize(("size", "layers", "batch", "gain"), [(4, 1, 1, 1), (60, 2, 19, 1), (64, 1, 16, 20)])
@@ -97,7 +97,7 @@ def test_collected_actions_follow_the_policy_mixed_with_random_ones(epsilon):
 def test_the_compiled_actor_equals_the_torch_one(env, policy, given):
     agent = PredictiveA2C(policy, env(), seed=0, **given, **TINY).learn(100)
     subclassed = copy.deepcopy(agent.policy)
-    subclassed.__class__ = type("Subclass", (type(subclassed),), {})
+    subclassed.__class__ = in_torch(type(subclassed))
     compiled, plain = make_actor(agent.policy), make_actor(subclassed)
     assert vars(plain).keys() == {"policy"}
     assert subclassed.input_layout() is None

@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import zipfile
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -17,10 +16,9 @@ from stable_baselines3.common.monitor import Monitor
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO, RecurrentA2C, evaluate
-from tests.agents.toy_envs import TINY, weights
+from tests.agents.toy_envs import TINY, Calls, Counter, weights
 
 SHOPPING = "POMDP/Shopping-v0"
-RELEASE = Path(__file__).parents[1] / "experiments" / "fixtures" / "release-0.1"
 every = pytest.mark.parametrize("algorithm", [RecurrentA2C, PredictiveA2C, PredictivePPO])
 
 
@@ -71,7 +69,7 @@ def test_load_refuses_other_algorithms_newer_formats_and_broken_files(tmp_path):
 def test_load_checks_its_keywords_and_the_kind_of_agent(tmp_path):
     PredictiveA2C("MlpLstmPolicy", SHOPPING, **TINY).save(path := tmp_path / "agent")
     assert PredictiveA2C.load(path, device="cpu", verbose=0, planning_coef=0.5).settings.planning_coef == 0.5
-    with pytest.raises(ValueError, match="nearest are planning_coef"):
+    with pytest.raises(ValueError, match="did you mean planning_coef"):
         PredictiveA2C.load(path, planing_coef=0.5)
     with pytest.raises(ValueError, match=r"use PredictiveA2C\.load"):
         RecurrentA2C.load(path)
@@ -192,29 +190,25 @@ def test_names_stand_for_numbers_in_a_trace():
         agent.trace([None, 0], ["roar"])
 
 
-def test_a_released_policy_file_and_the_released_module_paths_open():
-    from agents.recurrent import a2c, policy, ppo, settings
-
-    assert (a2c.RecurrentA2C, ppo.PredictivePPO, policy.MlpLstmPolicy) == (
-        RecurrentA2C,
-        PredictivePPO,
-        MlpLstmPolicy,
-    )
-    assert settings.Settings(hidden_size=8).hidden_size == 8
-    (file,) = (RELEASE / "finished" / "TMaze").rglob("agent.zip")
-    agent = PredictiveA2C.load(file, policy_kwargs={"lstm_hidden_size": 4})
-    np.testing.assert_array_equal(
-        weights(MlpLstmPolicy.load(RELEASE / "policy.pth", "cpu")), weights(agent.policy)
-    )
-    with pytest.raises(ValueError, match="but the agent has 4"):
-        PredictiveA2C.load(file, policy_kwargs={"lstm_hidden_size": 8})
+def test_a_setting_is_one_value_under_two_names_and_is_checked_when_it_is_set(tmp_path):
+    agent = PredictivePPO("MlpLstmPolicy", SHOPPING, n_epochs=3, **TINY)
+    agent.ent_coef, agent.curiosity_coef = 0.25, 0
+    assert (agent.n_epochs, agent.settings.ent_coef, agent.settings.curiosity_coef) == (3, 0.25, 0)
+    assert agent.learn(40, log_interval=None).logger.name_to_value["train/ent_coef"] == 0.25
+    with pytest.raises(ValueError, match=r"gamma is 1\.5"):
+        agent.gamma = 1.5
+    agent.save(tmp_path / "agent")
+    assert PredictivePPO.load(tmp_path / "agent").settings == agent.settings
 
 
-def test_a_released_optimizers_moments_reach_their_own_parameters():
-    (file,) = (RELEASE / "finished" / "CartPole-v1").rglob("agent.zip")
-    agent, archive = PredictivePPO.load(file, device="cpu"), zipfile.ZipFile(file)
-    for name in ("policy", "learner"):
-        (flat,) = torch.load(io.BytesIO(archive.read(f"{name}.optimizer.pth")))["state"].values()
-        optimizer = getattr(agent, name).optimizer
-        moments = [optimizer.state[each]["exp_avg"].ravel() for each in optimizer.param_groups[0]["params"]]
-        torch.testing.assert_close(torch.cat(moments), flat["exp_avg"])
+@pytest.mark.parametrize("use", ["evaluate its env", "evaluate its VecEnv", "reset", "callback"])
+def test_no_episode_goes_on_in_an_env_that_someone_else_has_used(use):
+    env = Counter(length=5, terminates=True)
+    agent = PredictiveA2C("MlpLstmPolicy", env, seed=0, **TINY | {"n_steps": 3}).learn(3)
+    if use == "reset":
+        agent.env.reset()
+    elif use != "callback":
+        evaluate(agent, agent.env if "VecEnv" in use else env, episodes=1, horizon=1)
+    once = Calls(start=lambda _: agent.num_timesteps == 3 and agent.env.reset())
+    agent.learn(12, once if use == "callback" else None, reset_num_timesteps=False)
+    assert [each.codes[:, 0].tolist() for each in agent.learner.store.histories] == [[0, 1, 2, 3, 4, 5]] * 2

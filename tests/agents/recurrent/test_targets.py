@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from agents import PredictiveA2C
-from agents.recurrent.a2c import BaseA2C
+from agents import PredictiveA2C, RecurrentA2C
 from agents.recurrent.buffer import advantages
 from agents.recurrent.collector import Overrides
 from agents.recurrent.sequences import joined
@@ -70,7 +69,7 @@ def test_a_random_action_has_no_advantage_and_cuts_the_return():
 
 
 def test_a_subclass_changes_actions_rewards_targets_and_losses_through_the_hooks():
-    class Mine(BaseA2C):
+    class Mine(RecurrentA2C):
         def override_actions(self, shape):
             return Overrides(np.arange(3)[:, None] == 1, np.ones(shape, int))
 

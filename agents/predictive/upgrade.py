@@ -1,0 +1,157 @@
+"""Upgrades on reading what the deep agents once stored. Past this module, the code knows only today's form.
+
+Format 1 kept the two models under `predictor`, and Adam's moments as one vector. Formats 1 and 2 could follow
+the budget schedule, and could lack the head for the ending given the observation. Reading a run's settings
+must load no torch, so nothing here imports it.
+"""
+
+import base64
+import io
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from agents.recurrent.rollout import Cursor
+from agents.recurrent.sequences import Sequences
+
+# A setting that is missing from an old file takes this value, which gives the behavior from before it.
+FORMERLY: dict[str, Any] = {
+    "advantage_memory": 0.0,
+    "auxiliaries": {},
+    "barrier_updates": 800,
+    "cell_kwargs": {},
+    "centering_rate": 0.0,
+    "clip_range_vf": None,
+    "critic_error_limit": None,
+    "critic_gradient": 1.0,
+    "critic_memory": "shared",
+    "extractor_learning_rate": 0.001,
+    "first_ent_coef": 0.02,
+    "previous_reward": False,
+    "replay_megabytes": None,
+    "scale_inputs": False,
+}
+# An agent that was stored with these goes on under today's schedule, and gains the head that it lacked.
+RETIRED = ("schedule", "entropy_start", "exploration_fraction", "ending_given_observation")
+_ENDING_HEAD = ("correction.weight", "correction.bias", "has_seen_an_ending")
+_MOVED_WEIGHTS = {
+    "predictor.o_model.": "auxiliaries.ObservationModel.net.",
+    "predictor.r_model.": "auxiliaries.RewardModel.net.",
+    "predictor.": "auxiliaries.ObservationModel.",
+}
+
+
+def run_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings. A retired one stays if it shaped the numbers, to set the run apart from today's."""
+    today = FORMERLY | {name: value for name, value in stored.items() if name not in RETIRED}
+    if "entropy_start" not in stored:  # written since it was retired
+        return today
+    scheduled = ("anneal", "random_share", "curiosity_coef", "planning_coef", "barrier_coef")
+    follows_schedule = today.get("ent_coef") is None or any(map(today.get, scheduled))
+    if follows_schedule and stored.get("schedule", "budget") == "budget":
+        today["schedule"] = "budget"
+        today |= {name: stored.get(name) for name in ("entropy_start", "exploration_fraction")}
+    if today.get("ending_coef") and not stored.get("ending_given_observation"):
+        today["ending_given_observation"] = False
+    return today
+
+
+def load_keywords(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords for SB3's `load` of a file whose JSON is `saved`."""
+    keywords = {name: value for name, value in FORMERLY.items() if name not in saved} | dict(given)
+    replaced = given.get("custom_objects") or {}
+    if saved["format"] == 1 and isinstance(saved["policy_class"], dict) and "policy_class" not in replaced:
+        pickled = io.BytesIO(base64.b64decode(saved["policy_class"][":serialized:"]))
+        keywords["custom_objects"] = {"policy_class": _MovedPolicies(pickled).load(), **replaced}
+    return keywords
+
+
+class _MovedPolicies(pickle.Unpickler):
+    """A user's subclass of a policy was stored with the module that its base class was in."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        moved = module == "agents.recurrent.policy" and name in ("MlpLstmPolicy", "MlpPolicy")
+        return super().find_class("agents.predictive.policy" if moved else module, name)
+
+
+def policy_keywords(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The constructor's keywords in a file from `policy.save`."""
+    keywords = {"scale_inputs": False, **stored}
+    if keywords.pop("predictive", False):
+        models = [f"agents.predictive.models:{name}" for name in ("ObservationModel", "RewardModel")]
+        keywords |= {"auxiliaries": models, "standardize": True}
+    return keywords
+
+
+def weights(policy: Any, stored: dict[str, Any], prefix: str, *_: Any) -> None:
+    """A hook before `load_state_dict`. A new head is all zeros, and so changes no prediction."""
+    for old, new in _MOVED_WEIGHTS.items():
+        for key in [key for key in stored if key.startswith(prefix + old)]:
+            stored[prefix + new + key.removeprefix(prefix + old)] = stored.pop(key)
+    r_model = f"{prefix}auxiliaries.RewardModel."
+    if policy.predictive and f"{r_model}net.0.weight" in stored:
+        for name, tensor in policy.r_model.state_dict().items():
+            if name in _ENDING_HEAD:
+                stored.setdefault(r_model + name, tensor.new_zeros(tensor.shape))
+
+
+def optimizer_state(stored: dict[str, Any], optimizer: Any, policy: Any) -> dict[str, Any]:
+    """The stored moments, numbered as the optimizer numbers its parameters. A new head has none."""
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    head = policy.r_model.correction if policy.predictive else None
+    new = set() if head is None else set(head.parameters())
+    old = {index: parameter for index, parameter in enumerate(parameters) if parameter not in new}
+    groups = optimizer.state_dict()["param_groups"]
+    count = sum(len(group["params"]) for group in stored["param_groups"])
+    if "extracts" not in stored["param_groups"][0]:
+        return {"state": _split_moments(stored["state"], old), "param_groups": groups}
+    if count == len(old) < len(parameters):
+        state = {index: stored["state"][then] for then, index in enumerate(old) if then in stored["state"]}
+        return {"state": state, "param_groups": groups}
+    return stored
+
+
+def _split_moments(stored: dict[int, Any], parameters: dict[int, Any]) -> dict[int, Any]:
+    state, first = {}, 0
+    for flat in stored.values():
+        for index, parameter in parameters.items():
+            if (last := first + parameter.numel()) > len(flat["exp_avg"]):
+                break
+            state[index] = {"step": flat["step"].clone()}
+            for name in ("exp_avg", "exp_avg_sq"):
+                state[index][name] = flat[name][first:last].view_as(parameter).clone()
+            first = last
+    return state
+
+
+def checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+    """The arrays of a checkpoint, without its parameters."""
+    if state["format"] > 1:
+        return state
+    cursor, learner = None, state["learner"]
+    if state["position"] is not None:
+        first, codes, actions, memory = state["position"]
+        zeros = np.zeros(len(first), np.float32)
+        cursor = Cursor(first, codes, np.where(first, 0, actions), zeros, memory, zeros.astype(np.int32))
+    if learner is not None:
+        store = learner["store"]
+        if "queues" in store:
+            store = store | {"queues": [_histories(queue) for queue in store["queues"]]}
+        else:
+            store = store | {"histories": _histories(store["histories"])}
+        learner = learner | {"store": store, "unfinished": _histories(learner["unfinished"])}
+    return state | {"cursor": cursor, "learner": learner, "indecision": 1.0, "advantage_spread": 0.0}
+
+
+def _histories(old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    if not old:
+        return old
+    lengths, first, actions = old["lengths"], old["fresh"], old["actions"].copy()
+    begins = np.cumsum(lengths) - lengths
+    actions[(begins + np.arange(len(lengths)))[first]] = 0
+    rows = old["codes"], actions, np.insert(old["rewards"], begins, 0)
+    unknown = np.ones(len(actions), bool), np.zeros(len(actions), np.int32)
+    endings = old["terminated"], np.zeros(len(lengths), bool)
+    return Sequences(*rows, *unknown, lengths, first, *endings, old["memory"][~first])._asdict()
