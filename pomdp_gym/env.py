@@ -25,9 +25,6 @@ class POMDPEnv(gym.Env):
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
-    layout: Any = None
-    trail: list[tuple] | None = None
-    """While this is a list, it gets (action, observation, terminated) for a reset and each later step."""
 
     def __init__(self, model: POMDP, render_mode: str | None = None, layout: Any = None) -> None:
         if not isinstance(model, POMDP):
@@ -42,6 +39,8 @@ class POMDPEnv(gym.Env):
         )
         self.action_space = gym.spaces.Discrete(model.n_actions)
         self._state: int | None = None
+        # While this is a list, it gets (action, observation, terminated) for a reset and each later step.
+        self.trail: list[tuple] | None = None
         # Python's own types are several times faster than numpy's, one item at a time. Made on first use.
         self._tables: defaultdict[int | None, dict[int, OutcomeTable]] = defaultdict(dict)
         self._shared: dict[tuple, tuple] = {}  # equal outcomes are one object, which keeps them in the cache
@@ -89,6 +88,7 @@ class POMDPEnv(gym.Env):
         return {name: value for name, value in vars(self).items() if name not in ("_tables", "_shared")}
 
     def __setstate__(self, state: dict) -> None:
+        vars(self).update(layout=None, trail=None)  # which an older pickle lacks
         vars(self).update(state, _tables=defaultdict(dict), _shared={})
 
     def _add_table(self, given: Any) -> OutcomeTable:

@@ -18,7 +18,7 @@ Beliefs = tuple[np.ndarray, np.ndarray, np.ndarray]  # sparse and end to end: of
 
 
 class ExactBelief(Tracker):
-    """Bayes' rule on `model`. The state is a sparse array [n, S], and the features are the same beliefs.
+    """Bayes' rule on `model`. The features are the beliefs, [n, S], and the state holds them in sparse form.
 
     It takes the env's own observations. Those of `BeliefObservation` are beliefs already, and pass through.
     """
@@ -37,46 +37,51 @@ class ExactBelief(Tracker):
             )
         return ExactBelief(self.model, Numbering.matching(ModelNames.of(self.model), env))
 
-    def start(self, observations: Any) -> sparse.csr_array:
+    def start(self, observations: Any) -> Beliefs:
         return self.advance(None, None, observations, None, True)
 
-    def update(self, state: Any, actions: Any, observations: Any, rewards: Any = None) -> sparse.csr_array:
+    def update(self, state: Any, actions: Any, observations: Any, rewards: Any = None) -> Beliefs:
         return self.advance(state, actions, observations, rewards, False)
 
     def advance(
         self, state: Any, actions: Any, observations: Any, rewards: Any, episode_start: Any
-    ) -> sparse.csr_array:
+    ) -> Beliefs:
         model, given = self.model, np.asarray(observations)
         if given.dtype.kind == "f" and given.ndim in (1, 2) and given.shape[-1] == self.size:
-            return _possible(sparse.csr_array(np.atleast_2d(given).astype(float)))
-        starts = np.full(given.size, state is None) | np.asarray(episode_start, bool).ravel()
-        seen, shape = self.numbering.own_observations(given, starts), (given.size, self.size)
+            return _possible(_sparse(np.atleast_2d(given)))
+        n = given.size
+        starts = np.full(n, state is None) | np.asarray(episode_start, bool).ravel()
+        seen = self.numbering.own_observations(given, starts)
         if state is None:
-            state, taken = sparse.csr_array(shape), np.zeros(len(seen), np.int64)
+            state, taken = _sparse(np.zeros((n, 1))), np.zeros(n, np.int64)
         else:
             taken = self.numbering.own_actions(actions)
+        offsets, states, _ = state
         # Compiled code does not check its indices.
-        if not (isinstance(state, sparse.csr_array) and state.shape == shape and len(taken) == len(seen)):
-            raise ValueError(f"the state should be one that was returned for {len(seen)} observations")
-        offsets, states, weights = _filter_beliefs(
-            self.size, model.offsets, model.outcomes, self._first, end_to_end(state), taken, seen, starts
-        )
-        return _possible(sparse.csr_array((weights, states, offsets), shape))
+        if not (len(offsets) - 1 == len(taken) == n and states.max(initial=0) < self.size):
+            raise ValueError(f"the state should be one that was returned for {n} observations")
+        tables = self.size, model.offsets, model.outcomes, self._first
+        return _possible(_filter_beliefs(*tables, state, taken, seen, starts))
 
-    def features(self, state: sparse.csr_array) -> np.ndarray:
-        return state.astype(np.float32).toarray()
+    def features(self, state: Beliefs) -> np.ndarray:
+        return self._dense(state).astype(np.float32)
 
-    def forecast(self, state: sparse.csr_array, actions: Any) -> Forecast:
-        beliefs, taken = state.toarray(), self.numbering.own_actions(actions)
+    def forecast(self, state: Beliefs, actions: Any) -> Forecast:
+        beliefs, taken = self._dense(state), self.numbering.own_actions(actions)
         chances = np.array(list(map(self.model.predict_observation, beliefs, taken)))
         chances = np.pad(chances, ((0, 0), (0, 1)))  # "nothing yet" and UNKNOWN both index this column of 0
         rewards = (beliefs * self.model.expected_reward.T[taken]).sum(axis=1)
         return Forecast(chances[:, self.numbering.observations], rewards)
 
+    def _dense(self, state: Beliefs) -> np.ndarray:
+        offsets, states, weights = state
+        return sparse.csr_array((weights, states, offsets), (len(offsets) - 1, self.size)).toarray()
 
-def end_to_end(beliefs: sparse.csr_array) -> Beliefs:
-    """The beliefs with the types that the compiled loops take."""
-    return beliefs.indptr.astype(np.int64), beliefs.indices.astype(np.uint32), beliefs.data
+
+def _sparse(beliefs: np.ndarray) -> Beliefs:
+    rows, states = np.nonzero(beliefs > 0)
+    offsets = np.searchsorted(rows, np.arange(len(beliefs) + 1))
+    return offsets, states.astype(np.uint32), beliefs[rows, states].astype(float)
 
 
 def _share_states(one: POMDP, other: POMDP) -> bool:
@@ -85,8 +90,9 @@ def _share_states(one: POMDP, other: POMDP) -> bool:
     return len({one.state_names, other.state_names} - {numerals}) <= 1 and one.n_states == other.n_states
 
 
-def _possible(beliefs: sparse.csr_array) -> sparse.csr_array:
-    if not np.diff(beliefs.indptr).all():
+def _possible(beliefs: Beliefs) -> Beliefs:
+    offsets = beliefs[0]
+    if (offsets[1:] == offsets[:-1]).any():
         raise ValueError(
             "an observation is impossible under the plan's model; give predict the env's own "
             "observations, the state that it returned, and episode_start after a reset"

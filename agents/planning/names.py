@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from agents.core.lookup import find_model, find_view, layers
+from pomdp_gym.compiling import njit
 from pomdp_gym.model import POMDP
 
 UNKNOWN = -1
@@ -62,11 +64,11 @@ class Numbering:
         return cls(actions, observations, openings, int(space.start))
 
     def own_actions(self, actions: Any) -> np.ndarray:
-        matches = np.reshape(actions, (-1, 1)) == self.env_actions
-        if not matches.any(axis=1).all():
+        numbers = _look_up(self._own_actions, np.ravel(actions).astype(np.int64) - self.env_actions.min())
+        if numbers.min() == UNKNOWN:
             known = self.env_actions.tolist()
             raise ValueError(f"the state should be followed by one of the actions {known}; found {actions}")
-        return matches.argmax(axis=1)
+        return numbers
 
     def own_observations(self, observations: Any, starts: Any) -> np.ndarray:
         given = np.asarray(observations)
@@ -74,14 +76,28 @@ class Numbering:
             found = f"shape {given.shape} and type {given.dtype}"
             raise ValueError(f"the observation has {found}; give the env's own symbols, or beliefs to a plan")
         index = given.ravel().astype(np.int64) - self.first_observation
-        inside = index.clip(0, len(self.observations) - 1)
-        numbers = np.where(starts, self.openings[inside], self.observations[inside])
-        if (unknown := (numbers == UNKNOWN) | (index != inside)).any():
+        numbers = np.where(starts, _look_up(self.openings, index), _look_up(self.observations, index))
+        if numbers.min() == UNKNOWN:
             raise ValueError(
-                f"the env showed observation {given.ravel()[unknown][0]}, which is impossible in the "
+                f"the env showed observation {given.ravel()[numbers.argmin()]}, which is impossible in the "
                 "policy's model; a fitted model has only the observations that its log holds"
             )
         return numbers
+
+    @cached_property
+    def _own_actions(self) -> np.ndarray:
+        table = np.full(np.ptp(self.env_actions) + 1, UNKNOWN)
+        table[self.env_actions - self.env_actions.min()] = range(len(self.env_actions))
+        return table
+
+
+@njit(cache=True)
+def _look_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """`table[indices]`, with UNKNOWN outside the table."""
+    found = np.empty(len(indices), np.int64)
+    for i, index in enumerate(indices):
+        found[i] = table[index] if 0 <= index < len(table) else UNKNOWN
+    return found
 
 
 def _positions(kind: str, own: Sequence[str], env: Any) -> np.ndarray:

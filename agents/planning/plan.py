@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from agents.planning.belief import ExactBelief, end_to_end
+from agents.planning.belief import Beliefs, ExactBelief
 from agents.planning.lower_bound import best_vectors
 from pomdp_gym.model import POMDP
 
@@ -17,7 +16,7 @@ from pomdp_gym.model import POMDP
 class PlanState(NamedTuple):
     """Each env's belief, and the action taken from it. After another action, `_replace(actions=...)`."""
 
-    beliefs: sparse.csr_array
+    beliefs: Beliefs
     actions: np.ndarray
 
 
@@ -56,7 +55,7 @@ class Plan:
         """
         given, (before, taken) = np.asarray(observation), state or (None, None)
         beliefs = self.tracker.advance(before, taken, given, None, episode_start)
-        best, _ = best_vectors(self.vectors, len(self.actions), *end_to_end(beliefs))
+        best, _ = best_vectors(self.vectors, len(self.actions), *beliefs)
         actions = self.tracker.numbering.env_actions[self.actions[best]]
         shape = given.shape[:-1] if given.dtype.kind == "f" else given.shape
         return actions.reshape(shape).copy(), PlanState(beliefs, actions)

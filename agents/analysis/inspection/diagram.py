@@ -174,7 +174,9 @@ def _links(controller: FiniteStateController, usage: Usage) -> dict[tuple[int, i
     for seen in np.flatnonzero(usage.first).tolist():
         links[START, int(controller.start[seen])][seen] = usage.first[seen]
     for node, seen in np.argwhere(usage.edges).tolist():
-        links[node, int(controller.successors[node, seen])][seen] = usage.edges[node, seen]
+        target = int(controller.successors[node, seen])
+        if usage.nodes[target] > 0:  # an episode's last step may lead where none has time to act
+            links[node, target][seen] = usage.edges[node, seen]
     return links
 
 

@@ -161,6 +161,10 @@ def test_a_large_graph_is_cut_says_so_and_no_two_texts_overlap():
     assert max(extent.count_overlaps(extents) for extent in extents) == 1
 
 
+def test_a_node_that_lies_past_the_horizon_is_not_drawn():
+    assert len(model_diagram("Tiger", [], TIGER, make_model("Tiger"), 2, 12).boxes) == 3
+
+
 def test_names_stay_text(tmp_path):
     model = replace(make_model("Tiger"), action_names=('=$\\x$ "_%|', "&lt;", "c"))
     controller_figure.write(tmp_path, model_diagram("$\\y$", [], TIGER, model, 20, 12))
