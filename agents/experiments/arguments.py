@@ -1,12 +1,9 @@
-"""Parsing any command's flags, so that all commands report a bad one in the same way: as one line."""
+"""Parsing any command's flags, so that all commands treat a bad one in the same way."""
 
 import functools
 import inspect
-import io
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stderr
 from typing import Any
 
 import tyro
@@ -16,7 +13,7 @@ from agents.experiments.values import convert
 
 
 def parse_arguments(form: Any, args: Sequence[str], prog: str, names: Iterable[str], **options: Any) -> Any:
-    """`tyro.cli(form)`, with a ValueError for a bad flag. `names` are the flags, with underscores."""
+    """`tyro.cli(form)`, with a ValueError for a wrong flag. `names` are the flags, with underscores."""
     flags = sorted("--" + name.replace("_", "-") for name in names)
     given = Counter(arg.partition("=")[0].replace("_", "-") for arg in args if arg.startswith("--"))
     for flag, count in given.items():
@@ -26,13 +23,7 @@ def parse_arguments(form: Any, args: Sequence[str], prog: str, names: Iterable[s
             raise ValueError(
                 f"{flag} is given {count} times; give it once, with several values if it takes them"
             )
-    try:
-        with redirect_stderr(io.StringIO()) as complaint:
-            parsed, strays = tyro.cli(form, args=args, prog=prog, return_unknown_args=True, **options)
-    except SystemExit as exit:
-        if not exit.code:  # --help
-            raise
-        raise ValueError(f"{_unboxed(complaint.getvalue())}; see {prog} --help") from None
+    parsed, strays = tyro.cli(form, args=args, prog=prog, return_unknown_args=True, **options)
     if strays and strays[0].startswith("-"):
         raise unknown("flag", strays[0].partition("=")[0], flags)
     if strays:
@@ -71,10 +62,3 @@ def _numbers_as_in_train() -> tyro.constructors.ConstructorRegistry:
         )
 
     return registry
-
-
-def _unboxed(complaint: str) -> str:
-    """The words of tyro's message, without its frame, its title and its pointer to the help."""
-    lines = re.sub(r"\x1b\[[\d;]*m", "", complaint).splitlines()[1:]
-    words = re.sub(r"[\u2500-\u257f•]|[-+|]{3,}|(?<!\S)\|(?!\S)", " ", " ".join(lines)).split()
-    return re.split("For full helptext|Argument helptext|Got errors", " ".join(words))[0].strip(" .")

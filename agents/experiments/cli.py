@@ -40,6 +40,8 @@ def main(args: Sequence[str] | None = None, prog: str | None = None) -> int:
             warnings.showwarning = partial(_show_warning, set())
             return _dispatch(command, rest, prog or f"pomdp-gym {command}")
     except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and error.code == 2 and not place_in_users_code(error):
+            return 2  # tyro has said what is wrong
         if not (isinstance(error, ValueError | OSError | FloatingPointError) or place_in_users_code(error)):
             raise
         print(f"error: {explain(error)}", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import sysconfig
 import traceback
+from functools import cache
 from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parents[2]
@@ -32,5 +33,15 @@ def place_in_users_code(error: BaseException) -> str | None:
 def is_users_file(name: str) -> bool:
     """Whether a file is neither ours, nor Python's, nor that of a package which pip copied into place."""
     path = Path(name).resolve()
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
-    return path.is_file() and not installed and not any(map(path.is_relative_to, _NOT_THE_USERS))
+    if not path.is_file() or any(map(path.is_relative_to, _NOT_THE_USERS)):
+        return False
+    if {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    return not any(path.relative_to(folder).as_posix() in _installed_in(folder) for folder in path.parents)
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """The files that `pip install --target` put there. The user's own may lie beside them."""
+    records = folder.glob("*.dist-info/RECORD")
+    return {line.partition(",")[0] for record in records for line in record.read_text("utf-8").splitlines()}

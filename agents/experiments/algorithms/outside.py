@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from agents.core.settings import Checked, setting
 from agents.experiments.algorithms.stable_baselines import StableBaselinesAlgorithm
 from agents.experiments.imports import import_class, names_in
 from agents.predictive.settings import Settings
@@ -17,7 +18,7 @@ NUMBERS, FORMAT = "agent.npz", 1
 
 
 @dataclass(frozen=True)
-class OutsideSettings:
+class OutsideSettings(Checked):
     """For --algo module:Class."""
 
     algo_kwargs: dict[str, Any] = field(default_factory=dict)
@@ -33,16 +34,12 @@ class OutsideSettings:
     """Standardize Box observations, with the same."""
     n_envs: int | None = None
     """Copies of the env. None: 1, as SB3's defaults assume, or 8 for a subclass of ours."""
-    gamma: float | None = None
+    gamma: float | None = setting(None, least=0, most=1)
     """Discount for learning. None: the model's, or the class's own where the env has no model."""
-
-    def __post_init__(self) -> None:
-        if self.gamma is not None and not 0 <= self.gamma <= 1:
-            raise ValueError(f"gamma is {self.gamma}; it should lie in [0, 1]")
 
 
 class OutsideAlgorithm(StableBaselinesAlgorithm):
-    """An on-policy agent continues from its last save. Any other starts again, for want of its replay."""
+    """An agent continues from its last save. One whose replay buffer cannot be stored starts again."""
 
     settings_class = OutsideSettings
 
@@ -95,23 +92,25 @@ class OutsideAlgorithm(StableBaselinesAlgorithm):
     def state_dict(self) -> dict[str, Any] | None:
         from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-        from agents.experiments.algorithms.outside_state import plain_state, torch_state
+        from agents.experiments.algorithms.outside_state import plain_state, replay_state, torch_state
 
         if self._resumes_itself():
             return {**(super().state_dict() or {}), **plain_state(self.agent)}
-        if isinstance(self.agent, OnPolicyAlgorithm):
-            return {**torch_state(self.agent, optimizers=True), **plain_state(self.agent)}
+        if (replay := replay_state(self.agent)) or isinstance(self.agent, OnPolicyAlgorithm):
+            return {**torch_state(self.agent, optimizers=True), **plain_state(self.agent), "replay": replay}
         return None
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        from agents.experiments.algorithms.outside_state import load_plain_state, load_torch_state, reseed
+        from agents.experiments.algorithms import outside_state
 
-        load_plain_state(self.agent, state)
+        outside_state.load_plain_state(self.agent, state)
         if self._resumes_itself():
             super().load_state_dict(state)
-        else:
-            load_torch_state(self.agent, state)
-            reseed(self.agent, self.seed)
+            return
+        outside_state.load_torch_state(self.agent, state)
+        if replay := state.get("replay"):
+            outside_state.load_replay_state(self.agent.replay_buffer, replay)
+        outside_state.reseed(self.agent, self.seed)
 
     def save(self, folder: Path) -> None:
         from agents.core.storage import write_arrays

@@ -18,11 +18,10 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from agents.core.lookup import find_model
-from agents.core.settings import unknown
+from agents.core.settings import checked, unknown
 from agents.experiments.imports import import_class, is_name
 from agents.predictive.settings import Settings
 from agents.predictive.upgrade import RETIRED
-from pomdp_gym._checks import whole_number
 
 MAX_ENVS = 4096
 # A class in a keyword must extend one of these, so that a config cannot have just anything called.
@@ -58,7 +57,7 @@ def build_outside(
         if isinstance(value, float) and value.is_integer() and type(parameters.get(key)) is int:
             given[key] = int(value)  # as in buffer_size=1e5
     n_envs = (Settings.n_envs if ours else 1) if n_envs is None else n_envs
-    env = make_env(whole_number("n_envs", n_envs, 1, MAX_ENVS))
+    env = make_env(checked("n_envs", n_envs, int, least=1, most=MAX_ENVS))
     kwargs = {key: _from_text(key, value, env) for key, value in given.items()}
     model = find_model(env)
     gamma = (model and model.discount) if settings["gamma"] is None else settings["gamma"]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.save_util import recursive_getattr
 
 from agents.experiments.algorithms.torch_agents import check_finite, from_arrays, to_arrays
@@ -58,10 +59,31 @@ def load_plain_state(agent: BaseAlgorithm, state: dict[str, Any]) -> None:
         scaling.returns = state["returns"]
 
 
+def replay_state(agent: BaseAlgorithm) -> dict[str, Any] | None:
+    """The filled part of the replay buffer. None unless it is a plain one, whose steps each stand alone."""
+    buffer: Any = getattr(agent, "replay_buffer", None)
+    if type(buffer) not in (ReplayBuffer, DictReplayBuffer) or buffer.optimize_memory_usage:
+        return None
+    return {"pos": buffer.pos, "full": buffer.full, "arrays": [a[: buffer.size()] for a in _arrays(buffer)]}
+
+
+def load_replay_state(buffer: ReplayBuffer, state: dict[str, Any]) -> None:
+    buffer.pos, buffer.full = state["pos"], state["full"]
+    for array, stored in zip(_arrays(buffer), state["arrays"], strict=True):
+        array[: len(stored)] = stored
+
+
 def reseed(agent: BaseAlgorithm, seed: int) -> None:
     """New random streams for a continued run, which would otherwise play its first episodes again."""
     sequence = np.random.SeedSequence(seed, spawn_key=(agent.num_timesteps, 1))
     agent.set_random_seed(int(sequence.generate_state(1)[0]))
+
+
+def _arrays(buffer: ReplayBuffer) -> list[np.ndarray]:
+    arrays = [buffer.actions, buffer.rewards, buffer.dones, buffer.timeouts]
+    for observed in (buffer.observations, buffer.next_observations):
+        arrays += observed.values() if isinstance(observed, dict) else [observed]
+    return arrays
 
 
 def _torch_parts(agent: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:

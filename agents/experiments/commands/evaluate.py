@@ -2,9 +2,11 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from agents.core.settings import checked
 from agents.experiments.env_spec import parse_env_kwargs, parse_value
 
 MAX_VALUES = 1000
@@ -44,14 +46,12 @@ def evaluate(
         allow_import: Modules that the runs may import, though no installed package has them.
     """
     from agents.experiments.report.reevaluation import Reevaluation, evaluate_all
-    from agents.experiments.runs.config import CONFIG, SUMMARY, RunConfig
+    from agents.experiments.runs.config import CONFIG, SUMMARY, RunConfig, digest
     from agents.planning.limits import MAX_EPISODES, MAX_HORIZON, MAX_ITERATIONS
-    from pomdp_gym._checks import whole_number
 
-    for name, given, most in (("episodes", episodes, MAX_EPISODES), ("horizon", horizon, MAX_HORIZON)):
-        if given is not None:
-            whole_number(name, given, most=most)
-    whole_number("planner_iterations", planner_iterations, most=MAX_ITERATIONS)
+    checked("episodes", episodes, int | None, least=1, most=MAX_EPISODES)
+    checked("horizon", horizon, int | None, least=1, most=MAX_HORIZON)
+    checked("planner_iterations", planner_iterations, int, least=1, most=MAX_ITERATIONS)
     how = Reevaluation(
         env, parse_env_kwargs(env_kwargs), episodes, seed, deterministic, discount, horizon, allow_import
     )
@@ -66,15 +66,17 @@ def evaluate(
         print(json.dumps(how.of(run), indent=2))
         return
 
-    from agents.experiments.report import generalization
+    from agents.experiments.report import generalization, outputs
     from agents.experiments.report.style import earlier_styles
 
     if (out := out.expanduser() if out else run / "evaluations").is_file():
         raise ValueError(f"{out} is a file; --out takes a folder")
     rows = evaluate_all(run, how, parameter, values, planner_iterations)
     rows["style"] = earlier_styles(rows, [run / "report"])
-    out.mkdir(parents=True, exist_ok=True)
-    text, names = generalization.write(out, rows, parameter, values)
+    question = digest(repr([run.resolve(), replace(how, allow_import=()), parameter, values]).encode())
+    name = generalization.free_name(out, question)
+    with outputs.writing(out, question) as new:
+        text, names = generalization.write(new, name, rows, parameter, values)
     print(text)
     print(f"Wrote {', '.join(names)} in {out}", file=sys.stderr)
 

@@ -1,8 +1,10 @@
 """The `report` command: a folder of runs in, tables and figures out."""
 
-import math
 import sys
+import warnings
 from pathlib import Path
+
+from agents.core.settings import checked
 
 MIN_INCHES, MAX_INCHES = 1.5, 50
 
@@ -21,6 +23,7 @@ def report(
     baseline: str | None = None,
     size: tuple[float, float] | None = None,
     allow_import: tuple[str, ...] = (),
+    overwrite: bool = False,
 ) -> None:
     """Write the learning curves and the tables of final returns of all the runs under a folder.
 
@@ -37,18 +40,17 @@ def report(
         baseline: The method to compare the others with.
         size: The figures' width and height, in inches.
         allow_import: Modules that the runs' envs may import, though no installed package has them.
+        overwrite: Replace files that this command did not write, or that were edited since.
     """
     from agents.experiments.recipe import EnvRecipe
-    from agents.experiments.report import figure, results, selection, table
+    from agents.experiments.report import figure, outputs, results, selection, table
     from agents.experiments.report.collect import collect
     from agents.experiments.report.folders import has_runs
     from agents.experiments.report.style import assign_styles, earlier_styles
     from agents.planning.limits import MAX_ITERATIONS
-    from pomdp_gym._checks import whole_number
 
-    if not math.isfinite(solved):
-        raise ValueError(f"solved is {solved}; it should be a score, such as 0.95")
-    whole_number("planner_iterations", planner_iterations, most=MAX_ITERATIONS)
+    checked("solved", solved, float)
+    checked("planner_iterations", planner_iterations, int, least=1, most=MAX_ITERATIONS)
     if size is not None and not all(MIN_INCHES <= inches <= MAX_INCHES for inches in size):
         raise ValueError(f"size is {size}; a side should be {MIN_INCHES} to {MAX_INCHES} inches")
     if not (folder := folder.expanduser()).is_dir():
@@ -58,6 +60,11 @@ def report(
     column = results.metric_column(metric)
     redrawing = (folder / results.RUNS).exists() and not has_runs(folder)
     out = out.expanduser() if out else folder if redrawing else folder / "report"
+    data = [results.RUNS, results.CURVES]
+    if redrawing and any((out / name).exists() and (out / name).samefile(folder / name) for name in data):
+        data = []
+    if not overwrite:
+        outputs.check_free(out, [*table.files(baseline is not None), *figure.FILES, *data])
     if redrawing:
         runs, curves = results.read(folder, column)
     else:
@@ -66,12 +73,14 @@ def report(
     runs["style"] = runs.method.map(assign_styles(runs))
     chosen = selection.select(runs, curves, envs, methods, labels, column, solved, baseline)
 
-    out.mkdir(parents=True, exist_ok=True)
-    names = [results.RUNS, results.CURVES]
-    if redrawing and any((out / name).exists() and (out / name).samefile(folder / name) for name in names):
-        names = []
-    else:
-        results.write(out, runs, curves)
-    text, tables = table.write(out, chosen)
+    with outputs.writing(out, overwrite=overwrite) as new:
+        if data:
+            results.write(new, runs, curves)
+        text, names = table.write(new, chosen)
+        names += [*figure.write(new, chosen, size), *data]
     print(text)
-    print(f"Wrote {', '.join([*tables, *figure.write(out, chosen, size), *names])} in {out}", file=sys.stderr)
+    print(f"Wrote {', '.join(names)} in {out}", file=sys.stderr)
+    if stale := [
+        name for name in table.files(True) + figure.FILES if name not in names and (out / name).exists()
+    ]:
+        warnings.warn(f"these files in {out} are no part of this report: {', '.join(stale)}", stacklevel=1)

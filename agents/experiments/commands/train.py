@@ -11,8 +11,7 @@ def train(args: Sequence[str], prog: str) -> int:
     flags = parse_flags(args, prog)
 
     # Loaded only now, so that --help and a mistyped flag answer at once.
-    from agents.experiments.report.labels import run_labels
-    from agents.experiments.sweeps.display import print_results
+    from agents.experiments.sweeps.display import print_results, run_titles
     from agents.experiments.sweeps.plan import plan
     from agents.experiments.sweeps.sweep import run_sweep, stop_on_signals
 
@@ -20,9 +19,7 @@ def train(args: Sequence[str], prog: str) -> int:
     with stop_on_signals() as (stop, signals):
         outcomes = run_sweep(runs, execution, stop)
     left = {folder: outcome for folder, outcome in outcomes.items() if outcome.status != "finished"}
-    labels = run_labels([run.config for run in runs])
-    names = {run.folder: " ".join(label) for run, label in zip(runs, labels, strict=True)}
-    print_results(outcomes, names, execution.out)
+    print_results(outcomes, run_titles(runs), execution.out)
     for folder, outcome in left.items():
         if outcome.status == "failed" or not signals:
             reason = outcome.reason or "its worker does not see the output folder and its file locks"

@@ -32,6 +32,7 @@ from agents.experiments.report.selection import PRIVILEGED, ReportView
 PANEL_INCHES = (3.3, 2.5)
 MAX_POINTS = 200  # of a mean curve
 Size = tuple[float, float] | None
+FILES = ["curves.png", "curves.pdf", "profile.png", "profile.pdf"]
 REFERENCE_LINES = {"planner": "--", "blind baseline": "-.", "random policy": ":"}
 
 
@@ -85,7 +86,7 @@ def draw_profile(selection: ReportView, size: Size = None) -> Figure:
         profile = performance_profile(list(own.values()), thresholds)
         bands.add(draw_estimate(axes, thresholds, profile, style.look(selection.styles[method])))
     mark = axes.axvline(selection.solved, color="0.3", linestyle="--", linewidth=1, zorder=1)
-    origins = {"blind baseline" if selection.has_blind(env) else "random policy" for env in envs}
+    origins = {"random policy" if env in selection.old_mark else "blind baseline" for env in envs}
     axes.set(
         xlabel=f"Score τ (0: {' or '.join(sorted(origins))}, 1: planner)", ylabel="Share of runs above τ"
     )
@@ -164,7 +165,7 @@ def _draw_seeds(axes: Axes, points: pd.DataFrame, look: dict[str, Any]) -> str:
 def _draw_references(axes: Axes, selection: ReportView, env: str) -> dict[str, Artist]:
     reference = selection.references[env]
     levels = {"planner": reference.planner}
-    if selection.has_blind(env):
+    if env not in selection.old_mark:
         levels["blind baseline"] = reference.blind
     if levels.get("blind baseline") != reference.random:
         levels["random policy"] = reference.random

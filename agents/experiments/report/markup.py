@@ -4,6 +4,9 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from pylatexenc.latexencode import unicode_to_latex
+from tabulate import tabulate
+
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # at the start of a row, these would continue the \\ before
@@ -31,20 +34,21 @@ class TextTable(NamedTuple):
 
     def markdown(self) -> str:
         headings = [markdown_text(h).replace(r"\[", "[").replace(r"\]", "]") for h in self.headings]
-        rule = ["---"] * self.n_names + ["---:"] * (len(self.headings) - self.n_names)
-        rows = ([*map(markdown_text, row[: self.n_names]), *row[self.n_names :]] for row in self.rows)
-        lines = "".join(f"| {' | '.join(cells)} |\n" for cells in (headings, rule, *rows))
-        return f"{lines}\n{markdown_text(self.note)}\n"
+        sides = ["left"] * self.n_names + ["right"] * (len(self.headings) - self.n_names)
+        rows = [[*map(markdown_text, row[: self.n_names]), *row[self.n_names :]] for row in self.rows]
+        table = tabulate(rows, headings, "pipe", colalign=sides, disable_numparse=True)
+        return f"{table}\n\n{markdown_text(self.note)}\n"
 
     def latex(self) -> str:
         columns = "l" * self.n_names + "r" * (len(self.headings) - self.n_names)
-        lines = [r"% Needs \usepackage{booktabs}.", f"% {' '.join(self.note.split())}"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
         lines += [" & ".join(map(latex_text, self.headings)) + r" \\", r"\midrule"]
         for row in self.rows:
             numbers = [re.sub(r"-(?=\d)", "$-$", latex_text(cell)) for cell in row[self.n_names :]]
             lines.append(" & ".join([*map(latex_text, row[: self.n_names]), *numbers]) + r" \\")
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+        body = "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+        packages = "booktabs,amssymb" if r"\ensuremath" in body else "booktabs"
+        return f"% Needs \\usepackage{{{packages}}}.\n% {' '.join(self.note.split())}\n{body}"
 
 
 def markdown_text(text: str) -> str:
@@ -58,7 +62,9 @@ def latex_text(text: str) -> str:
 
 
 def _latex_character(character: str) -> str:
-    """pdfLaTeX has Greek letters only as mathematics."""
-    if "α" <= character <= "ω" and character not in "ος":
-        return f"$\\{unicodedata.name(character).split()[-1].lower().replace('lamda', 'lambda')}$"
-    return _LATEX.get(character, character)
+    """pdfLaTeX reads accented letters, but has Greek letters and most signs only as commands."""
+    script = unicodedata.name(character, "").partition(" ")[0]
+    is_text = unicodedata.category(character)[0] == "L" and character < "ℂ" and script != "GREEK"
+    if character in _LATEX or character.isascii() or is_text:
+        return _LATEX.get(character, character)
+    return unicode_to_latex(character, unknown_char_warning=False)

@@ -1,5 +1,6 @@
 """Trained agents, evaluated again: on their own env, or on a changed one."""
 
+import math
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,15 +15,16 @@ from agents.experiments.errors import explain
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.report.folders import FoundRun, find_runs
 from agents.experiments.report.references import exact_model, reference_columns
-from agents.experiments.report.results import FINISHED
+from agents.experiments.report.results import FINISHED, REFERENCES
 from agents.experiments.runs.config import SUMMARY, RunConfig
 from agents.experiments.runs.loading import load_run
 from agents.experiments.runs.results import describe_result, evaluation_seed
 from agents.experiments.storage import read_json
+from agents.planning import ReferenceReturns
 
 _MEASURES = ["return_mean", "return_stderr", "undiscounted_return_mean", "discount", "horizon", "episodes"]
 _COLUMNS = ["env", "method", "seed", "parameter", "value", *_MEASURES, "blind_return", "planner_return"]
-_COLUMNS += ["as_trained", "status", "folder", "place", "style"]
+_COLUMNS += ["as_trained", "status", "folder", "score", "place", "style"]
 
 
 @dataclass(frozen=True)
@@ -105,10 +107,17 @@ def evaluate_all(
             continue
         if (run.env, place) not in lines:
             lines[run.env, place] = _lines(run, variants[place], result, iterations)
-        rows.append(row | result | lines[run.env, place] | {"status": FINISHED})
+        row |= result | lines[run.env, place]
+        rows.append(row | {"score": _score(row), "status": FINISHED})
     if not lines:
         raise ValueError(f"no run could be evaluated; {rows[-1]['folder']}: {rows[-1]['status']}")
     return pd.DataFrame(rows, columns=_COLUMNS).sort_values(["env", "method", "place", "seed"])
+
+
+def _score(row: dict[str, Any]) -> float:
+    """From the blind baseline to the planner, so that a task which merely pays less does not lower it."""
+    random, blind, planner, stderr = (row.get(name, math.nan) for name in REFERENCES)
+    return ReferenceReturns(random, planner, stderr, blind).blind_score(row["return_mean"])
 
 
 def _key(run: FoundRun, folder: Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from agents.experiments.report.results import FINISHED, KEY, REFERENCES, RETURN
 from agents.experiments.report.style import assign_styles
+from agents.experiments.report.upgrade import envs_on_the_old_mark
 from agents.planning import ReferenceReturns
 from agents.planning.reference import SOLVED
 
@@ -29,6 +30,8 @@ class ReportView:
     solved: float
     baseline: str | None
     notes: list[str]
+    old_mark: set[str]
+    """The envs without a blind return, whose scale starts at the random policy's."""
 
     def groups(self) -> Iterator[tuple[str, str, pd.DataFrame]]:
         """The runs of each env and method, finished or not, in the order of the tables."""
@@ -39,10 +42,6 @@ class ReportView:
     @property
     def finished(self) -> pd.DataFrame:
         return self.runs[self.runs.status == FINISHED]
-
-    def has_blind(self, env: str) -> bool:
-        """False for the files of the first release, whose scale starts at the random policy."""
-        return bool(self.runs.blind_return[self.runs.env == env].notna().any())
 
     def title(self, method: str) -> str:
         privileged = (self.runs.privileged[self.runs.method == method] == 1).any()
@@ -86,8 +85,9 @@ def select(
     references = {env: _reference(own, metric) for env, own in runs.groupby("env")}
     styles = {method: int(style) for method, style in runs.groupby("method")["style"].min().dropna().items()}
     envs, methods = ([name for name in chosen[column] if name in set(runs[column])] for column in chosen)
+    old_mark = envs_on_the_old_mark(runs)
     return ReportView(
-        runs, curves, list(envs), list(methods), styles, references, metric, solved, baseline, notes
+        runs, curves, list(envs), list(methods), styles, references, metric, solved, baseline, notes, old_mark
     )
 
 

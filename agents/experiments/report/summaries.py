@@ -34,7 +34,7 @@ def by_env(selection: ReportView) -> pd.DataFrame:
                 "seconds": done.seconds.mean(),
                 "random_return": reference.random,
                 "planner_return": reference.planner,
-                "blind_return": reference.blind if selection.has_blind(env) else np.nan,
+                "blind_return": np.nan if env in selection.old_mark else reference.blind,
                 "solved_mark": mark,
                 "steps_to_solve": needed[done.index].median(),
                 "interval": iqm.kind if iqm else "",
@@ -47,13 +47,16 @@ def by_env(selection: ReportView) -> pd.DataFrame:
 
 
 def steps_to_solve(selection: ReportView) -> pd.Series:
-    """For each finished run, the first evaluation at the mark: infinite if none is, NaN without a mark."""
+    """For each finished run, the first evaluation at the mark, or NaN without a mark.
+
+    It is infinite for a run that ends unsolved: a curve has few episodes, and can get there by luck.
+    """
     marks = {env: reference.solved_mark(selection.solved) for env, reference in selection.references.items()}
     curves, runs = selection.curves, selection.finished
     first = curves[curves.value >= curves.env.map(marks).astype(float)].groupby(KEY).steps.min()
     needed = pd.Series(first.reindex(pd.MultiIndex.from_frame(runs[KEY])).to_numpy(), runs.index)
-    at_the_end = runs.steps.where(runs.value >= runs.env.map(marks), np.inf)
-    return needed.fillna(at_the_end).where(runs.env.map(marks).notna())
+    mark = runs.env.map(marks)
+    return needed.fillna(runs.steps).where(runs.value >= mark, np.inf).where(mark.notna())
 
 
 def scores(selection: ReportView) -> dict[str, ByEnv]:

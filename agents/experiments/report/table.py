@@ -21,6 +21,12 @@ Columns = dict[str, Callable[[Any], str]]  # each heading, and its cell for a ro
 _NOT_FOR_A_PAPER = ("Steps to solve", "Seconds", "Random", "Steps")  # without them, table.tex fits a page
 
 
+def files(with_baseline: bool) -> list[str]:
+    """All that `write` may write."""
+    names = ["table", "scores", *(["comparison"] if with_baseline else [])]
+    return ["table.md", *(f"{name}.{suffix}" for name in names for suffix in ("csv", "tex"))]
+
+
 def write(out: Path, selection: ReportView) -> tuple[str, list[str]]:
     """Write the tables. Returns the Markdown, which has them all, and the names of the files."""
     parts = [("table", "", summaries.by_env(selection), _by_env)]
@@ -132,12 +138,12 @@ def _solved_note(selection: ReportView) -> str:
         f" A seed is solved if it ends at least {selection.solved:g} of the way from the blind baseline's "
         "return to the planner's. That baseline is the best of the random policy and those that repeat one "
         f"action.{_old_mark_note(selection)} Steps to solve is the median step of the first evaluation at "
-        "that mark."
+        "that mark, which an unsolved seed never reaches."
     )
 
 
 def _old_mark_note(selection: ReportView) -> str:
-    old = [env for env in summaries.scaled_envs(selection) if not selection.has_blind(env)]
+    old = [env for env in summaries.scaled_envs(selection) if env in selection.old_mark]
     used = "so the old mark is used, which starts from the random policy's"
     return f" The files give no blind return for {', '.join(old)}, {used}." if old else ""
 

@@ -213,11 +213,11 @@ class RunConfig:
             raise ValueError(f"{folder / CONFIG} is damaged: it lacks {', '.join(missing)}")
         try:
             values = {
-                name: checked(name, stored[name], kind) for name, kind in kinds(cls).items() if name in stored
+                f.name: checked(f.name, stored[f.name], f.type) for f in fields(cls) if f.name in stored
             }
         except ValueError as error:
             raise ValueError(f"{folder / CONFIG} is damaged: its {error}") from None
-        return upgraded_config(cls(**values))
+        return cls(**upgraded_config(values))
 
     @property
     def _entry(self) -> type[Algorithm] | None:

@@ -13,6 +13,7 @@ import gymnasium as gym
 
 from agents.core.evaluation import Agent, Evaluation, evaluate
 from agents.core.lookup import default_horizon
+from agents.core.settings import checked
 from agents.experiments.options import Protocol, RunSelection, WindowSettings
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.checkpoint import FROM_THE_START
@@ -22,7 +23,6 @@ from agents.experiments.runs.locks import try_lock
 from agents.experiments.runs.results import evaluation_metrics, evaluation_seed, summarize, write_error
 from agents.experiments.storage import write_json
 from agents.experiments.values import build, plain
-from pomdp_gym._checks import whole_number
 
 
 class RunRecorder:
@@ -117,9 +117,7 @@ class RunRecorder:
     def evaluate(self, agent: Agent, steps: int, episodes: int | None = None) -> Evaluation:
         """Add a point to the learning curve, from anything with SB3's `predict`. The last is the result."""
         journal, steps = self._open_at(steps)
-        episodes = (
-            self._protocol.episodes if episodes is None else whole_number("episodes", episodes, least=2)
-        )
+        episodes = checked("episodes", episodes, int | None, least=2) or self._protocol.episodes
         seed = evaluation_seed(self.config.seed, steps)
         result = evaluate(agent, self._env, episodes, seed, horizon=self._horizon)
         with self._remembering_failure():
@@ -155,7 +153,7 @@ class RunRecorder:
         if self._journal is None:
             raise ValueError("use the recorder inside `with RunRecorder(...) as run:`")
         rows = self._journal.rows
-        return self._journal, whole_number("steps", steps, least=int(rows[-1]["steps"]) if rows else 0)
+        return self._journal, checked("steps", steps, int, least=int(rows[-1]["steps"]) if rows else 0)
 
     @contextmanager
     def _remembering_failure(self) -> Iterator[None]:

@@ -1,22 +1,18 @@
 """Bringing the files of an earlier release's run to today's form. No other module knows what they held."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from agents.core.envs import SideBySide
 from agents.experiments.algorithms.table import entry_for
 
-if TYPE_CHECKING:
-    from agents.experiments.runs.config import RunConfig
 
-
-def upgraded_config(config: "RunConfig") -> "RunConfig":
+def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     """Each algorithm knows what its own settings used to be."""
-    if config.recorded or (entry := entry_for(config.algo)) is None:
+    if config.get("recorded") or (entry := entry_for(config["algo"])) is None:
         return config
-    return replace(config, settings=entry.upgrade_settings(config.algo, config.settings))
+    return config | {"settings": entry.upgrade_settings(config["algo"], config["settings"])}
 
 
 def upgraded_checkpoint(state: dict[str, Any]) -> dict[str, Any]:

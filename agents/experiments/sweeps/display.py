@@ -10,16 +10,31 @@ from typing import Any, Self
 from rich import progress
 from rich.console import Console
 
+from agents.experiments.report.labels import run_labels
 from agents.experiments.runs.config import SUMMARY, RunConfig
 from agents.experiments.storage import read_json
+from agents.experiments.sweeps.folders import PlannedRun
 from agents.experiments.sweeps.worker import RunState
+
+
+def run_titles(runs: list[PlannedRun]) -> dict[Path, str]:
+    """Each run's labels in a report, and its cell and its losses even where these runs share them."""
+    titles = {}
+    for run, label in zip(runs, run_labels([run.config for run in runs]), strict=True):
+        config, title = run.config, " ".join(label)
+        words = [f"+{loss.rpartition(':')[2]}" for loss in config.settings.get("auxiliaries", ())]
+        if (cell := config.settings.get("cell")) != config.defaults.get("cell", cell):
+            words.append(f"cell={cell}")
+        titles[run.folder] = " ".join([title, *(word for word in words if word not in title.split())])
+    return titles
 
 
 class SweepProgress:
     """A bar for each active run, under one for the sweep. A log file gets a line for each run that ends."""
 
-    def __init__(self, configs: list[RunConfig]) -> None:
+    def __init__(self, configs: list[RunConfig], titles: list[str]) -> None:
         self._configs = configs
+        self._titles = [f"{title} seed {config.seed}" for title, config in zip(titles, configs, strict=True)]
         self._display = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -49,10 +64,10 @@ class SweepProgress:
             self._settled.add(index)
             self._settled_steps += config.protocol["steps"]
             if len(self._configs) > 1:
-                self._display.console.print(f"{outcome.status}: {_title(config)}")
+                self._display.console.print(f"{outcome.status}: {self._titles[index]}")
         elif outcome.status == "busy" and index not in self._busy:
             self._busy.add(index)
-            self._display.console.print(f"with another command: {_title(config)}")
+            self._display.console.print(f"with another command: {self._titles[index]}")
 
     def show(self, active: dict[int, int]) -> None:
         """Update the bars from the step count of each active run."""
@@ -60,13 +75,15 @@ class SweepProgress:
         for index in self._bars.keys() - active.keys():
             self._display.remove_task(self._bars.pop(index))
         if len(self._configs) == 1:
-            description = _title(self._configs[0])
+            description = self._titles[0]
         else:
             description = f"{len(self._settled)} of {len(self._configs)} runs"
             for index, steps in active.items():
                 config = self._configs[index]
                 if index not in self._bars:
-                    self._bars[index] = self._display.add_task(_title(config), total=config.protocol["steps"])
+                    self._bars[index] = self._display.add_task(
+                        self._titles[index], total=config.protocol["steps"]
+                    )
                 self._display.update(self._bars[index], completed=steps)
         completed = self._settled_steps + sum(active.values())
         self._display.update(self._overall, description=description, completed=completed, refresh=True)
@@ -102,7 +119,3 @@ def _describe(name: str, summaries: list[dict[str, Any]], asked: int) -> str:
     stderr = shown(statistics.stdev(returns) / len(returns) ** 0.5)
     result = f"return {shown(statistics.mean(returns))} ± {stderr} over {seeds}"
     return f"{name}: {result}, from {shown(min(returns))} to {shown(max(returns))}; {cost} a run"
-
-
-def _title(config: RunConfig) -> str:
-    return f"{config.env_name} {config.algo} seed {config.seed}"

@@ -21,19 +21,23 @@ class Lifeline:
     folder: Path
 
     def is_held(self) -> bool:
-        if not (self.folder / "lock").exists():
-            return False
-        try:
-            with FileLock(self.folder / "lock", blocking=False):
-                return False
-        except Timeout:
-            return True
+        return _is_locked(self.folder / "lock")
+
+    @contextmanager
+    def working(self, run: int) -> Iterator[None]:
+        """Hold this around a run. If the process dies, its post stays and its lock is freed."""
+        with FileLock(self.folder / f"{run}.lock"):
+            try:
+                self.post(run, 0)
+                yield
+            finally:
+                (self.folder / f"{run}.steps").unlink(missing_ok=True)
+
+    def is_working(self, run: int) -> bool:
+        return _is_locked(self.folder / f"{run}.lock")
 
     def post(self, run: int, steps: int) -> None:
         (self.folder / f"{run}.steps").write_text(str(steps))
-
-    def withdraw(self, run: int) -> None:
-        (self.folder / f"{run}.steps").unlink(missing_ok=True)
 
     def posted(self) -> dict[int, int]:
         steps = {}
@@ -56,3 +60,13 @@ def hold_lifeline(out: Path) -> Iterator[tuple[Lifeline, Callable[[], None]]]:
             yield Lifeline(folder), lock.release
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_locked(path: Path) -> bool:
+    if not path.exists():
+        return False
+    try:
+        with FileLock(path, blocking=False):
+            return False
+    except Timeout:
+        return True

@@ -15,15 +15,19 @@ from agents.experiments.options import Execution, Protocol, RunSelection, Window
 from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import RunConfig
 from agents.experiments.sweeps.folders import Placement, PlannedRun, stored_runs
-from agents.experiments.sweeps.sweep_file import Given, check_size, read_sweep
+from agents.experiments.sweeps.sweep_file import Given, check_size, merged, read_sweep
 from agents.experiments.values import build, convert, converted
 
 
 def plan(flags: Given) -> tuple[list[PlannedRun], Execution]:
     """The distinct runs that the flags ask for. Early seeds come first, so a partial sweep is balanced."""
     flags = dict(flags)
-    agent_keys = _agent_keys()
-    run_keys = {*kinds(RunSelection), *kinds(Protocol), *agent_keys}
+    own = {
+        name: kind for entry in algorithms().values() for name, kind in kinds(entry.settings_class).items()
+    }
+    agent_keys = {*own, *kinds(WindowSettings), "preset", "device"}  # which only some algorithms read
+    run_kinds = own | kinds(WindowSettings) | kinds(RunSelection) | kinds(Protocol)
+    run_keys = set(run_kinds)
     sweep, resume = flags.pop("sweep", None), flags.pop("resume", None)
     allowed = convert("allow_import", flags.pop("allow_import", ()), tuple[str, ...])
     for name in flags.keys() - run_keys - kinds(Execution).keys():
@@ -35,7 +39,7 @@ def plan(flags: Given) -> tuple[list[PlannedRun], Execution]:
         return stored_runs(execution.out, allowed), execution
 
     in_file = [{}] if sweep is None else read_sweep(convert("sweep", sweep, Path), run_keys)
-    points = [point | flags for point in in_file]
+    points = [_with_flags(point, flags, run_kinds) for point in in_file]
     selections, execution = [build(RunSelection, point) for point in points], build(Execution, points[0])
     check_size(sum(len(chosen.env) * len(chosen.algo) * chosen.n_seeds for chosen in selections))
     planner, placement = _Planner(), Placement(execution.out)
@@ -47,6 +51,15 @@ def plan(flags: Given) -> tuple[list[PlannedRun], Execution]:
     }
     _warn_of_unread(agent_keys & {name for point in points for name in point}, planner.read)
     return sorted(runs.values(), key=lambda run: run.config.seed), execution
+
+
+def _with_flags(point: Given, flags: Given, known: dict[str, Any]) -> Given:
+    tables = (name for name in flags.keys() & known if isinstance(point.get(name), dict))
+    return (
+        point
+        | flags
+        | {name: merged(point[name], convert(name, flags[name], known[name])) for name in tables}
+    )
 
 
 class _Planner:
@@ -93,12 +106,6 @@ def _unwatched(env_kwargs: dict[str, Any]) -> dict[str, Any]:
         return env_kwargs
     warnings.warn("render_mode=human is ignored in training; give it to evaluate instead", stacklevel=1)
     return {name: value for name, value in env_kwargs.items() if name != "render_mode"}
-
-
-def _agent_keys() -> set[str]:
-    """The settings that belong to some algorithms, and not to every run."""
-    own = {name for entry in algorithms().values() for name in kinds(entry.settings_class)}
-    return {*own, *kinds(WindowSettings), "preset", "device"}
 
 
 def _warn_of_unread(given: set[str], read: dict[str, set[str]]) -> None:

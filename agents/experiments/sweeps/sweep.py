@@ -12,7 +12,7 @@ from agents.experiments.errors import explain
 from agents.experiments.options import Execution
 from agents.experiments.runs.config import SUMMARY
 from agents.experiments.runs.locks import LOCK, check_holder
-from agents.experiments.sweeps.display import SweepProgress
+from agents.experiments.sweeps.display import SweepProgress, run_titles
 from agents.experiments.sweeps.folders import PlannedRun
 from agents.experiments.sweeps.lifeline import hold_lifeline
 from agents.experiments.sweeps.pools import ProcessPool, alone, dask_pool
@@ -35,6 +35,7 @@ def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Even
         return outcomes
     for folder in todo:
         check_holder(folder / LOCK)
+    titles = run_titles(runs)
     jobs = min(execution.jobs, len(todo))
     with ExitStack() as stack:
         pool: Executor = stack.enter_context(ProcessPool(jobs) if jobs > 1 else ThreadPoolExecutor(1))
@@ -46,7 +47,9 @@ def run_sweep(runs: list[PlannedRun], execution: Execution, stop: threading.Even
             return outcomes
         for folder, run in todo.items():
             run.config.create(folder, run.model_path)
-        progress = stack.enter_context(SweepProgress([run.config for run in todo.values()]))
+        progress = stack.enter_context(
+            SweepProgress([run.config for run in todo.values()], [titles[f] for f in todo])
+        )
         tasks = [
             Assignment(i, f.absolute(), lifeline, execution.checkpoint_seconds) for i, f in enumerate(todo)
         ]
@@ -102,25 +105,36 @@ def _complete(
     stop: threading.Event,
     progress: SweepProgress,
 ) -> dict[int, RunState]:
-    """Execute the tasks. A run that another command has is tried again until one of the two finishes it."""
-    outcomes = {task.index: RunState("stopped") for task in tasks}
+    """Execute the tasks. A run that another command has is tried again until one of the two finishes it.
+
+    Dask blames a crash on every task that waits at that worker, so a run that never began is tried again too,
+    for as long as some other run comes to an end.
+    """
+    outcomes, lifeline = {task.index: RunState("stopped") for task in tasks}, tasks[0].lifeline
     while tasks:
-        pending = {pool.submit(alone, execute, task): task for task in tasks}
+        pending = {pool.submit(alone, execute, task): task.index for task in tasks}
+        bystanders = {}
         while pending:
-            active = tasks[0].lifeline.posted()
-            progress.show(active)
+            progress.show(lifeline.posted())
             if stop.is_set():
                 let_go()
-                # A cluster may have no worker left to answer for the runs that have not begun.
-                pending = {f: task for f, task in pending.items() if task.index in active or not f.cancel()}
+                # A cluster may have no worker left to answer for a run, even for one that has begun.
+                pending = {f: i for f, i in pending.items() if lifeline.is_working(i) or not f.cancel()}
             for future in wait(pending, POLL_SECONDS, FIRST_COMPLETED).done:
-                index = pending.pop(future).index
+                index = pending.pop(future)
                 try:
-                    outcomes[index] = future.result()
+                    outcome = future.result()
                 except Exception as error:
-                    outcomes[index] = RunState("failed", explain(error))
-                progress.settle(index, outcomes[index])
-        tasks = [task for task in tasks if outcomes[task.index].status == "busy"]
+                    outcome = RunState("failed", explain(error))
+                    if index not in lifeline.posted():
+                        bystanders[index] = outcome
+                        continue
+                outcomes[index] = outcome
+                progress.settle(index, outcome)
+        if len(bystanders) == len(tasks):
+            outcomes |= bystanders
+            break
+        tasks = [task for task in tasks if task.index in bystanders or outcomes[task.index].status == "busy"]
         if tasks and stop.wait(RETRY_SECONDS):
             break
     progress.show({})

@@ -3,6 +3,7 @@
 import itertools
 import math
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -43,33 +44,45 @@ def check_size(count: int) -> None:
         raise ValueError(f"this sweep has {count:,} runs or more; the limit is {MAX_RUNS:,}")
 
 
+def merged(earlier: Any, later: Any) -> Any:
+    """A table adds its keys to an earlier table, at any depth. Any other value, and {}, takes its place."""
+    return _deep_union(earlier, later) if later else later
+
+
+def _deep_union(earlier: Any, later: Any) -> Any:
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    return earlier | {key: _deep_union(earlier.get(key), value) for key, value in later.items()}
+
+
 def _axes(table: Given, run_keys: set[str], inherited: Axes) -> Axes:
-    """The values that each setting takes: the table's one, its list in the table's grid, or the inherited."""
-    axes = inherited | {name: [value] for name, value in table.items() if name != "grid"}
+    """The values that each setting takes: the inherited, then the table's own, then those of its grid."""
+    layers = [(name, [value]) for name, value in table.items() if name != "grid"]
     for name, values in _table(table.get("grid", {}), run_keys).items():
-        if not isinstance(values, dict):
-            if name in table:
-                raise ValueError(f"{name} is given both alone and in the grid")
-            axes[name] = _choices(name, values, {})
-            continue
-        # Only a table has keys to keep. Any other inherited value is replaced.
-        bases: list[Any] = [
-            base if name in table or isinstance(base, dict) else {} for base in axes.get(name, [{}])
-        ]
-        check_size(len(bases) * len(_choices(name, values, bases[0])))
-        axes[name] = [choice for base in bases for choice in _choices(name, values, base)]
+        if name in table and not (isinstance(values, dict) or isinstance(table[name], dict)):
+            raise ValueError(f"{name} is given both alone and in the grid")
+        layers.append((name, _choices(name, values)))
+    axes = dict(inherited)
+    for name, choices in layers:
+        bases = _distinct(base if isinstance(base, dict) else None for base in axes.get(name, [None]))
+        check_size(len(bases) * len(choices))
+        axes[name] = _distinct(merged(base, choice) for base in bases for choice in choices)
     return axes
 
 
-def _choices(name: str, values: Any, fixed: Any) -> list[Any]:
-    """A grid's list. A table of lists, as in `grid.algo_kwargs.n_steps = [8, 16]`, varies keys of `fixed`."""
+def _choices(name: str, values: Any) -> list[Any]:
+    """A grid's list. A table of lists, as in `grid.algo_kwargs.n_steps = [8, 16]`, gives a list of tables."""
     if isinstance(values, list) and values:
         return values
-    if not (isinstance(values, dict) and values and isinstance(fixed, dict)):
+    if not (isinstance(values, dict) and values):
         raise ValueError(f"{name} is {values!r} in a grid; it should be a list of the values to try")
-    axes = {key: _choices(f"{name}.{key}", inner, fixed.get(key, {})) for key, inner in values.items()}
+    axes = {key: _choices(f"{name}.{key}", inner) for key, inner in values.items()}
     check_size(math.prod(map(len, axes.values())))
-    return [fixed | dict(zip(axes, chosen, strict=True)) for chosen in itertools.product(*axes.values())]
+    return [dict(zip(axes, chosen, strict=True)) for chosen in itertools.product(*axes.values())]
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    return list({repr(value): value for value in values}.values())
 
 
 def _table(table: Any, keys: set[str]) -> Given:

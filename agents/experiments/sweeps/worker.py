@@ -75,8 +75,5 @@ def _train(assignment: Assignment) -> None:
             lifeline.post(assignment.index, steps)
         return not held
 
-    try:
-        lifeline.post(assignment.index, 0)
+    with lifeline.working(assignment.index):
         train_run(assignment.folder, assignment.checkpoint_seconds, should_stop)
-    finally:
-        lifeline.withdraw(assignment.index)

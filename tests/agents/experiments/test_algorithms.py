@@ -1,5 +1,6 @@
 """Algorithms that are not ours: Stable-Baselines3 classes, and other packages' entries."""
 
+import copy
 import gc
 import json
 import subprocess
@@ -105,14 +106,35 @@ def test_an_on_policy_class_continues_from_its_last_save(lab, tmp_path, crash_at
     assert load_run(folder, allow_import=["lab"])[0].stride == 3
 
 
+@pytest.mark.parametrize("size", [20, 100])
+def test_an_off_policy_class_continues_with_its_replay(size, tmp_path, crash_at, monkeypatch):
+    replays, learn = [], StableBaselinesAlgorithm.learn
+
+    def watched(algorithm, pause):
+        replays.append(copy.deepcopy(algorithm.agent.replay_buffer))
+        try:
+            learn(algorithm, pause)
+        finally:
+            replays.append(algorithm.agent.replay_buffer)
+
+    monkeypatch.setattr(StableBaselinesAlgorithm, "learn", watched)
+    crash_at(30)
+    flags = f"{TIGER} --steps 60 --algo {DQN.replace('1e2', str(size))} {OFTEN}"
+    assert [train(flags, tmp_path) for _ in range(2)] == [1, 0]
+    result, (_, stopped, restored, _) = summary(*run_folders(tmp_path)), replays
+    assert (result["continued"], result["resumed_at"], result["steps"]) == ("from its last save", [32], 60)
+    assert restored.size() == min(size, 32)
+    np.testing.assert_equal(vars(restored), vars(stopped))
+
+
 @pytest.mark.parametrize(
     ("algo", "continued"),
     [
-        (DQN, "from the start"),
+        (f"{DQN} n_steps=2", "from the start"),
         ("lab:MyPPO --algo-kwargs hidden_size=4 n_envs=2 n_steps=5", "from its last save"),
         (OURS, "exactly"),
     ],
-    ids=["off-policy", "own", "normalized"],
+    ids=["n-step replay", "own", "normalized"],
 )
 def test_any_other_class_ends_as_if_it_had_never_stopped(algo, continued, lab, tmp_path, crash_at):
     flags = f"{TIGER} --steps 60 --algo {algo} {OFTEN}"

@@ -5,11 +5,12 @@ import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 
-from agents.experiments.sweeps import pools
+from agents.experiments.sweeps import pools, sweep, worker
 from agents.experiments.sweeps.lifeline import Lifeline
 from tests.agents.experiments.helpers import (
     SWEEP,
@@ -19,6 +20,7 @@ from tests.agents.experiments.helpers import (
     run_folders,
     summary,
     train,
+    train_process,
     wait_for,
 )
 
@@ -37,7 +39,7 @@ def cluster(tmp_path_factory):
             process("-m", "dask", "scheduler", *LOOPBACK, "--port", 0, "--scheduler-file", contact)
         )
         address = json.loads(wait_for(lambda: contact.exists() and contact.read_text()))["address"]
-        worker = [
+        command = [
             "-m",
             "dask",
             "worker",
@@ -49,7 +51,7 @@ def cluster(tmp_path_factory):
             "--local-directory",
             scratch,
         ]
-        workers = [stack.enter_context(process(*worker)) for _ in range(2)]
+        workers = [stack.enter_context(process(*command)) for _ in range(2)]
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=180)
         yield address, workers
@@ -87,6 +89,18 @@ def test_a_sweep_survives_the_death_of_a_worker(cluster, tmp_path, unbroken):
     assert numbers(tmp_path) == unbroken
 
 
+def test_sigterm_ends_the_command_after_the_last_worker_has_died(cluster, tmp_path):
+    address, workers = cluster
+    flags = f"{TINY} --scheduler {address}".replace("--steps 60", "--steps 1e9")
+    with train_process(flags, tmp_path) as command:
+        wait_for(lambda: list(tmp_path.glob(".command-*/0.steps")))
+        for each in workers:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        command.terminate()
+        assert command.wait(30) == 128 + signal.SIGTERM
+
+
 def test_a_missing_scheduler_is_named(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(pools, "CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
@@ -95,3 +109,21 @@ def test_a_missing_scheduler_is_named(tmp_path, monkeypatch, capsys):
         assert train(f"{TINY} --scheduler {address}", tmp_path) == 2
     assert f"no Dask scheduler answers at {address}" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("begins", "finished"), [(True, ["1", "2"]), (False, [])])
+def test_a_crash_fails_no_run_that_only_waited(begins, finished, tmp_path, monkeypatch):
+    """The stand-in answers as a scheduler does whose workers keep dying of run 0, with all three queued."""
+    calls = []
+
+    def execute(task):
+        calls.append(task.index)
+        if begins and task.index == 0:
+            task.lifeline.post(0, 0)
+        if len(calls) <= 3:
+            raise ChildProcessError("its worker died")
+        return worker.execute(task)
+
+    monkeypatch.setattr(sweep, "execute", execute)
+    assert train(f"{TINY} --n-seeds 3", tmp_path) == 1
+    assert [f.name for f in run_folders(tmp_path) if (f / "summary.json").exists()] == finished

@@ -1,6 +1,9 @@
+import os
+import shutil
 import subprocess
 import sys
 from dataclasses import fields
+from importlib.metadata import distribution
 
 import pytest
 
@@ -188,10 +191,23 @@ def test_a_grid_varies_single_keywords_and_a_table_names_wrappers(tmp_path):
             ["n_steps=4 ent_coef=0.1", "n_steps=2 ent_coef=0.1"],
         ),
         ("grid.algo_kwargs.n_steps = [4, 2]", "grid.algo_kwargs.n_steps = [16]", ["n_steps=16 ent_coef=0.5"]),
-        ("", "algo_kwargs = {n_steps = 4}\ngrid.algo_kwargs.gamma = [0.9]", ["n_steps=4 gamma=0.9"]),
+        (
+            "",
+            "algo_kwargs = {n_steps = 4}\ngrid.algo_kwargs.gamma = [0.9]",
+            ["n_steps=4 ent_coef=0.5 gamma=0.9"],
+        ),
+        ("", "algo_kwargs.n_steps = 4", ["n_steps=4 ent_coef=0.5"]),
+        ("", "grid.algo_kwargs = [{n_steps = 4}, {}]", ["n_steps=4 ent_coef=0.5", ""]),
+        ("", "algo_kwargs = {}\ngrid.algo_kwargs.gamma = [0.9]", ["gamma=0.9"]),
+        ("", "algo_kwargs = ['gamma=0.9']", ["gamma=0.9"]),
+        (
+            "grid.algo_kwargs.policy_kwargs.net_arch = [[4]]",
+            "algo_kwargs.policy_kwargs.ortho_init = false",
+            ["n_steps=8 ent_coef=0.5 policy_kwargs.net_arch=[4] policy_kwargs.ortho_init=false"],
+        ),
     ],
 )
-def test_a_group_s_grid_keeps_the_other_keys_of_a_shared_table(tmp_path, shared, group, expected):
+def test_a_group_keeps_the_other_keys_of_a_shared_table(tmp_path, shared, group, expected):
     text = f"""
         env = "Tiger"
         algo = "stable_baselines3:PPO"
@@ -216,6 +232,24 @@ def test_a_sweep_file_s_tilde_is_the_home_folder_and_utf_16_is_named(tmp_path, m
 def test_flags_override_a_sweep_file(tmp_path):
     runs = from_toml(tmp_path, GRID, "--learning-rate 0.5 --n-seeds 1")
     assert [run.settings["learning_rate"] for run in runs] == [0.5] * 5
+
+
+def test_a_flag_adds_to_a_sweep_file_s_table(tmp_path):
+    clip = "gymnasium.wrappers:ClipReward"
+    text = f'env = "TMaze"\nenv_kwargs.length = 3\nwrappers."{clip}".min_reward = 0'
+    (config,) = from_toml(tmp_path, text, f"--env-kwargs discount=0.5 --wrappers {clip} max_reward=1")
+    assert config.env_kwargs == {"length": 3, "discount": 0.5}
+    assert config.wrappers == {clip: {"min_reward": 0, "max_reward": 1}}
+    assert from_toml(tmp_path, text, "--env-kwargs --wrappers") == configs("--env TMaze")
+
+
+def test_help_works_after_pip_install_target(tmp_path):
+    """There, the libraries lie in a folder that is not called site-packages."""
+    installed = distribution("tyro")
+    for top in {file.parts[0] for file in installed.files}:
+        shutil.copytree(installed.locate_file(top), tmp_path / top)
+    command, env = [sys.executable, "train.py", "--help"], os.environ | {"PYTHONPATH": str(tmp_path)}
+    assert subprocess.run(command, cwd=ROOT, env=env, capture_output=True).returncode == 0
 
 
 def test_a_sweep_file_takes_a_behavior_and_a_model_beside_it(tmp_path):

@@ -59,6 +59,13 @@ def test_a_run_leaves_its_folder_and_is_not_repeated(tmp_path, capsys):
     assert (contents(tmp_path), capsys.readouterr().out) == (before, printed)
 
 
+def test_every_line_names_the_cell(tmp_path, capsys):
+    assert train(f"{TINY} --cell gru --n-seeds 2", tmp_path) == 0
+    printed = capsys.readouterr()
+    assert "replay-a2c cell=gru: return" in printed.out
+    assert "replay-a2c cell=gru seed 1" in printed.err
+
+
 def test_measuring_a_run_changes_nothing_that_it_learns(tmp_path):
     assert train(f"{TINY} {OFTEN}", tmp_path) == 0
     (folder,) = run_folders(tmp_path)

@@ -1,6 +1,7 @@
 """Run folders with made-up returns, and ways to read a report of them."""
 
 import csv
+import re
 
 from agents.experiments.cli import main
 from agents.experiments.storage import write_json
@@ -34,3 +35,7 @@ def rows(path):
 
 def table(out, name="table.csv"):
     return {(row.get("env"), row["method"]): row for row in rows(out / name)}
+
+
+def unpadded(markdown):
+    return re.sub(" +", " ", markdown)

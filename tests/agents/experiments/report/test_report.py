@@ -18,7 +18,7 @@ from agents.experiments.sweeps.plan import plan
 from pomdp_gym import POMDP, register
 from pomdp_gym.registration import DOMAINS
 from tests.agents.experiments.make_fixtures import FIXTURES
-from tests.agents.experiments.report.made_up import report, rows, table, write_runs
+from tests.agents.experiments.report.made_up import report, rows, table, unpadded, write_runs
 
 BLIND = -(1 - 0.95**50) / 0.05  # on Shopping, walk into a wall; on Tiger, listen
 
@@ -41,14 +41,16 @@ def test_a_report_has_the_right_figures_and_is_redrawn_from_its_csv_files(tmp_pa
     }
     assert {name: float(row[name]) for name in expected} == pytest.approx(expected, abs=1e-3)
     assert float(row["planner_return"]) == pytest.approx(39.298, abs=0.3)
-    assert "| Shopping | replay-a2c | 8 | 100 | 30.000 ± 6.949 | 37.250 [" in (first / "table.md").read_text()
+    assert "| Shopping | replay-a2c | 8 | 100 | 30.000 ± 6.949 | 37.250 [" in unpadded(
+        (first / "table.md").read_text()
+    )
 
     again = tmp_path / "again"
     again.mkdir()
     for name in ("runs.csv", "curves.csv"):
         shutil.copy(first / name, again)
     assert report(again) == 0
-    for path in first.iterdir():
+    for path in first.glob("[!.]*"):
         assert (again / path.name).read_bytes() == path.read_bytes(), path.name
 
 
@@ -62,7 +64,7 @@ def test_every_run_that_is_left_out_is_named(tmp_path, quick, capsys):
     shutil.copytree(folders[0], tmp_path / "backup")
     write_runs(tmp_path, [None], env=["Tiger"])
     assert report(tmp_path) == 0
-    printed = capsys.readouterr().out
+    printed = unpadded(capsys.readouterr().out)
     reasons = [
         "unfinished",
         "failed: training diverged",
@@ -101,14 +103,18 @@ def test_different_settings_are_never_averaged(tmp_path, quick):
 def test_users_text_stays_text(tmp_path):
     write_runs(tmp_path / "=1+1", [1.0, None], env=["FrozenLake-v1"], env_kwargs=[r"is_slippery=$\no$|<b>"])
     assert report(tmp_path) == 0
-    assert r"| FrozenLake-v1 is_slippery=\$\\no\$\|\<b\> |" in (tmp_path / "report" / "table.md").read_text()
+    assert r"| FrozenLake-v1 is_slippery=\$\\no\$\|\<b\> |" in unpadded(
+        (tmp_path / "report" / "table.md").read_text()
+    )
     assert ",'=1+1/FrozenLake-v1" in (tmp_path / "report" / "runs.csv").read_text()
 
 
 def test_real_runs_of_every_kind_are_reported(tmp_path, quick):
     for folder in FIXTURES.glob("*/finished"):
         assert report(folder, "--out", tmp_path) == 0
-        assert len(table(tmp_path)) == len(list(folder.rglob("summary.json")))
+        assert sum(int(row["seeds"]) for row in table(tmp_path).values()) == len(
+            list(folder.rglob("summary.json"))
+        )
 
 
 def test_a_folder_without_a_finished_run_is_refused(tmp_path, capsys):
@@ -159,11 +165,11 @@ def test_seeds_that_were_evaluated_at_different_steps_all_count(tmp_path, quick)
 def test_few_seeds_get_a_range_that_is_called_one(tmp_path, quick, capsys):
     write_runs(tmp_path, [1.0, 2.0, 3.0, 10.0])
     assert report(tmp_path) == 0
-    printed = capsys.readouterr().out
+    printed = unpadded(capsys.readouterr().out)
     assert "IQM [range]" in printed and "2.500 [1.000, 10.000]" in printed and "95%" not in printed
     write_runs(tmp_path, [1.0, 2.0, 3.0, 4.0, 5.0], algo=["pasql"])
     assert report(tmp_path) == 0
-    assert "2.500 [range 1.000, 10.000]" in capsys.readouterr().out
+    assert "2.500 [range 1.000, 10.000]" in unpadded(capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
@@ -172,7 +178,7 @@ def test_a_return_that_is_not_finite_fails_its_run(tmp_path, quick, capsys, valu
     summary = json.loads((first / "summary.json").read_text())
     (first / "summary.json").write_text(json.dumps(summary | {"return_mean": value}))
     assert report(tmp_path) == 0
-    printed = capsys.readouterr().out
+    printed = unpadded(capsys.readouterr().out)
     assert "| 3 of 4 | 100 | 2.000 ± " in printed
     assert f"/0: failed: its return_mean is {value}" in printed
 
@@ -182,7 +188,7 @@ def test_a_log_that_was_cut_short_is_damaged(tmp_path, quick, capsys, kept):
     first, *_ = write_runs(tmp_path, [0.0, 2.0, 4.0])
     (first / "progress.csv").write_text((first / "progress.csv").read_text()[:kept])
     assert report(tmp_path) == 0
-    printed = capsys.readouterr().out
+    printed = unpadded(capsys.readouterr().out)
     assert "| 2 of 3 | 100 | 3.000 ± " in printed
     assert "/0: damaged: progress.csv" in printed
 
@@ -193,7 +199,7 @@ def test_links_are_followed_once_or_listed(tmp_path, quick, capsys):
     for name, target in (("twice", second), ("loop", runs), ("up", tmp_path), ("lost", tmp_path / "gone")):
         (runs / name).symlink_to(target)
     assert report(runs) == 0
-    printed = capsys.readouterr().out
+    printed = unpadded(capsys.readouterr().out)
     assert "| 3 | 100 | 3.000 ± " in printed
     assert all(f"- {name}: " in printed for name in ("twice", "loop", "up", "lost"))
 
@@ -207,7 +213,7 @@ def test_there_is_no_share_solved_where_no_policy_is_better(tmp_path, no_figures
     assert report(tmp_path) == 0
     (row,) = rows(tmp_path / "report/table.csv")
     assert (row["solved"], float(row["planner_return"]) != 0) == ("", True)
-    assert "cannot be told from the blind baseline" in capsys.readouterr().out
+    assert "cannot be told from the blind baseline" in unpadded(capsys.readouterr().out)
 
 
 def test_the_mark_starts_from_the_best_blind_policy(tmp_path, quick):
@@ -218,10 +224,25 @@ def test_the_mark_starts_from_the_best_blind_policy(tmp_path, quick):
     assert float(across["score_iqm_low"]) == pytest.approx(0, abs=1e-9)
 
 
+def test_a_run_that_ends_unsolved_has_no_steps_to_solve(tmp_path, quick):
+    (folder,) = write_runs(tmp_path, [20.0])
+    (folder / "progress.csv").write_text("steps,eval/return_mean\n0,0\n50,39\n100,20\n")
+    assert report(tmp_path) == 0
+    (row,) = rows(tmp_path / "report/table.csv")
+    assert (row["solved"], row["steps_to_solve"]) == ("0", "inf")
+
+
+def test_signs_and_greek_letters_become_latex_commands(two_by_two):
+    assert report(two_by_two, "--labels", "pasql=Δ≥λ×ℝé") == 0
+    text = (two_by_two / "report/table.tex").read_text()
+    assert all(part in text for part in (r"\Delta", r"\geq", r"\lambda", r"\texttimes", "amssymb", "é"))
+    assert not set("Δ≥λ×ℝ") & set(text)
+
+
 def test_small_returns_keep_their_digits(tmp_path, quick, capsys):
     write_runs(tmp_path, [1e-9, 3e-9])
     assert report(tmp_path) == 0
-    assert "| 2.00e-09 ± 1.00e-09 | 2.00e-09 [1.00e-09, 3.00e-09] |" in capsys.readouterr().out
+    assert "| 2.00e-09 ± 1.00e-09 | 2.00e-09 [1.00e-09, 3.00e-09] |" in unpadded(capsys.readouterr().out)
 
 
 def test_a_second_report_plans_only_for_another_model_or_effort(tmp_path, quick):
@@ -256,7 +277,7 @@ def test_parameters_and_privilege_are_shown_where_runs_have_them(tmp_path, quick
     write_runs(tmp_path, [1.0], {"n_parameters": 12345, "privileged": True})
     write_runs(tmp_path, [1.0], algo=["pasql"])
     assert report(tmp_path) == 0
-    printed = capsys.readouterr().out
+    printed = unpadded(capsys.readouterr().out)
     assert "| replay-a2c † |" in printed and "| 12,345 |" in printed and "| pasql |" in printed
 
 
@@ -306,7 +327,7 @@ def test_options_choose_envs_methods_labels_and_metric(two_by_two, capsys):
     chosen = table(two_by_two / "report")
     assert list(chosen) == [("T=1", "Ours"), ("T=1", "pasql")]
     assert {(row["return_mean"], row["planner_return"]) for row in chosen.values()} == {("3", "")}
-    assert "Not chosen: Shopping." in capsys.readouterr().out
+    assert "Not chosen: Shopping." in unpadded(capsys.readouterr().out)
     assert len(rows(two_by_two / "report/runs.csv")) == 8
 
 
@@ -334,7 +355,7 @@ def test_a_label_stays_text_in_every_format(two_by_two):
     assert report(two_by_two, "--labels", f"pasql={label}", "replay-a2c=_$x$") == 0
     out = two_by_two / "report"
     assert ("Tiger", f"'{label}") in table(out)
-    assert r'| =a\_ %\$"\\\| |' in (out / "table.md").read_text()
+    assert r'| =a\_ %\$"\\\| |' in unpadded((out / "table.md").read_text())
     latex = r"& =a\_ \%\$\texttt{\char34}\textbackslash{}\textbar{} &"
     assert all(part in (out / "table.tex").read_text() for part in (latex, r"\toprule", r"\bottomrule"))
     drawn = figure.draw(select(*collect(two_by_two, 25), labels=["replay-a2c=_x"]))
