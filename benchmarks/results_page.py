@@ -32,7 +32,7 @@ def reported(sweep: str) -> list[dict]:
     """The first table of the sweep's report, with fewer columns."""
     with tempfile.TemporaryDirectory() as out:
         first = table.write(Path(out), view(sweep))[0].partition("\n\n")[0]
-    headings, _, *rows = (line[2:-2].split(" | ") for line in first.splitlines())
+    headings, _, *rows = ([cell.strip() for cell in line[2:-2].split(" | ")] for line in first.splitlines())
     frame = pd.DataFrame(rows, columns=headings)
     return frame.drop(columns=["Steps to solve", "Seconds", "Random", "Blind"], errors="ignore").to_dict(
         "records"
