@@ -130,13 +130,8 @@ def lstm_backward(
             g, d = gates[t, row], d_gates[t, row]
             i, f, p, o = g[:size], g[size : 2 * size], g[2 * size : 3 * size], g[3 * size :]
             d_i, d_f, d_p, d_o = d[:size], d[size : 2 * size], d[2 * size : 3 * size], d[3 * size :]
-            before, cell, above, later, d_cell = (
-                c[t, row],
-                c[t + 1, row],
-                d_outputs[t, row],
-                d_h[row],
-                d_c[row],
-            )
+            before, cell = c[t, row], c[t + 1, row]
+            above, later, d_cell = d_outputs[t, row], d_h[row], d_c[row]
             for j in range(size):
                 squashed, d_output = _tanh(cell[j]), above[j] + later[j]
                 d_o[j] = d_output * squashed * o[j] * (one - o[j])
@@ -205,11 +200,16 @@ def gru_forward(gates: np.ndarray, w: np.ndarray, bias: np.ndarray, h: np.ndarra
 
 @compiled
 def gru_backward(
-    gates: np.ndarray, shares: np.ndarray, w: np.ndarray, h: np.ndarray, d_outputs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gradients at the inputs' share of the gates, at the state's share, and at the first h."""
+    gates: np.ndarray,
+    shares: np.ndarray,
+    w: np.ndarray,
+    h: np.ndarray,
+    d_outputs: np.ndarray,
+    d_h: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gradients at the inputs' and the state's shares of the gates. d_h moves as in `lstm_backward`."""
     size, one, d_gates, d_shares = w.shape[1], f32(1), np.empty_like(gates), np.empty_like(gates)
-    d_kept, d_h = np.zeros(h.shape[1:], f32), np.zeros(h.shape[1:], f32)
+    d_kept = np.zeros_like(d_h)
     for t in range(len(gates) - 1, -1, -1):
         for row in range(gates.shape[1]):
             g, d, d_share = gates[t, row], d_gates[t, row], d_shares[t, row]
@@ -231,7 +231,8 @@ def gru_backward(
             for j in range(2 * size):
                 d_share[j] = d[j]
         add_product(d_shares[t], w, d_h)
-    return d_gates, d_shares, d_kept + d_h
+    d_h += d_kept
+    return d_gates, d_shares
 
 
 @compiled

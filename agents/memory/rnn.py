@@ -58,7 +58,7 @@ class GatedRNN(Memory):
     def unroll(self, xs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         rows, is_lstm = state.transpose(0, 1).contiguous(), self.rows_per_layer == 2
         if xs.is_cpu and self.is_compiled() and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
-            outputs, last = (compiled.run_lstm if is_lstm else compiled.run_gru)(self.rnn, xs, rows)
+            outputs, last = compiled.run_layers(self.rnn, xs, rows)
         elif is_lstm:
             outputs, both = self.rnn(xs, rows.chunk(2))
             last = torch.cat(both)

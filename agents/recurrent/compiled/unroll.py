@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from agents.memory import kernels
-from agents.memory.matmul import add_product
+from agents.memory.compiled import Recurrence, input_bias
 from agents.memory.rnn import GatedRNN
 from agents.recurrent.compiled.head import Gradients, array
 from agents.recurrent.inputs import array_inputs
@@ -31,18 +31,14 @@ class Unrolled:
         rows = sequences.padded_rows()
         (length, n), flat = rows.shape, rows.ravel()
         x = array_inputs(layout, sequences.codes[flat], sequences.actions[flat], sequences.openings()[flat])
-        states = np.empty((len(initial), length + 1, n, initial.shape[1]), np.float32)
-        states[:, 0] = initial[:, None]
-        states[:, 0, ~sequences.first] = sequences.memory.reshape(-1, *initial.shape).swapaxes(0, 1)
-        is_lstm, w, self._shares = len(initial) == 2, w_hidden.T.copy(), None
-        gates = kernels.affine(x, w_input.T.copy(), b_input + is_lstm * b_hidden).reshape(length, n, -1)
-        if is_lstm:
-            kernels.lstm_forward(gates, w, *states)
-        else:
-            self._shares = kernels.gru_forward(gates, w, b_hidden, states[0])
+        start = initial[:, None].repeat(n, axis=1)
+        start[:, ~sequences.first] = sequences.memory.reshape(-1, *initial.shape).swapaxes(0, 1)
+        self._x, self._is_lstm = x, len(initial) == 2
+        gates = kernels.affine(x, w_input.T.copy(), input_bias(b_input, b_hidden, self._is_lstm))
+        self._recurrence = Recurrence(gates.reshape(length, n, -1), start, w_hidden, b_hidden)
         sequence, time = sequences.steps()
-        self._kept, self._places = (x, gates, w_hidden, states), time * n + sequence
-        self._outputs = states[0, 1:].reshape(length * n, -1)
+        self._places = time * n + sequence
+        self._outputs = self._recurrence.states[0, 1:].reshape(length * n, -1)
         self.i_states = self._outputs.take(self._places, axis=0)
 
     @cached_property
@@ -53,20 +49,16 @@ class Unrolled:
         self, d_i_states: np.ndarray, gradients: Gradients, d_next: np.ndarray | None = None
     ) -> None:
         """Enters the gradients of the cell's parameters."""
-        x, gates, w, states = self._kept
+        states, x = self._recurrence.states, self._x
         d_flat = np.zeros_like(self._outputs)
         d_flat[self._places] = d_i_states
         if d_next is not None:
             d_flat[self._places + len(self._first)] += d_next
-        d_outputs, d_start = d_flat.reshape(*gates.shape[:2], -1), np.zeros_like(states[:, 0])
-        if self._shares is None:
-            d_gates = d_shares = kernels.lstm_backward(gates, w, states[1], d_outputs, *d_start)
-        else:
-            d_gates, d_shares, d_start[0] = kernels.gru_backward(gates, self._shares, w, states[0], d_outputs)
-        d_gates, d_shares = d_gates.reshape(len(x), -1), d_shares.reshape(len(x), -1)
-        d_input, d_bias = kernels.affine_backward(x, d_gates)
-        d_hidden = np.zeros_like(w)
-        add_product(d_shares.T, states[0, :-1].reshape(len(x), -1), d_hidden)
-        d_hidden_bias = d_bias.copy() if self._shares is None else d_shares.sum(0)
-        found = d_input.T.copy(), d_hidden, d_bias, d_hidden_bias, d_start[:, self._first].sum(1)
+        d_gates, d_start, d_w_hidden, d_b_hidden = self._recurrence.backward(
+            d_flat.reshape(states[0, 1:].shape), np.zeros_like(states[:, 0])
+        )
+        d_w_input, d_b_input = kernels.affine_backward(x, d_gates.reshape(len(x), -1))
+        if self._is_lstm:
+            d_b_hidden += d_b_input
+        found = d_w_input.T.copy(), d_w_hidden, d_b_input, d_b_hidden, d_start[:, self._first].sum(1)
         gradients.update(zip(self._parameters, found, strict=True))

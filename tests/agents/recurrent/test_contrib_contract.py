@@ -280,9 +280,9 @@ def test_our_log_probabilities_and_entropies_equal_sb3s_distributions(space):
 @pytest.mark.parametrize("env", ["POMDP/Shopping-v0", Noise(BOX, spaces.Box(-0.1, 0.1, (2,)))], ids=str)
 def test_the_exported_step_of_the_example_plays_as_predict_does(env, tmp_path):
     """RecurrentPPO's policy branches on the episode starts, which export refuses."""
-    agent = PredictivePPO("MlpLstmPolicy", env, hidden_size=8, seed=0)
-    for parameter in agent.policy.parameters():  # so that the actions vary, and some need clipping
-        parameter.data.normal_()
+    agent = PredictivePPO("MlpLstmPolicy", env, hidden_size=32, memory_init=0, seed=0)
+    for name, parameter in agent.policy.action_net.named_parameters():  # so that the actions vary widely
+        parameter.data.normal_(0, 3 * name.endswith("weight"))
     agent.observation_space.seed(0)
     observations = np.array([[agent.observation_space.sample() for _ in range(2)] for _ in range(12)])
     export(agent, torch.tensor(observations[0]), tmp_path / "step.pt2")

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from agents import MlpLstmPolicy, PredictiveA2C
 from agents.core.vec_env import POMDPVecEnv, make_vec_env
 from agents.memory import LSTM
-from agents.memory.compiled import run_gru, run_lstm
+from agents.memory.compiled import run_layers
 from agents.recurrent.actor import make_actor
 from agents.recurrent.compiled.rollout import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
@@ -33,7 +33,7 @@ def test_compiled_cells_have_torchs_outputs_and_gradients(is_lstm, size, layers,
         return [*results, *torch.autograd.grad(results, [inputs, rows, *lstm.parameters()], pulls)]
 
     pairs = zip(
-        with_gradients((run_lstm if is_lstm else run_gru)(lstm, inputs, rows)),
+        with_gradients(run_layers(lstm, inputs, rows)),
         with_gradients((outputs, torch.cat(last) if is_lstm else last)),
         strict=True,
     )
