@@ -58,7 +58,8 @@ class Checked:
     """Settings that check their values, and hold each as annotated: `1e3` as an int, `1` as a float."""
 
     def __post_init__(self) -> None:
-        known = kinds(type(self))
+        own: type = type(self)
+        known = kinds(own)
         for each in fields(self):
             bounds = each.metadata.get("bounds", ())
             value = checked(each.name, getattr(self, each.name), known[each.name], *bounds)
@@ -130,7 +131,8 @@ def _validator(kind: Any, bounds: Bounds) -> Callable[[Any], Any]:
     within = Field(ge=bounds.least, gt=bounds.above, le=bounds.most)
     members = tuple(Annotated[each, within] if each in (int, float) else each for each in alternatives(kind))
     config = ConfigDict(strict=True, arbitrary_types_allowed=True, allow_inf_nan=bounds.most == math.inf)
-    return TypeAdapter(Union[members], config=config).validate_python  # noqa: UP007
+    union: Any = Union[members]  # noqa: UP007
+    return TypeAdapter(union, config=config).validate_python
 
 
 def _wanted(kind: Any, bounds: Bounds) -> str:

@@ -1,8 +1,8 @@
 """Upgrades on reading what the deep agents once stored. Past this module, the code knows only today's form.
 
 Format 1 kept the two models under `predictor`, and Adam's moments as one vector. Formats 1 and 2 could follow
-the budget schedule, and could lack the head for the ending given the observation. Reading a run's settings
-must load no torch, so nothing here imports it.
+the budget schedule, and could lack the head for the ending given the observation. `train --help` imports this
+module, so it loads no torch, and numpy only for a checkpoint.
 """
 
 import base64
@@ -10,11 +10,6 @@ import io
 import pickle
 from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
-
-from agents.recurrent.rollout import Cursor
-from agents.recurrent.sequences import Sequences
 
 # A setting that is missing from an old file takes this value, which gives the behavior from before it.
 FORMERLY: dict[str, Any] = {
@@ -130,6 +125,10 @@ def checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     """The arrays of a checkpoint, without its parameters."""
     if state["format"] > 1:
         return state
+    import numpy as np
+
+    from agents.recurrent.rollout import Cursor
+
     cursor, learner = None, state["learner"]
     if state["position"] is not None:
         first, codes, actions, memory = state["position"]
@@ -145,7 +144,11 @@ def checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"cursor": cursor, "learner": learner, "indecision": 1.0, "advantage_spread": 0.0}
 
 
-def _histories(old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _histories(old: dict[str, Any]) -> dict[str, Any]:
+    import numpy as np
+
+    from agents.recurrent.sequences import Sequences
+
     if not old:
         return old
     lengths, first, actions = old["lengths"], old["fresh"], old["actions"].copy()

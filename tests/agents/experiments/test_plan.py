@@ -41,7 +41,7 @@ def test_help_loads_no_heavy_library():
     log = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "tyro" in loaded
-    assert not loaded & {"torch", "numba", "pandas", "scipy", "gymnasium"}
+    assert not loaded & {"numpy", "pydantic", "torch", "numba", "pandas", "scipy", "gymnasium"}
 
 
 def test_flags_override_the_preset_even_with_a_default_value():
