@@ -277,21 +277,19 @@ def test_our_log_probabilities_and_entropies_equal_sb3s_distributions(space):
     assert law.mode().tolist() == policy(seen, states, starts, deterministic=True)[0].tolist()
 
 
-@pytest.mark.parametrize("env", ["POMDP/Shopping-v0", Noise(BOX, spaces.Box(-0.1, 0.1, (2,)))], ids=str)
+@pytest.mark.parametrize("env", ["POMDP/Shopping-v0", Noise(BOX, spaces.Box(-0.1, 0.1, (2,)))])
 def test_the_exported_step_of_the_example_plays_as_predict_does(env, tmp_path):
     """RecurrentPPO's policy branches on the episode starts, which export refuses."""
-    agent = PredictivePPO("MlpLstmPolicy", env, hidden_size=32, memory_init=0, seed=0)
-    for name, parameter in agent.policy.action_net.named_parameters():  # so that the actions vary widely
-        parameter.data.normal_(0, 3 * name.endswith("weight"))
+    agent = PredictivePPO("MlpLstmPolicy", env, hidden_size=8, seed=0)
+    agent.policy.action_net[-1].weight.data *= 1000  # so that a Box's actions need clipping
     agent.observation_space.seed(0)
     observations = np.array([[agent.observation_space.sample() for _ in range(2)] for _ in range(12)])
     export(agent, torch.tensor(observations[0]), tmp_path / "step.pt2")
     program = torch.export.load(tmp_path / "step.pt2")
-    step, (_, _, states), state, played = program.module(), program.example_inputs[0], None, []
+    step, (_, _, states), state = program.module(), program.example_inputs[0], None
     for time, seen in enumerate(observations):
         starts = np.float32([time == 0, time % 5 == 0])
         actions, states = step(torch.tensor(seen), torch.tensor(starts), states)
         expected, state = agent.predict(seen, state, starts, deterministic=True)
         np.testing.assert_allclose(actions.detach(), expected, atol=1e-3)
-        played.append(expected)
-    assert len(np.unique(played)) > 1
+        np.testing.assert_allclose(states[0][0].detach(), state.memory[:, 0], atol=1e-4)
