@@ -123,32 +123,6 @@ def lstm_backward(
 
 
 @compiled
-def lstm_step(
-    x: np.ndarray,
-    w_input: np.ndarray,
-    w: np.ndarray,
-    b_input: np.ndarray,
-    b_hidden: np.ndarray,
-    memory: np.ndarray,
-    layer: int,
-) -> np.ndarray:
-    """Advance one layer of a memory [B, 2 × layers, H] in place, and return its output."""
-    n, rows, size = memory.shape
-    h, c = np.empty((2, n, size), f32), np.empty((2, n, size), f32)
-    kept = ((h, layer), (c, rows // 2 + layer))
-    for state, index in kept:
-        for row in range(n):
-            for j in range(size):
-                state[0, row, j] = memory[row, index, j]
-    lstm_forward(affine(x, w_input, b_input + b_hidden).reshape(1, n, 4 * size), w, h, c)
-    for state, index in kept:
-        for row in range(n):
-            for j in range(size):
-                memory[row, index, j] = state[1, row, j]
-    return h[1]
-
-
-@compiled
 def gru_forward(gates: np.ndarray, w: np.ndarray, bias: np.ndarray, h: np.ndarray) -> np.ndarray:
     """Fill h, [T + 1, B, H], from its first row, and return the state's share of the gates, h w + bias.
 
@@ -211,23 +185,21 @@ def gru_backward(
 
 
 @compiled
-def gru_step(
-    x: np.ndarray,
-    w_input: np.ndarray,
-    w: np.ndarray,
-    b_input: np.ndarray,
-    b_hidden: np.ndarray,
-    memory: np.ndarray,
-    layer: int,
-) -> np.ndarray:
-    """Advance one layer of a memory [B, layers, H] in place, and return its output."""
-    n, _, size = memory.shape
-    h = np.empty((2, n, size), f32)
-    for row in range(n):
-        for j in range(size):
-            h[0, row, j] = memory[row, layer, j]
-    gru_forward(affine(x, w_input, b_input).reshape(1, n, 3 * size), w, b_hidden, h)
-    for row in range(n):
-        for j in range(size):
-            memory[row, layer, j] = h[1, row, j]
-    return h[1]
+def layer_step(x: np.ndarray, weights: tuple, memory: np.ndarray, layer: int, n_layers: int) -> np.ndarray:
+    """Advance one layer of an LSTM's or a GRU's memory [B, rows, H] in place, and return its output."""
+    w_input, w, b_input, b_hidden = weights
+    n, rows, size = memory.shape
+    states = np.empty((rows // n_layers, 2, n, size), f32)  # h and an LSTM's c, before and after
+    for kind in range(len(states)):
+        for row in range(n):
+            for j in range(size):
+                states[kind, 0, row, j] = memory[row, kind * n_layers + layer, j]
+    if len(states) == 2:
+        lstm_forward(affine(x, w_input, b_input + b_hidden).reshape(1, n, 4 * size), w, states[0], states[1])
+    else:
+        gru_forward(affine(x, w_input, b_input).reshape(1, n, 3 * size), w, b_hidden, states[0])
+    for kind in range(len(states)):
+        for row in range(n):
+            for j in range(size):
+                memory[row, kind * n_layers + layer, j] = states[kind, 1, row, j]
+    return states[0, 1]

@@ -83,10 +83,9 @@ class GatedRNN(Memory):
 
     def array_step(self, layers: list, x: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`step` on numpy arrays, with the weights from `layer_arrays()`. It needs `is_compiled()`."""
-        kernel: Any = kernels.lstm_step if self.rows_per_layer == 2 else kernels.gru_step
         state = state.copy()
         for index, layer in enumerate(layers):
-            x = kernel(x, *layer, state, index)
+            x = kernels.layer_step(x, layer, state, index, len(layers))
         return x, state
 
 

@@ -29,7 +29,6 @@ from agents.recurrent.collector import CollectedStep, collect, reset_marks, star
 from agents.recurrent.compiled.rollout import can_compile, collect_compiled
 from agents.recurrent.compiled.step import Pulls
 from agents.recurrent.construction import as_vec_env, checked_policy, fitted_to
-from agents.recurrent.heap import keep_freed_memory
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.optimizer import current, make_optimizer, set_learning_rate
 from agents.recurrent.policy import RecurrentPolicy
@@ -115,7 +114,6 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         self._cursor: Cursor | None = None
         self._cursor_observations: Any = None  # the object that `_last_obs` was when the cursor last moved
         self._reset_marks: list[Any] = []  # the env's, at the same time
-        keep_freed_memory()
 
     def build_policy(self, seed: int) -> RecurrentPolicy:
         """An untrained policy for this agent."""

@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.core.vec_env import POMDPVecEnv
-from agents.memory.kernels import gru_step, lstm_step
+from agents.memory.kernels import layer_step
 from agents.recurrent.compiled.head import Head, head_forward, is_default_head
 from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.inputs import InputLayout, array_inputs
@@ -78,11 +78,7 @@ def _play(
     rewards, memories = np.empty((length, n), np.float32), np.empty((length, n, rows, size), np.float32)
     totals = np.empty((length, n, 2))  # the episode's return and length so far
     for t in range(length):
-        x = array_inputs(layout, code, action, first)
-        if rows == 2:
-            h = lstm_step(x, cell[0], cell[1], cell[2], cell[3], memory, 0)
-        else:
-            h = gru_step(x, cell[0], cell[1], cell[2], cell[3], memory, 0)
+        h = layer_step(array_inputs(layout, code, action, first), cell, memory, 0, 1)
         logits = head_forward(h, head, np.zeros(n, np.int64))[1]
         for i in range(n):
             best = 0
