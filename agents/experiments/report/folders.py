@@ -15,6 +15,7 @@ from agents.experiments.runs.config import CONFIG, ERROR, PROGRESS, SUMMARY, Run
 from agents.experiments.storage import read_json
 
 Curve = dict[int, dict[str, float]]  # the metrics at each step
+_NUMBERS = ("steps", "seconds", RETURN, "return_stderr", UNDISCOUNTED, "discount", "horizon", "n_parameters")
 
 
 @dataclass
@@ -29,12 +30,12 @@ class FoundRun:
 
 
 def has_runs(folder: Path) -> bool:
-    return any(problem is None for _, problem in _walk(folder))
+    return any(problem is None for _, problem in walk(folder))
 
 
 def find_runs(folder: Path, metric: str = RETURN) -> list[FoundRun]:
     """Every run, with labels if its config can be read and it is no other's copy. One must be finished."""
-    runs = [FoundRun(path, problem) if problem else _read(path, metric) for path, problem in _walk(folder)]
+    runs = [FoundRun(path, problem) if problem else _read(path, metric) for path, problem in walk(folder)]
     originals: dict[Path, FoundRun] = {}
     for run in sorted(runs, key=lambda run: run.status != FINISHED):
         if run.config and (first := originals.setdefault(run.config.folder, run)) is not run:
@@ -50,7 +51,7 @@ def find_runs(folder: Path, metric: str = RETURN) -> list[FoundRun]:
     return runs
 
 
-def _walk(folder: Path) -> Iterator[tuple[Path, str | None]]:
+def walk(folder: Path) -> Iterator[tuple[Path, str | None]]:
     """Each run's folder, even one that has lost its config, and each place that cannot be searched."""
     top, pending = folder.resolve(), [folder]
     visited: dict[Path, Path] = {}
@@ -98,16 +99,7 @@ def _read_summary(path: Path) -> dict[str, Any]:
     for name in ("steps", RETURN):
         if summary.get(name) is None:
             raise ValueError(f"{SUMMARY} has no {name}")
-    for name in (
-        "steps",
-        "seconds",
-        RETURN,
-        "return_stderr",
-        UNDISCOUNTED,
-        "discount",
-        "horizon",
-        "n_parameters",
-    ):
+    for name in _NUMBERS:
         if not isinstance(value := summary.setdefault(name, None), int | float | None):
             raise ValueError(f"{SUMMARY} has {value!r} as {name}")
         # One episode has no standard error.

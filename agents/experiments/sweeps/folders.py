@@ -1,6 +1,5 @@
 """Where runs lie under an output folder."""
 
-import os
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -8,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agents.experiments.report.folders import walk
 from agents.experiments.runs.config import CONFIG, SUMMARY, RunConfig
 
 
@@ -56,7 +56,9 @@ class Placement:
 def stored_runs(out: Path, allow_import: Collection[str]) -> list[PlannedRun]:
     """The runs under a folder, at any depth, with their stored settings."""
     runs = []
-    for folder in _run_folders(out):
+    for folder, problem in walk(out):
+        if problem or not (folder / CONFIG).exists():
+            continue
         finished = (folder / SUMMARY).exists()
         config = RunConfig.read(folder)
         if config.recorded and not finished:
@@ -68,14 +70,3 @@ def stored_runs(out: Path, allow_import: Collection[str]) -> list[PlannedRun]:
     if not runs:
         raise ValueError(f"{out} holds no run to resume")
     return sorted(runs, key=lambda run: run.config.seed)
-
-
-def _run_folders(out: Path) -> Iterator[Path]:
-    """Links are followed, and each folder is visited once."""
-    seen = set()
-    for folder, inner, files in os.walk(out, followlinks=True):
-        real = Path(folder).resolve()
-        inner[:] = [] if real in seen else sorted(inner)
-        if CONFIG in files and real not in seen:
-            yield Path(folder)
-        seen.add(real)

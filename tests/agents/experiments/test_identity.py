@@ -10,13 +10,14 @@ import pytest
 from agents.experiments import RunRecorder, load_run
 from agents.experiments.algorithms.pasql import PASQLAlgorithm
 from agents.experiments.cli import main
+from agents.experiments.flags import parse_flags
 from agents.experiments.runs.config import RunConfig
 from agents.experiments.sources import source_digest
 from agents.experiments.sweeps.plan import plan
 from agents.tabular.settings import PASQLSettings
 from pomdp_gym import make_model
 from pomdp_gym.registration import DOMAINS
-from tests.agents.experiments.helpers import MEASURED, TIGER, contents, run_folders, summary, train
+from tests.agents.experiments.helpers import MEASURED, TIGER, TINY, contents, run_folders, summary, train
 from tests.agents.experiments.make_fixtures import FIXTURES
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -174,6 +175,13 @@ def test_the_same_settings_find_a_released_folder(place):
         given |= {"preset": config.preset} if config.algo != "pasql" else {}
         given |= {"env": config.env, "env_kwargs": config.env_kwargs, "algo": config.algo}
         assert planned(out=folder.parents[3], **given).folder == folder
+
+
+@pytest.mark.filterwarnings("ignore:replay_batch_size is not read")
+@pytest.mark.parametrize("algo", ["replay-a2c", "window-ppo", "recurrent-ppo", "belief-a2c"])
+def test_the_command_of_a_released_run_finds_it(algo):
+    flags = parse_flags(f"{TINY} --algo {algo}".split(), "train")
+    assert (planned(**flags, out=FIXTURES / "commit-54eabf9/unfinished").folder / "checkpoint.npz").exists()
 
 
 def test_a_released_command_continues_its_run_and_adds_seeds_beside_it(tmp_path):

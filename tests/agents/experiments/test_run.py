@@ -100,6 +100,7 @@ def test_tensorboard_shows_each_step_of_a_resumed_run_once_and_its_settings(tmp_
         *(f"{TINY} --algo {algo}" for algo in FIRST_ALGORITHMS if algo != "pasql"),
         f"{TINY} --preset paper",
         f"{TIGER} --steps 600 --algo pasql --period 2 --window 2",
+        f"{TIGER} --steps 600 --algo latent",
         f"{TIGER} --steps 600 --algo pasql --search --trial-steps 100",
     ],
     ids=lambda flags: flags.rpartition("--steps ")[2],
