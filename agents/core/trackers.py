@@ -51,7 +51,7 @@ class Tracker(ABC):
         return self
 
     def advance(self, state: Any, actions: Any, observations: Any, rewards: Any, episode_start: Any) -> Any:
-        """`update` as `predict` needs it. An episode starts where `episode_start` says, or `state` is None."""
+        """`update` as `predict` needs it. It starts anew at an `episode_start`, or if `state` is None."""
         if state is None or np.all(episode_start):
             return self.start(observations)
         updated = self.update(state, actions, observations, rewards)

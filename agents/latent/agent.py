@@ -60,14 +60,15 @@ class LatentAgent(DiscreteAgent):
         gamma: float | None = None,
         max_states: int = DEFAULT_STATES,
     ) -> None:
-        LatentSettings(gamma, max_states)  # checks them
+        settings = LatentSettings(gamma, max_states)
         super().__init__(env, seed, gamma)
-        self.max_states = int(max_states)
+        self.max_states = settings.max_states
         counts = self._player.n_actions, self._player.symbols.count
         check_symbol_counts(*counts)
         self._collector = Collector(self._player, np.random.default_rng(self._stream("collect")))
         self._search = StateSearch(self.max_states)
         self._routes: Routes | None = None
+        self._model: POMDP | None = None
         self._scheduled = Solution.ignorant(*counts)
         self._show(self._scheduled)
 
@@ -213,7 +214,7 @@ class LatentAgent(DiscreteAgent):
     def _show(self, solution: Solution) -> None:
         self._tracker = FittedBelief(solution.fitted, self._player.symbols, self._player.first_action)
         self._shown = solution
-        self._model: POMDP | None = None
+        self._model = None
 
 
 def next_fit(steps: int) -> int:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 MAX_STEPS = 10_000_000
 MAX_ACTIONS, MAX_OBSERVATIONS, MAX_PAIRS = 64, 1024, 8192
+MAX_COLUMNS = 64
 UNOBSERVED = -1
+READING = ("reading",)  # the one name of an observation that is made of columns
+GAP, ENDING = "(missing)", "(end)"  # the names of an observation that a log lacks
+
+
+class Column(NamedTuple):
+    """One sensor. Its readings are real numbers or, if it has `categories`, their indices."""
+
+    name: str
+    categories: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +29,9 @@ class Episodes:
     `actions`, `observations` and `rewards` have an entry for each step; the first two index the names.
     `lengths`, `terminated` and `first_observations` have one for each episode. An episode that is not
     `terminated` was cut short, and a first observation of -1 means that there was none.
+
+    An observation may instead be made of `columns`. Then `readings` and `first_readings` have their values,
+    with NaN for a missing one, and `observation_names` is READING.
     """
 
     actions: np.ndarray
@@ -28,6 +42,11 @@ class Episodes:
     first_observations: np.ndarray
     action_names: tuple[str, ...]
     observation_names: tuple[str, ...]
+    columns: tuple[Column, ...] = ()
+    readings: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    first_readings: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    symbol_column: str = "observation"  # where a log keeps the observations that have names
+    description: str = ""  # how the log was read
 
     def __post_init__(self) -> None:
         check_symbol_counts(len(self.action_names), len(self.observation_names))
@@ -54,19 +73,33 @@ class Episodes:
             raise ValueError("lengths, terminated and first_observations each need an entry for each episode")
         if self.n_steps > MAX_STEPS:
             raise ValueError(f"there are {self.n_steps:,} steps; the limit is {MAX_STEPS:,}")
+        check_column_count(len(self.columns))
+        for name, n_rows in (("readings", self.n_steps), ("first_readings", len(self.lengths))):
+            object.__setattr__(self, name, _checked_readings(name, getattr(self, name), n_rows, self.columns))
 
     @property
     def n_steps(self) -> int:
         return len(self.actions)
 
+    @property
+    def begins(self) -> np.ndarray:
+        """The first step of each episode."""
+        return self.lengths.cumsum() - self.lengths
+
+    @property
+    def times(self) -> np.ndarray:
+        """The place of each step in its episode, from 0."""
+        return np.arange(self.n_steps) - np.repeat(self.begins, self.lengths)
+
     def returns(self, discount: float) -> np.ndarray:
         """The discounted return of each episode."""
-        begins = self.lengths.cumsum() - self.lengths
-        times = np.arange(self.n_steps) - np.repeat(begins, self.lengths)
-        return np.add.reduceat(self.rewards * discount**times, begins)
+        return np.add.reduceat(self.rewards * discount**self.times, self.begins)
 
     def __repr__(self) -> str:
-        symbols = f"{len(self.action_names)} actions, {len(self.observation_names)} observations"
+        seen = (
+            f"{len(self.columns)} sensors" if self.columns else f"{len(self.observation_names)} observations"
+        )
+        symbols = f"{len(self.action_names)} actions, {seen}"
         return f"Episodes({len(self.lengths):,} episodes, {self.n_steps:,} steps, {symbols})"
 
 
@@ -76,3 +109,19 @@ def check_symbol_counts(n_actions: int, n_observations: int) -> None:
             f"there are {n_actions:,} actions and {n_observations:,} observations; the limits are "
             f"{MAX_ACTIONS} actions, {MAX_OBSERVATIONS:,} observations and {MAX_PAIRS:,} for their product"
         )
+
+
+def check_column_count(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"an observation has {n_columns:,} columns; the limit is {MAX_COLUMNS}")
+
+
+def _checked_readings(name: str, given: np.ndarray, n_rows: int, columns: tuple[Column, ...]) -> np.ndarray:
+    values = np.asarray(given, float) if columns else np.zeros((n_rows, 0))
+    if values.shape != (n_rows, len(columns)) or np.isinf(values).any():
+        raise ValueError(f"{name} should be {n_rows} rows of {len(columns)} numbers, each finite or NaN")
+    for column, readings in zip(columns, values.T, strict=True):
+        present = readings[~np.isnan(readings)]
+        if column.categories is not None and not np.isin(present, range(len(column.categories))).all():
+            raise ValueError(f"the {name} of {column.name} should index its categories")
+    return values

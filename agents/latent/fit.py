@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agents.core.settings import checked
 from agents.latent.corpus import FEWEST_PIECES, Corpus
 from agents.latent.episodes import Episodes
 from agents.latent.memoryless import memoryless_log_likelihood
@@ -49,7 +50,8 @@ def fit_pomdp(
         raise ValueError(f"episodes is a {type(episodes).__name__}; give an Episodes, as from read_log(path)")
     if episodes.n_steps < FEWEST_PIECES:
         raise ValueError(f"there are {episodes.n_steps} steps; a fit needs at least {FEWEST_PIECES}")
-    LatentSettings(float(discount), max_states)  # checks them
+    checked("discount", discount, float, least=0, most=1)
+    max_states = LatentSettings(max_states=max_states).max_states
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
     corpus, search = Corpus(episodes, seed), StateSearch(max_states)
     search.read(corpus)

@@ -45,8 +45,3 @@ def periodic_policy(name: str, given: ArrayLike, shape: tuple[int | None, ...] =
     for phase, z in np.argwhere(np.abs(totals - 1) > TOLERANCE)[:1]:
         raise ValueError(f"{name}[{phase}][{z}] sums to {totals[phase, z]:.7g}; it should sum to 1")
     return np.ascontiguousarray(array / totals[..., None])
-
-
-def check_temperature(temperature: float) -> None:
-    if not 0 <= temperature < np.inf:
-        raise ValueError(f"temperature is {temperature}; it should be finite and at least 0")

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
+from agents.core.settings import checked
 from agents.tabular.agent_state import AgentState
-from agents.tabular.checks import check_temperature, periodic_policy
+from agents.tabular.checks import periodic_policy
 from agents.tabular.joint import (
     Joint,
     OutOfReachError,
@@ -74,7 +75,7 @@ def induced_mdp(
     """The theorem's ζ, r, P and Q. The arguments are those of `pasql_limit`."""
     memory = model_state_update(model, agent_state)
     behavior = periodic_policy("the behavior", mu, (None, memory.size, model.n_actions))
-    check_temperature(temperature)
+    checked("temperature", temperature, float, least=0)
     check_discount(model)
     if horizon is not None:
         whole_number("horizon", horizon)

@@ -37,7 +37,6 @@ class TableTracker(Tracker):
     def features(self, state: np.ndarray) -> np.ndarray:
         phase, z = state.T
         digits = zip(np.unravel_index(z, self._digit_sizes), self._digit_sizes, strict=True)
-        codes = [
-            value[:, None] == np.arange(size) for value, size in [(phase, self._n_phase_features), *digits]
-        ]
+        parts: list[tuple[Any, int]] = [(phase, self._n_phase_features), *digits]
+        codes = [value[:, None] == np.arange(size) for value, size in parts]
         return np.concatenate(codes, axis=1, dtype=np.float32)

@@ -217,7 +217,7 @@ def test_an_epsilon_greedy_agent_has_no_limit():
         (SIX_STATES, {"period": 1.5}, "period"),
         (SIX_STATES, {"gamma": 1.1}, "gamma"),
         (SIX_STATES, {"step_size": 0}, "step_size"),
-        (SIX_STATES, {"period": 10**9}, "too large"),
+        (SIX_STATES, {"period": 10**9}, "the limit is"),
         (SIX_STATES, {"agent_state": Window(10**9)}, "too large"),
         (WindowObservation(gym.make("POMDP/Hallway-v0"), 20), {}, "too large"),
         ("CartPole-v1", {}, "observations; found Box"),

@@ -1,0 +1,100 @@
+"""The observations of a log: one column of names, or sensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from agents.core.tables import numbers, refuse
+from agents.latent.cells import is_real, names, numbered
+from agents.latent.episodes import (
+    ENDING,
+    GAP,
+    MAX_OBSERVATIONS,
+    READING,
+    UNOBSERVED,
+    Column,
+    check_column_count,
+)
+from agents.latent.roles import Roles
+
+
+class Observations(NamedTuple):
+    """`values` has a row for each row of the log, then for each next observation, and last, one of NaN."""
+
+    columns: tuple[Column, ...]
+    values: np.ndarray
+
+    @property
+    def are_symbols(self) -> bool:
+        return len(self.columns) == 1 and self.columns[0].categories is not None
+
+    def fields(self, firsts: np.ndarray, following: np.ndarray) -> dict[str, Any]:
+        """Those of `Episodes`, from the row that begins each episode and the one after each step, or -1."""
+        first_readings, readings = self.values[firsts], self.values[following]
+        if not self.are_symbols:
+            return {
+                "observations": np.zeros(len(following), np.int64),
+                "first_observations": np.where(np.isnan(first_readings).all(axis=1), UNOBSERVED, 0),
+                "observation_names": READING if self.columns else ("nothing",),
+                "columns": self.columns,
+                "readings": readings,
+                "first_readings": first_readings,
+            }
+        (column,), symbols = self.columns, readings[:, 0]
+        observation_names = [*(column.categories or ())]
+        for name, lacking in ((GAP, np.isnan(symbols) & (following >= 0)), (ENDING, following < 0)):
+            if lacking.any():
+                symbols[lacking] = len(observation_names)
+                observation_names.append(name)
+        return {
+            "observations": symbols.astype(np.int64),
+            "first_observations": np.nan_to_num(first_readings[:, 0], nan=UNOBSERVED).astype(np.int64),
+            "observation_names": tuple(observation_names),
+            "symbol_column": column.name,
+        }
+
+
+def read_observations(
+    table: pd.DataFrame, roles: Roles, real: list[str], categorical: list[str], order: Iterable[object] | None
+) -> tuple[Observations, np.ndarray]:
+    """Also each row's reward, since all numbers together tell how a decimal is marked."""
+    sensors = roles.observation
+    check_column_count(len(sensors))
+    for name in real + categorical:
+        if name not in sensors or (name in real and name in categorical):
+            raise ValueError(
+                f"{name} should be one of the observation's columns, and either real or categorical"
+            )
+    if order is not None and (len(sensors) != 1 or real):
+        raise ValueError("observation_names needs an observation that is one column of categories")
+    copies = {name: [name, *roles.next_observation[i : i + 1]] for i, name in enumerate(sensors)}
+    guessed = [name for name in sensors if name not in real + categorical and order is None]
+    real = real + [name for name in guessed if is_real(table[name], is_alone=len(sensors) == 1)]
+    measured = _finite_numbers(table[[*(copy for name in real for copy in copies[name]), *roles.reward]])
+
+    columns = []
+    values = np.full((len(table) * (1 + bool(roles.next_observation)) + 1, len(sensors)), np.nan)
+    for i, name in enumerate(sensors):
+        if name in real:
+            columns.append(Column(name))
+            values[:-1, i] = np.concatenate([measured[copy] for copy in copies[name]])
+        else:
+            categories, codes = numbered(
+                [names(table[copy]) for copy in copies[name]], order, MAX_OBSERVATIONS
+            )
+            columns.append(Column(name, categories))
+            values[:-1, i] = np.where((joined := np.concatenate(codes)) < 0, np.nan, joined)
+    rewards = measured[roles.reward[0]].to_numpy() if roles.reward else np.zeros(len(table))
+    return Observations(tuple(columns), values), rewards
+
+
+def _finite_numbers(cells: pd.DataFrame) -> pd.DataFrame:
+    values = numbers(cells)
+    for name in values:
+        if (infinite := np.isinf(values[name])).any():
+            refuse(cells[name], infinite.idxmax(), "it should be a finite number")
+    return values
