@@ -3,54 +3,119 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy.typing import ArrayLike
 
 from pomdp_gym._checks import MAX_ENVS, MAX_SHOWN, MAX_WINDOW, time_limit, whole_number
-from pomdp_gym.env import POMDPEnv
+from pomdp_gym.env import Model, POMDPEnv, has_masks
+from pomdp_gym.generative import is_batched
 from pomdp_gym.model import POMDP
 from pomdp_gym.simulator import filter_batch, make_tables, start_batch, step_batch
 from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
 
+_OTHER_STATE = "the state was saved with another model, number of envs or kind of observation"
 
-class EnvBatch:
+
+def make_batch(model: Model, num_envs: int, max_episode_steps: int | None = None, **view: Any) -> BaseBatch:
+    """The batch for this kind of model. The keywords are those of `observing`."""
+    single = single_env(model, **view)
+    if batch_arguments(single) is None:
+        raise ValueError(
+            f"{type(model).__name__} cannot be stepped in one batch: that takes a POMDP or a BatchedPOMDP, "
+            "and for a window, Discrete observations; use separate envs"
+        )
+    return (EnvBatch if isinstance(model, POMDP) else SampledBatch)(single, num_envs, max_episode_steps)
+
+
+class BaseBatch(ABC):
     """`num_envs` episodes. None restarts by itself: Gymnasium and SB3 disagree on when it should."""
 
-    def __init__(
-        self,
-        model: POMDP,
-        num_envs: int,
-        max_episode_steps: int | None = None,
-        observe: str = "observation",
-        window_size: int = 4,
-        include_actions: bool = True,
-        one_hot: bool = False,
-    ) -> None:
-        single = observing(POMDPEnv(model), observe, window_size, include_actions, one_hot)
+    def __init__(self, single: gym.Env, num_envs: int, max_episode_steps: int | None) -> None:
         self.observation_space, self.action_space = single.observation_space, single.action_space
-        self.model, self.observe, self.num_envs = (
-            model,
-            observe,
-            whole_number("num_envs", num_envs, most=MAX_ENVS),
-        )
-        shown = self.num_envs * math.prod(single.observation_space.shape or ())
-        whole_number(f"num_envs × the size of a {observe}", shown, most=MAX_SHOWN)
         self.max_episode_steps = time_limit(max_episode_steps)
         self.arguments = batch_arguments(single) or {}
         self.arguments["max_episode_steps"] = self.max_episode_steps
+        self.model, self.observe = self.arguments["model"], self.arguments.get("observe", "observation")
+        self.num_envs = whole_number("num_envs", num_envs, most=MAX_ENVS)
+        shown = self.num_envs * math.prod(single.observation_space.shape or ())
+        whole_number(f"num_envs × the size of a {self.observe}", shown, most=MAX_SHOWN)
         self.rng = np.random.default_rng()
+        self._started = False
+        self._memory: Any = None
+        if isinstance(single, WindowObservation):
+            self._memory = _Windows(single, self.num_envs)
+
+    @property
+    @abstractmethod
+    def states(self) -> np.ndarray: ...
+
+    @property
+    @abstractmethod
+    def elapsed(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def observations(self) -> np.ndarray:
+        """What each agent sees now, in a fresh array."""
+
+    @abstractmethod
+    def restart(self, which: np.ndarray) -> None:
+        """Start a new episode in the envs with these indices."""
+
+    @abstractmethod
+    def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Step every env, and return rewards, terminated and truncated."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """Copies of all that changes, the generator included, as arrays and JSON values."""
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+    def reset(self) -> None:
+        self._started = True
+        self.restart(np.arange(self.num_envs))
+
+    def action_masks(self) -> np.ndarray:
+        """The actions that each env allows, [N, A]."""
+        self._check_started()
+        if has_masks(self.model):
+            return np.array(self.model.action_masks(self.states), bool)
+        return np.ones((self.num_envs, self.model.n_actions), bool)
+
+    def _check_started(self) -> None:
+        if not self._started:
+            raise gym.error.ResetNeeded("reset every env first")
+
+    def _as_actions(self, given: ArrayLike) -> np.ndarray:
+        self._check_started()
+        actions = np.asarray(given)
+        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
+            found = f"shape {actions.shape} and type {actions.dtype}"
+            raise ValueError(f"actions have {found}; they should be {self.num_envs} integers")
+        return np.ascontiguousarray(actions, np.int64)
+
+    def _out_of_range(self, actions: np.ndarray) -> ValueError:
+        found = f"{actions.min()} to {actions.max()}"
+        return ValueError(f"actions are {found}; they should be 0 to {self.model.n_actions - 1}")
+
+
+class EnvBatch(BaseBatch):
+    """Episodes of a table, stepped in one compiled call."""
+
+    def __init__(self, single: gym.Env, num_envs: int, max_episode_steps: int | None) -> None:
+        super().__init__(single, num_envs, max_episode_steps)
+        model = self.model
         self._tables = make_tables(model)
         self._now = np.zeros((3, self.num_envs), np.int64)
-        self._started = False
-        self._memory: _Beliefs | _Windows | None = None
-        if observe == "belief":
+        if self.observe == "belief":
             self._memory = (_Beliefs if type(model) is POMDP else _SubclassBeliefs)(model, self.num_envs)
-        elif observe == "window":
-            self._memory = _Windows(model, self.num_envs, window_size, include_actions, one_hot)
 
     @property
     def states(self) -> np.ndarray:
@@ -61,35 +126,22 @@ class EnvBatch:
         return self._now[2]
 
     def observations(self) -> np.ndarray:
-        """What each agent sees now, in a fresh array."""
         if self._memory is not None:
             return self._memory.show()
         return self._now[0 if self.observe == "state" else 1].copy()
 
-    def reset(self) -> None:
-        self._started = True
-        self.restart(np.arange(self.num_envs))
-
     def restart(self, which: np.ndarray) -> None:
-        """Start a new episode in the envs with these indices."""
         self._check_started()
         start_batch(self._tables, which, self.rng.random(len(which)), self._now)
         if self._memory is not None:
             self._memory.restart(which, self._now[1, which])
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Step every env, and return rewards, terminated and truncated."""
-        self._check_started()
-        actions = np.asarray(actions)
-        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
-            found = f"shape {actions.shape} and type {actions.dtype}"
-            raise ValueError(f"actions have {found}; they should be {self.num_envs} integers")
-        actions, uniforms = np.ascontiguousarray(actions, np.int64), self.rng.random(self.num_envs)
+        actions, uniforms = self._as_actions(actions), self.rng.random(self.num_envs)
         try:
             result = step_batch(self._tables, actions, uniforms, self._now, self.max_episode_steps or 0)
         except IndexError:
-            found = f"{actions.min()} to {actions.max()}"
-            raise ValueError(f"actions are {found}; they should be 0 to {self.model.n_actions - 1}") from None
+            raise self._out_of_range(actions) from None
         if self._memory is not None:
             self._memory.update(actions, self._now[1], result[1])
         return result
@@ -99,7 +151,6 @@ class EnvBatch:
         return self._tables, self._now, self.max_episode_steps or 0, self.rng
 
     def state_dict(self) -> dict[str, Any]:
-        """Copies of all that changes, the generator included, as arrays and JSON values."""
         memory = np.empty(0) if self._memory is None else self._memory.values.copy()
         rng = self.rng.bit_generator.state
         return {"rng": rng, "started": self._started, "now": self._now.copy(), "memory": memory}
@@ -109,16 +160,103 @@ class EnvBatch:
         own_memory = np.empty(0) if self._memory is None else self._memory.values
         counts = [[self.model.n_states], [self.model.n_observations + 1]]
         if (now.shape, memory.shape) != (self._now.shape, own_memory.shape) or (now[:2] >= counts).any():
-            raise ValueError("the state was saved with another model, number of envs or kind of observation")
+            raise ValueError(_OTHER_STATE)
         self.rng.bit_generator.state = state["rng"]
         self._started, self._now[:], own_memory[:] = bool(state["started"]), now, memory
 
-    def _check_started(self) -> None:
-        if not self._started:
-            raise gym.error.ResetNeeded("reset every env first")
-
 
 Batch = EnvBatch  # only for pickle: vector envs that the first release pickled look this name up
+
+
+class SampledBatch(BaseBatch):
+    """Episodes of a `BatchedPOMDP`."""
+
+    def __init__(self, single: gym.Env, num_envs: int, max_episode_steps: int | None) -> None:
+        super().__init__(single, num_envs, max_episode_steps)
+        self._tracker = self.model.tracker if self.observe == "belief" else None
+        self._rows = self._first_rows(self.num_envs, np.random.default_rng(0))  # for their shapes
+
+    @property
+    def states(self) -> np.ndarray:
+        return self._rows["states"]
+
+    @property
+    def elapsed(self) -> np.ndarray:
+        return self._rows["elapsed"]
+
+    def observations(self) -> np.ndarray:
+        if self._tracker is not None:
+            return np.array(self._tracker.features(self._rows["beliefs"]), np.float32)
+        return self._rows["observations"].copy() if self._memory is None else self._memory.show()
+
+    def restart(self, which: np.ndarray) -> None:
+        self._check_started()
+        if len(which):
+            first = self._first_rows(len(which), self.rng)
+            for name, rows in first.items():
+                self._rows[name][which] = rows
+            if self._memory is not None:
+                self._memory.restart(which, first["observations"])
+
+    def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        actions, rows = self._as_actions(actions), self._rows
+        if actions.view(np.uint64).max() >= self.model.n_actions:  # a negative one is huge
+            raise self._out_of_range(actions)
+        states, seen, rewards, terminated = self.model.sample_steps(self.states, actions, self.rng)
+        seen, rewards = self._checked(seen, self.num_envs), np.array(rewards, float)
+        terminated = np.array(terminated, bool)
+        if not (rewards.shape == terminated.shape == actions.shape and np.isfinite(rewards).all()):
+            name = type(self.model).__name__
+            raise ValueError(f"{name}.sample_steps should return a finite reward and a flag for each state")
+        if self._tracker is not None:
+            on = np.flatnonzero(~terminated)  # a tracker follows only the episodes that go on
+            if len(on):
+                rows["beliefs"][on] = self._tracker.update(
+                    rows["beliefs"][on], actions[on], seen[on], rewards[on]
+                )
+        if self._memory is not None:
+            self._memory.update(actions, seen, terminated)
+        rows.update(
+            states=np.require(states, requirements=["O", "W"]), observations=seen, elapsed=self.elapsed + 1
+        )
+        return rewards, terminated, self.elapsed >= (self.max_episode_steps or math.inf)
+
+    def state_dict(self) -> dict[str, Any]:
+        arrays = {name: rows.copy() for name, rows in self._arrays().items()}
+        return {"rng": self.rng.bit_generator.state, "started": self._started, **arrays}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if any(np.shape(state.get(name, ())) != rows.shape for name, rows in self._arrays().items()):
+            raise ValueError(_OTHER_STATE)
+        self.rng.bit_generator.state, self._started = state["rng"], bool(state["started"])
+        for name, rows in self._arrays().items():
+            rows[:] = np.asarray(state[name])
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return self._rows | ({} if self._memory is None else {"memory": self._memory.values})
+
+    def _first_rows(self, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        states, seen = self.model.sample_starts(n, rng)
+        seen = self._checked(seen, n)
+        rows = {"states": np.array(states), "observations": seen, "elapsed": np.zeros(n, np.int64)}
+        return rows if self._tracker is None else rows | {"beliefs": np.array(self._tracker.start(seen))}
+
+    def _checked(self, observations: ArrayLike, n: int) -> np.ndarray:
+        space = self.model.observation_space
+        seen = np.array(observations, space.dtype)
+        if seen.shape != (n, *space.shape) or not _all_within(space, seen):
+            name = type(self.model).__name__
+            raise ValueError(f"{name} gave the observations {observations!r}; it should give {n} in {space}")
+        return seen
+
+
+def _all_within(space: Any, values: np.ndarray) -> bool:
+    if isinstance(space, spaces.Box):
+        return bool((np.isfinite(values) & (space.low <= values) & (values <= space.high)).all())
+    if isinstance(space, spaces.MultiBinary):
+        return bool(((values == 0) | (values == 1)).all())
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return bool(((space.start <= values) & (values < space.start + counts)).all())
 
 
 class _Beliefs:
@@ -156,10 +294,10 @@ class _SubclassBeliefs(_Beliefs):
 
 
 class _Windows:
-    def __init__(self, model: POMDP, num_envs: int, size: int, include_actions: bool, one_hot: bool) -> None:
-        no_observation = model.n_observations + (model.initial_observation is None)
-        blank = [model.n_actions, no_observation] if include_actions else [no_observation]
-        self.blank, self.width, self.one_hot = np.tile(blank, size), len(blank), one_hot
+    def __init__(self, window: WindowObservation, num_envs: int) -> None:
+        inner: Any = window.unwrapped
+        blank = [inner.action_space.n] * window.include_actions + [inner.observation_space.n]
+        self.blank, self.width, self.one_hot = np.tile(blank, window.size), len(blank), window.one_hot
         self.ends = np.cumsum(self.blank + 1)
         self.values = np.zeros((num_envs, len(self.blank)), np.int64)
 
@@ -181,8 +319,18 @@ class _Windows:
         return codes
 
 
+def single_env(model: Model, max_episode_steps: int | None = None, **view: Any) -> gym.Env:
+    """The env that `model_arguments` describes."""
+    env: gym.Env = POMDPEnv(model)
+    return observing(TimeLimit(env, max_episode_steps) if max_episode_steps else env, **view)
+
+
 def observing(
-    env: gym.Env, observe: str, window_size: int, include_actions: bool, one_hot: bool = False
+    env: gym.Env,
+    observe: str = "observation",
+    window_size: int = 4,
+    include_actions: bool = True,
+    one_hot: bool = False,
 ) -> gym.Env:
     """`env` inside the wrapper that `observe` names."""
     if observe == "window":
@@ -199,7 +347,20 @@ def observing(
 
 
 def batch_arguments(env: Any) -> dict[str, Any] | None:
-    """The arguments, but for `num_envs`, of the `EnvBatch` that behaves like `env`. None if none does."""
+    """The arguments of `make_batch`, but for `num_envs`, for a batch like `env`. None if there is none."""
+    arguments = model_arguments(env)
+    if arguments is None or isinstance(arguments["model"], POMDP):
+        return arguments
+    space = arguments["model"].observation_space
+    if arguments.get("observe") == "window":
+        fits = isinstance(space, spaces.Discrete) and space.start == 0
+    else:
+        fits = isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box)
+    return arguments if fits and is_batched(arguments["model"]) else None
+
+
+def model_arguments(env: Any) -> dict[str, Any] | None:
+    """The model, time limit and view of `env`. None unless they say all that it does."""
     limits: list[int] = []
     views: list[dict[str, Any]] = []
     layers = [env]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Callable
+from copy import deepcopy
 from itertools import accumulate
 from operator import index
 from typing import Any
@@ -13,92 +15,131 @@ import gymnasium as gym
 import numpy as np
 
 from pomdp_gym._checks import whole_number
+from pomdp_gym.generative import (
+    GenerativePOMDP,
+    check_declarations,
+    checked_mask,
+    checked_start,
+    checked_step,
+)
 from pomdp_gym.model import POMDP
 
+Model = POMDP | GenerativePOMDP
 OutcomeTable = tuple[array, list[tuple]]  # the cumulative probabilities but for the last, and the outcomes
 
 
 class POMDPEnv(gym.Env):
-    """Samples a `POMDP`. `info["state"]` holds the true state.
+    """Samples a `POMDP` or a `GenerativePOMDP`. `info["state"]` holds the true state.
 
-    Unless the model defines an observation at reset, `reset` returns the reserved symbol `n_observations`.
+    Unless a `POMDP` defines an observation at reset, `reset` returns the reserved symbol `n_observations`.
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
 
-    def __init__(self, model: POMDP, render_mode: str | None = None, layout: Any = None) -> None:
-        if not isinstance(model, POMDP):
-            raise ValueError(f"model is a {type(model).__name__}; it should be a POMDP")
+    def __init__(self, model: Model, render_mode: str | None = None, layout: Any = None) -> None:
+        if not isinstance(model, Model):
+            found = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
+            raise ValueError(f"model is {found}; it should be a POMDP, or an instance of a GenerativePOMDP")
         modes = self.metadata["render_modes"]
         if render_mode is not None and render_mode not in modes:
             raise ValueError(f"render_mode is {render_mode!r}; it should be None or one of {modes}")
-        self.model, self.layout = model, layout
-        self.render_mode = render_mode
-        self.observation_space = gym.spaces.Discrete(
-            model.n_observations + (model.initial_observation is None)
-        )
-        self.action_space = gym.spaces.Discrete(model.n_actions)
-        self._state: int | None = None
-        # While this is a list, it gets (action, observation, terminated) for a reset and each later step.
+        self.model: Any = model
+        self.render_mode, self.layout = render_mode, layout
+        self._state: Any = None
+        self._started = False
+        # While this is a list, it gets (action, observation, terminated, reward) for a reset and a step.
         self.trail: list[tuple] | None = None
         # Python's own types are several times faster than numpy's, one item at a time. Made on first use.
         self._tables: defaultdict[int | None, dict[int, OutcomeTable]] = defaultdict(dict)
         self._shared: dict[tuple, tuple] = {}  # equal outcomes are one object, which keeps them in the cache
-        state, observation, probability = model.start_outcomes
-        self._start = self._table(probability, state, observation)
-        self._renderer = None
+        self._start: OutcomeTable | None = None
+        if isinstance(model, POMDP):
+            state, observation, probability = model.start_outcomes
+            self._start = self._table(probability, state, observation)
+            self.observation_space = gym.spaces.Discrete(
+                model.n_observations + (model.initial_observation is None)
+            )
+        else:
+            check_declarations(model)
+            self.observation_space = deepcopy(model.observation_space)  # a space has a generator of its own
+        self.action_space = gym.spaces.Discrete(model.n_actions)
+        self._renderer: Any = None
         if render_mode is not None:
-            from pomdp_gym.rendering import Renderer
+            from pomdp_gym.rendering import make_renderer
 
-            self._renderer = Renderer(model, layout, render_mode)
+            self._renderer = make_renderer(model, layout, render_mode)
 
-    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[int, dict]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
         super().reset(seed=None if seed is None else whole_number("seed", seed, least=0))
-        thresholds, outcomes = self._start
-        state, observation = outcomes[bisect_right(thresholds, self.np_random.random())]
-        self._state = state
+        if self._start is None:
+            state, observation = checked_start(self.model, self.np_random)
+        else:
+            thresholds, outcomes = self._start
+            state, observation = outcomes[bisect_right(thresholds, self.np_random.random())]
+        self._state, self._started = state, True
         if self.trail is not None:
-            self.trail[:] = [(None, observation, False)]
+            self.trail[:] = [(None, observation, False, 0.0)]
         if self._renderer is not None:
             self._renderer.reset(state, observation)
         return observation, {"state": state}
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict]:
-        try:
-            thresholds, outcomes = self._tables[self._state][index(action)]
-        except (KeyError, TypeError):
-            thresholds, outcomes = self._add_table(action)
-        uniform = self._np_random.random()  # type: ignore[union-attr]  # reset has made it
-        state, observation, reward, terminated = outcomes[bisect_right(thresholds, uniform)]
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        if self._start is None:
+            outcome = checked_step(self.model, self._state, self._checked(action), self.np_random)
+        else:
+            try:
+                thresholds, outcomes = self._tables[self._state][index(action)]
+            except (KeyError, TypeError):
+                thresholds, outcomes = self._add_table(self._checked(action))
+            uniform = self._np_random.random()  # type: ignore[union-attr]  # reset has made it
+            outcome = outcomes[bisect_right(thresholds, uniform)]
+        state, observation, reward, terminated = outcome
         self._state = state
         if self.trail is not None:
-            self.trail.append((index(action), observation, terminated))
+            self.trail.append((index(action), observation, terminated, reward))
         if self._renderer is not None:
             self._renderer.step(index(action), state, observation, reward, terminated)
         return observation, reward, terminated, False, {"state": state}
 
+    @property
+    def action_masks(self) -> Callable[[], np.ndarray]:
+        """A method that gives the allowed actions, as sb3-contrib expects. Only a model with masks has it."""
+        return if_masked(self.model, self._action_masks)
+
     def render(self) -> Any:
         if self._renderer is None:
             return None
-        if self._state is None:
-            raise gym.error.ResetNeeded("call reset() before render()")
+        self._check_started("render")
         return self._renderer.frame()
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name not in ("_tables", "_shared")}
 
     def __setstate__(self, state: dict) -> None:
-        vars(self).update(layout=None, trail=None)  # which an older pickle lacks
+        vars(self).update(
+            layout=None, trail=None, _started=state["_state"] is not None
+        )  # which an older pickle lacks
         vars(self).update(state, _tables=defaultdict(dict), _shared={})
 
-    def _add_table(self, given: Any) -> OutcomeTable:
-        """The first use of a (state, action). Checking here keeps the checks out of later steps."""
-        if self._state is None:
-            raise gym.error.ResetNeeded("call reset() before step()")
-        model, of = self.model, self.model.outcomes
+    def _action_masks(self) -> np.ndarray:
+        self._check_started("action_masks")
+        return checked_mask(self.model, self._state)
+
+    def _check_started(self, method: str) -> None:
+        if not self._started:
+            raise gym.error.ResetNeeded(f"call reset() before {method}()")
+
+    def _checked(self, given: Any) -> int:
+        self._check_started("step")
         action = index(given) if np.ndim(given) == 0 and np.asarray(given).dtype.kind in "iu" else -1
-        if not 0 <= action < model.n_actions:
-            raise ValueError(f"action is {given!r}; it should be an integer from 0 to {model.n_actions - 1}")
+        count = self.model.n_actions
+        if not 0 <= action < count:
+            raise ValueError(f"action is {given!r}; it should be an integer from 0 to {count - 1}")
+        return action
+
+    def _add_table(self, action: int) -> OutcomeTable:
+        """The first use of a (state, action). Only that is checked, which keeps later steps fast."""
+        model, of = self.model, self.model.outcomes
         row = action * model.n_states + self._state
         span = slice(model.offsets[row], model.offsets[row + 1])
         columns = (of.probability, of.next_state, of.observation, of.reward, of.terminal)
@@ -109,3 +150,14 @@ class POMDPEnv(gym.Env):
         outcomes = zip(*(column.tolist() for column in columns), strict=True)
         thresholds = array("d", accumulate(probability[:-1].tolist()))
         return thresholds, [self._shared.setdefault(outcome, outcome) for outcome in outcomes]
+
+
+def has_masks(model: Model) -> bool:
+    return isinstance(model, GenerativePOMDP) and model.offers("action_mask")
+
+
+def if_masked(model: Model, method: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+    """Libraries ask `hasattr` whether an env has masks, so one without any must lack the method."""
+    if not has_masks(model):
+        raise AttributeError("this env's model has no action_mask")
+    return method

@@ -27,7 +27,7 @@ class LabeledFrames(gym.Wrapper, RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         renderer = getattr(env.unwrapped, "_renderer", None)
         if env.render_mode != "rgb_array" or not isinstance(renderer, Renderer):
-            raise ValueError("LabeledFrames needs an env with a model, made with render_mode='rgb_array'")
+            raise ValueError("LabeledFrames needs an env with a table, made with render_mode='rgb_array'")
         self._renderer, self.title = renderer, title
 
     def render(self) -> Any:

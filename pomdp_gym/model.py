@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pomdp_gym._checks import whole_number
+from pomdp_gym.generative import GenerativePOMDP
 
 TOLERANCE = 1e-6  # how far from 1 a distribution may sum; it is then rescaled
 MAX_PAIRS = 50_000_000  # of an action with a state or an observation; a model keeps an index of each
@@ -367,6 +368,17 @@ class POMDP:
         """The model in which a restart of the task ends the episode."""
         ending = self.outcomes.terminal | self.outcomes.restart
         return replace(self, outcomes=self.outcomes._replace(terminal=ending))
+
+
+def need_table(model: object, user: str) -> POMDP:
+    """`model`, if it is a table. `user` names what needs one."""
+    if isinstance(model, GenerativePOMDP):
+        raise ValueError(
+            f"{user} needs a model with a table, a POMDP; {type(model).__name__} only samples steps"
+        )
+    if not isinstance(model, POMDP):
+        raise ValueError(f"model is a {type(model).__name__}; it should be a POMDP: env.unwrapped.model")
+    return model
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:

@@ -6,9 +6,10 @@ import difflib
 import importlib
 import inspect
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import parse_env_id
@@ -25,14 +26,12 @@ from pomdp_gym.domains.rock_sample import rock_sample
 from pomdp_gym.domains.shopping import shopping
 from pomdp_gym.domains.tiger import tiger
 from pomdp_gym.domains.tmaze import tmaze
-from pomdp_gym.env import POMDPEnv
+from pomdp_gym.env import Model, POMDPEnv
 from pomdp_gym.formats import MODEL_SUFFIXES, is_model_path, load_pomdp
+from pomdp_gym.generative import GenerativePOMDP, check_declarations
 from pomdp_gym.model import POMDP
 
-if TYPE_CHECKING:
-    from pomdp_gym.vector import POMDPVectorEnv
-
-Domain = Callable[..., POMDP | tuple[POMDP, Layout]]
+Domain = Callable[..., Model | tuple[POMDP, Layout]]
 
 FILE_ID = "POMDP/File-v0"
 VECTOR_KEYWORDS = ("observe", "window_size", "include_actions", "one_hot", "autoreset_mode")
@@ -41,7 +40,10 @@ DOMAINS: dict[str, Domain] = {}
 
 
 def register(env_id: str, domain: Domain, max_episode_steps: int | None = 100) -> None:
-    """Register a function from keywords to a POMDP, for `gym.make`, `gym.make_vec` and the command line."""
+    """Register a function from keywords to a model, for `gym.make`, `gym.make_vec` and the command line.
+
+    The model is a `POMDP` or a `GenerativePOMDP`, whose class is such a function.
+    """
     if not callable(domain):
         raise ValueError(f"domain is {domain!r}; it should be a function that returns a POMDP")
     gym.register(
@@ -57,7 +59,16 @@ def register(env_id: str, domain: Domain, max_episode_steps: int | None = 100) -
     DOMAINS[env_id] = domain
 
 
-def make_model(env_id: str, /, **env_kwargs: Any) -> POMDP:
+def registered(simulator: type[GenerativePOMDP]) -> str:
+    """The id of a simulator's class. One that has none is registered now, with the default time limit."""
+    for env_id, domain in DOMAINS.items():
+        if domain is simulator:
+            return env_id
+    register(env_id := f"{simulator.__module__.replace('.', '-')}/{simulator.__name__}-v0", simulator)
+    return env_id
+
+
+def make_model(env_id: str, /, **env_kwargs: Any) -> Any:
     """The model of `gym.make(env_id, **env_kwargs)`. Takes any name that `resolve` does."""
     env_id, implied = resolve(env_id)
     time_limit(env_kwargs.pop("max_episode_steps", None))
@@ -78,9 +89,9 @@ make_env.metadata = POMDPEnv.metadata  # type: ignore[attr-defined]
 
 def make_vector_env(
     domain: str, num_envs: int, max_episode_steps: int | None = None, **kwargs: Any
-) -> POMDPVectorEnv:
+) -> gym.vector.VectorEnv:
     """The entry point of `gym.make_vec`."""
-    from pomdp_gym.vector import POMDPVectorEnv  # loads numba
+    from pomdp_gym.vector import vector_env  # loads numba
 
     own = {keyword: kwargs.pop(keyword) for keyword in VECTOR_KEYWORDS if keyword in kwargs}
     kwargs.pop("disable_env_checker", None)
@@ -89,11 +100,11 @@ def make_vector_env(
     if max_episode_steps is None and domain in gym.registry:  # as in gym.make, None means the id's own limit
         max_episode_steps = gym.spec(domain).max_episode_steps
     limit = time_limit(max_episode_steps)
-    return POMDPVectorEnv(build(domain, **kwargs)[0], num_envs, limit, **own)
+    return vector_env(build(domain, **kwargs)[0], num_envs, limit, **own)
 
 
 def resolve(text: str) -> tuple[str, dict[str, Any]]:
-    """The id and keywords for a short name in any case, a Gymnasium id, `module:id` or a model file."""
+    """The id and keywords for a short name in any case, an id, `module:id`, `module:Class` or a file."""
     if is_model_path(text):
         if not (path := Path(text).expanduser()).is_file():
             raise ValueError(f"there is no file {text!r}")
@@ -101,10 +112,12 @@ def resolve(text: str) -> tuple[str, dict[str, Any]]:
     module, colon, name = text.rpartition(":")
     if colon:
         try:
-            importlib.import_module(module)
+            found = getattr(importlib.import_module(module), name, None)
         except (ImportError, TypeError, ValueError) as error:
             hint = "install its package, or put its folder in PYTHONPATH"
             raise ValueError(f"env {text!r} needs the module {module!r}: {error}; {hint}") from error
+        if isinstance(found, type) and issubclass(found, GenerativePOMDP):
+            name = registered(found)
     spellings = _spellings()
     if env_id := name if name in gym.registry else spellings.get(name.lower()):
         return module + colon + env_id, {}
@@ -135,7 +148,7 @@ def _spellings() -> dict[str, str]:
 
 def build(
     env_id: str, /, episodic: bool = False, discount: float | None = None, **kwargs: Any
-) -> tuple[POMDP, Layout | None]:
+) -> tuple[Model, Layout | None]:
     """The model of a registered id, and its layout if it lies on a grid."""
     if not isinstance(env_id, str) or env_id not in DOMAINS:
         raise ValueError(f"{env_id} has no POMDP model; give one of ours, or a model file")
@@ -151,10 +164,17 @@ def build(
         raise ValueError(f"{env_id}: {error}; it takes {known}") from None
     built = DOMAINS[env_id](**kwargs)
     model, layout = built if isinstance(built, tuple) else (built, None)
-    if not isinstance(model, POMDP):
+    if not isinstance(model, Model):
         raise ValueError(
-            f"the function of {env_id} returned {type(model).__name__}; it should return a POMDP"
+            f"the function of {env_id} returned {type(model).__name__}; "
+            "it should return a POMDP or a GenerativePOMDP"
         )
+    if not isinstance(model, POMDP):  # it has no restarts, so it is its own episodic form
+        check_declarations(model)
+        if discount is not None:
+            model = copy(model)
+            object.__setattr__(model, "discount", float(discount))  # its class may be frozen
+        return model, None
     if discount is not None:
         model = replace(model, discount=discount)
     return model.episodic() if episodic else model, layout

@@ -1,11 +1,15 @@
 """Text and pictures of an episode: the true state beside the exact belief."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from pomdp_gym.domains.grid import Cell, Layout
+from pomdp_gym.generative import GenerativePOMDP
 from pomdp_gym.model import POMDP
+from pomdp_gym.trackers import EpisodeTracker
 
 MAX_PENDING_STEPS = 1000
 LIKELIEST = 4  # states listed in text
@@ -13,6 +17,43 @@ MAX_BARS = 256
 
 WALL, FLOOR, MARKED, INK = (52, 58, 70), (250, 250, 247), (226, 218, 196), (20, 20, 24)
 BELIEF, PRIZE = (64, 132, 224), (240, 160, 24)
+
+
+def make_renderer(model: POMDP | GenerativePOMDP, layout: Layout | None, render_mode: str) -> Any:
+    if isinstance(model, POMDP):
+        return Renderer(model, layout, render_mode)
+    return GenerativeRenderer(model, render_mode)
+
+
+class GenerativeRenderer:
+    """Follows an episode of a model that draws itself."""
+
+    def __init__(self, model: GenerativePOMDP, render_mode: str) -> None:
+        self.model, self.render_mode = model, render_mode
+
+    def reset(self, state: Any, observation: Any) -> None:
+        self.state, self.steps, self.event = state, 0, f"observation {observation}"
+        self._belief = self.model.tracker and EpisodeTracker(self.model.tracker, self.model.observation_space)
+        if self._belief:
+            self._belief.start(observation)
+
+    def step(self, action: int, state: Any, observation: Any, reward: float, terminated: bool) -> None:
+        self.state, self.steps = state, self.steps + 1
+        self.event = f"action {action}, observation {observation}, reward {reward:g}"
+        if terminated:
+            self.event += ", ended"
+        elif self._belief:
+            self._belief.update(action, observation, reward)
+
+    def frame(self) -> str | np.ndarray:
+        text = f"step {self.steps}: {self.event}\n{self.model.describe(self.state)}\n"
+        if self.render_mode == "ansi":
+            return text
+        if not self.model.offers("picture"):
+            image = Image.new("RGB", (480, 240), FLOOR)
+            ImageDraw.Draw(image).multiline_text((8, 8), text, INK, font_size=14)
+            return np.array(image)
+        return self.model.picture(self.state, self._belief and self._belief.state[0])
 
 
 class Renderer:

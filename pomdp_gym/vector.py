@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from pomdp_gym._checks import whole_number
-from pomdp_gym.batch import EnvBatch
-from pomdp_gym.model import POMDP
+from pomdp_gym._checks import MAX_ENVS, whole_number
+from pomdp_gym.batch import batch_arguments, make_batch, single_env
+from pomdp_gym.env import Model, if_masked
 
 Seeds = Sequence[int | None]
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]
@@ -30,7 +31,7 @@ class POMDPVectorEnv(VectorEnv):
 
     def __init__(
         self,
-        model: POMDP,
+        model: Model,
         num_envs: int,
         max_episode_steps: int | None = None,
         observe: str = "observation",
@@ -41,7 +42,8 @@ class POMDPVectorEnv(VectorEnv):
     ) -> None:
         if not any(autoreset_mode in (mode, mode.value) for mode in AUTORESET_MODES):
             raise ValueError(f"autoreset_mode is {autoreset_mode!r}; it should be 'NextStep' or 'SameStep'")
-        batch = EnvBatch(model, num_envs, max_episode_steps, observe, window_size, include_actions, one_hot)
+        view = {"window_size": window_size, "include_actions": include_actions, "one_hot": one_hot}
+        batch = make_batch(model, num_envs, max_episode_steps, observe=observe, **view)
         self.metadata = {"autoreset_mode": AutoresetMode(autoreset_mode), "render_modes": []}
         self.model, self.num_envs, self.max_episode_steps = model, batch.num_envs, batch.max_episode_steps
         self.single_observation_space, self.single_action_space = batch.observation_space, batch.action_space
@@ -75,6 +77,11 @@ class POMDPVectorEnv(VectorEnv):
             return self._step_then_reset(actions)
         return self._step_or_reset(actions)
 
+    @property
+    def action_masks(self) -> Callable[[], np.ndarray]:
+        """A method that gives the allowed actions, [N, A]. Only a model with masks has it."""
+        return if_masked(self.model, self._batch.action_masks)
+
     def _step_or_reset(self, actions: ArrayLike) -> Step:
         ended = self._ended.nonzero()[0]
         if len(ended) and np.shape(actions) == self._ended.shape:
@@ -104,7 +111,23 @@ class POMDPVectorEnv(VectorEnv):
     def _info(self, mask: np.ndarray | None = None) -> dict:
         if mask is None:
             return {"state": self._batch.states.copy(), "_state": np.ones(self.num_envs, bool)}
-        return {"state": self._batch.states * mask, "_state": mask}
+        return {"state": (self._batch.states.T * mask).T, "_state": mask}
+
+
+def vector_env(
+    model: Model,
+    num_envs: int,
+    max_episode_steps: int | None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    **view: Any,
+) -> VectorEnv:
+    """A `POMDPVectorEnv`, or Gymnasium's own vector env for a model that samples one step at a time."""
+    make = partial(single_env, model, max_episode_steps, **view)
+    if batch_arguments(make()) is not None:
+        return POMDPVectorEnv(model, num_envs, max_episode_steps, autoreset_mode=autoreset_mode, **view)
+    return SyncVectorEnv(
+        [make] * whole_number("num_envs", num_envs, most=MAX_ENVS), autoreset_mode=autoreset_mode
+    )
 
 
 def _shared_seed(seed: Any, num_envs: int) -> int | None:

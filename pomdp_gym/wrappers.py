@@ -8,10 +8,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
+from gymnasium.utils.env_checker import data_equivalence
 
 from pomdp_gym._checks import MAX_WINDOW, MAX_WINDOW_WIDTH, whole_number
-from pomdp_gym.env import POMDPEnv
-from pomdp_gym.model import POMDP
+from pomdp_gym.env import Model, POMDPEnv
+from pomdp_gym.model import POMDP, need_table
+from pomdp_gym.trackers import EpisodeTracker
 
 __all__ = ["BeliefObservation", "StateObservation", "WindowObservation"]
 
@@ -21,6 +23,7 @@ Step = tuple[Any, SupportsFloat, bool, bool, dict]
 class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
     """Shows the exact belief over states, [S], given the actions, observations and ending so far.
 
+    For a `GenerativePOMDP` it shows the features of the model's `tracker`.
     It follows the model's own steps, so wrappers inside it may relabel them, but may not hide them.
     """
 
@@ -34,8 +37,15 @@ class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
                 "BeliefObservation needs the model's own observations and actions; "
                 "apply it before any wrapper that changes them"
             )
-        self.observation_space = spaces.Box(0.0, 1.0, (self.model.n_states,), np.float32)
-        self._belief = self.model.start
+        if isinstance(self.model, POMDP):
+            self.observation_space = spaces.Box(0.0, 1.0, (self.model.n_states,), np.float32)
+            self._belief: Any = self.model.start
+        elif (tracker := self.model.tracker) is not None:
+            self.observation_space = spaces.Box(-np.inf, np.inf, (tracker.size,), np.float32)
+            self._belief = EpisodeTracker(tracker, inner.observation_space)
+        else:
+            name = type(self.model).__name__
+            raise ValueError(f"BeliefObservation needs a table or an exact tracker; {name} has neither")
         self._meanings: dict[tuple, tuple] = {}  # the model's action and observation, for each pair shown
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
@@ -51,19 +61,29 @@ class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
     def _follow(self, action: int | None, observation: Any) -> np.ndarray:
         inner: Any = self.unwrapped
         trail, inner.trail = inner.trail, None
-        own = trail[0][:2] if len(trail) == 1 else None
-        # If one pair stood for two of the model's, the belief would know more than the agent was shown.
-        if own is None or self._meanings.setdefault((action, int(observation)), own) != own:
+        if len(trail) != 1 or not self._reveals((action, observation), trail[0][:2]):
             raise ValueError(
                 f"a wrapper in {self.env} hides the model's own steps, as noise or a repeated action does, "
                 "so the model does not give the exact belief; put that change into the model"
             )
-        action, observation, terminated = trail[0]
+        action, observation, terminated, reward = trail[0]
+        if not isinstance(self.model, POMDP):
+            if action is None:
+                self._belief.start(observation)
+            elif not terminated:
+                self._belief.update(action, observation, reward)
+            return self._belief.features()
         if action is None:
             self._belief = self.model.initial_belief(observation)
         else:
             self._belief = self.model.update_belief(self._belief, action, observation, terminated)
         return self._belief.astype(np.float32)
+
+    def _reveals(self, shown: tuple, own: tuple) -> bool:
+        """If one pair stood for two of the model's, the belief would know more than the agent was shown."""
+        if isinstance(self.model, POMDP):
+            return self._meanings.setdefault((shown[0], int(shown[1])), own) == own
+        return shown[0] == own[0] and (shown[1] is own[1] or data_equivalence(shown[1], own[1], exact=True))
 
 
 class StateObservation(gym.Wrapper, RecordConstructorArgs):
@@ -72,7 +92,8 @@ class StateObservation(gym.Wrapper, RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         RecordConstructorArgs.__init__(self)
         gym.Wrapper.__init__(self, env)
-        self.observation_space = spaces.Discrete(_model_of(env, "StateObservation").n_states)
+        model = need_table(_model_of(env, "StateObservation"), "StateObservation")
+        self.observation_space = spaces.Discrete(model.n_states)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[int, dict]:
         _, info = self.env.reset(seed=seed, options=options)
@@ -182,7 +203,7 @@ def _is_discrete(space: spaces.Space) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
 
 
-def _model_of(env: gym.Env, wrapper: str) -> POMDP:
+def _model_of(env: gym.Env, wrapper: str) -> Model:
     if not isinstance(env.unwrapped, POMDPEnv):
         raise ValueError(f"{wrapper} needs an env with a model, a POMDPEnv; found {env.unwrapped}")
     return env.unwrapped.model

@@ -7,7 +7,9 @@ import gymnasium as gym
 from gymnasium.wrappers import TransformObservation
 
 from agents.core.observations import one_hot_encoded, readable
-from pomdp_gym.batch import batch_arguments, observing
+from pomdp_gym.batch import model_arguments, observing
+from pomdp_gym.generative import GenerativePOMDP
+from pomdp_gym.registration import registered
 
 EnvSource = str | Callable[..., gym.Env]  # a Gymnasium id, or a function that returns an env
 Wrappers = Iterable[Callable[[gym.Env], gym.Env]]
@@ -31,6 +33,8 @@ def make_env(
     With `one_hot`, a window or any other observation of several symbols becomes a one-hot `Box`.
     """
     kwargs = env_kwargs or {}
+    if isinstance(env, type) and issubclass(env, GenerativePOMDP):
+        env = registered(env)
     made = gym.make(with_package(env), **kwargs) if isinstance(env, str) else env(**kwargs)
     if not isinstance(made, gym.Env):
         raise ValueError(f"the env's function returned {type(made).__name__}; it should return a gym.Env")
@@ -78,4 +82,4 @@ class SideBySide(gym.Wrapper):
 def for_evaluation(make: Callable[[], gym.Env]) -> gym.Env:
     """`make()`, in a form that `evaluate` runs in batches. Our own envs need no help."""
     env = make()
-    return SideBySide(env, make) if batch_arguments(env) is None else env
+    return SideBySide(env, make) if model_arguments(env) is None else env

@@ -15,12 +15,13 @@ import gymnasium as gym
 import numpy as np
 
 from agents.core.acting import Acting
-from agents.core.envs import SideBySide, for_evaluation, made_for
-from agents.core.lookup import find_model, find_time_limit, is_vec_env, layers
-from agents.core.trackers import batch_of
+from agents.core.envs import COPIES, SideBySide, for_evaluation, made_for
+from agents.core.lookup import find_any_model, find_time_limit, is_vec_env, layers
 from pomdp_gym._checks import whole_number
-from pomdp_gym.batch import EnvBatch, batch_arguments
+from pomdp_gym.batch import batch_arguments, make_batch, model_arguments, single_env
+from pomdp_gym.env import Model, has_masks
 from pomdp_gym.model import POMDP
+from pomdp_gym.trackers import batch_of
 
 MAX_EPISODES = 10_000_000
 MAX_BATCH = 1024
@@ -34,7 +35,7 @@ class Agent(Protocol):
 
     An agent that reads rewards also has `with_reward(state, rewards)`, which returns the state to go on from.
     One whose `predict` takes `action_masks` is given the env's. One that knows names has `for_env(env)`,
-    which returns the agent to play there.
+    which returns the agent to play there. One that gains nothing from batches says so with `max_batch = 1`.
     """
 
     def predict(
@@ -90,7 +91,7 @@ def evaluate(
             return evaluate(agent, made, episodes, seed, deterministic, discount, horizon, on_step=on_step)
     if not (isinstance(env, gym.Env) or is_vec_env(env)):
         raise ValueError(f"env is a {type(env).__name__}; it should be a Gymnasium env, an id or a VecEnv")
-    episodes, model = whole_number("episodes", episodes), find_model(env)
+    episodes, model = whole_number("episodes", episodes), find_any_model(env)
     if episodes > MAX_EPISODES:
         raise ValueError(f"episodes is {episodes:,}; the limit is {MAX_EPISODES:,}")
     if discount is None:
@@ -104,7 +105,7 @@ def evaluate(
     if hasattr(agent, "for_env"):
         agent = agent.for_env(env)
     with _seeded_generators(agent, numpy_seed, torch_seed), _frozen_normalization(env):
-        envs = _as_batch(env, episodes, env_seed)
+        envs = _as_batch(env, episodes, env_seed, getattr(agent, "max_batch", MAX_BATCH))
         acting = Acting(agent, deterministic, envs.action_masks if _offers_masks(env) else None)
         with acting.keeping_noise():
             rounds = [
@@ -139,10 +140,10 @@ def _play_round(
     return returns[:, :count]
 
 
-def _horizon(env: Any, model: POMDP | None, given: int | None) -> int | None:
+def _horizon(env: Any, model: Model | None, given: int | None) -> int | None:
     limit = find_time_limit(env)
     if given is None:
-        if limit is None and model is not None and not model.outcomes.terminal.any():
+        if limit is None and isinstance(model, POMDP) and not model.outcomes.terminal.any():
             raise ValueError("this model never ends an episode and the env has no time limit; give a horizon")
         return limit
     given = whole_number("horizon", given)
@@ -199,23 +200,25 @@ class _Envs(Protocol):
     def action_masks(self) -> np.ndarray: ...
 
 
-def _as_batch(env: Any, episodes: int, seed: int) -> _Envs:
+def _as_batch(env: Any, episodes: int, seed: int, most: int) -> _Envs:
     # Only the exact class: a subclass or a wrapper may do anything in its step.
     own = vars(type(env)).get("_batch_arguments")
-    arguments = own(env) if own else batch_arguments(env)
-    if arguments is not None and not _offers_masks(env):
-        return _Simulated(arguments, episodes, seed)
+    arguments = own(env) if own else model_arguments(env)
+    if arguments is not None and _offers_masks(env) == has_masks(arguments["model"]):
+        if own or batch_arguments(env):
+            return _Simulated(arguments, episodes, seed, most)
+        return _Stepped([single_env(**arguments) for _ in range(min(episodes, most, COPIES))], seed)
     if is_vec_env(env):
         return _Vectorized(env, seed)
-    return _Stepped(env.copies(episodes) if type(env) is SideBySide else [env], seed)
+    return _Stepped(env.copies(min(episodes, most)) if type(env) is SideBySide else [env], seed)
 
 
 class _Simulated:
-    def __init__(self, arguments: dict[str, Any], episodes: int, seed: int) -> None:
-        most = max(1, min(MAX_BATCH, MAX_BELIEF_ENTRIES // arguments["model"].n_states))
+    def __init__(self, arguments: dict[str, Any], episodes: int, seed: int, most: int) -> None:
+        most = max(1, min(most, MAX_BELIEF_ENTRIES // getattr(arguments["model"], "n_states", 1)))
         rounds = -(-episodes // most)
         self.size = -(-episodes // rounds)
-        self.batch = EnvBatch(num_envs=self.size, **arguments)
+        self.batch = make_batch(num_envs=self.size, **arguments)
         self.batch.rng = np.random.default_rng(seed)
 
     def reset(self) -> np.ndarray:
@@ -229,7 +232,7 @@ class _Simulated:
         return self.batch.observations(), rewards, ended
 
     def action_masks(self) -> np.ndarray:
-        return np.ones((self.size, self.batch.model.n_actions), bool)
+        return self.batch.action_masks()
 
 
 class _Vectorized:

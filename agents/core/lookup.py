@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from pomdp_gym.env import Model
 from pomdp_gym.model import POMDP
 from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
 
@@ -13,10 +14,16 @@ NEGLIGIBLE_DISCOUNT = 1e-6
 
 
 def find_model(env: Any) -> POMDP | None:
-    """The model behind an env, a vector env or a `VecEnv`, wrapped or not. None if it has none."""
+    """The table behind an env, a vector env or a `VecEnv`, wrapped or not. None if it has none."""
+    model = find_any_model(env)
+    return model if isinstance(model, POMDP) else None
+
+
+def find_any_model(env: Any) -> Model | None:
+    """The `POMDP` or the `GenerativePOMDP` behind an env."""
     *_, inner = layers(env)
     model = _attribute(inner, "model")
-    return model if isinstance(model, POMDP) else None
+    return model if isinstance(model, Model) else None
 
 
 def find_time_limit(env: Any) -> int | None:
@@ -24,7 +31,7 @@ def find_time_limit(env: Any) -> int | None:
     *wrappers, inner = layers(env)
     limits = [layer._max_episode_steps for layer in wrappers if isinstance(layer, gym.wrappers.TimeLimit)]
     limits.append(_attribute(inner, "_max_episode_steps"))  # a TimeLimit in another process
-    if find_model(inner) is not None:
+    if find_any_model(inner) is not None:
         limits.append(_attribute(inner, "max_episode_steps"))  # our batched envs keep their own
     return min(filter(None, limits), default=None)
 
@@ -41,8 +48,10 @@ def find_view(env: Any) -> str:
 
 def default_horizon(env: Any) -> int | None:
     """Where to cut the episodes of a model that has no time limit. None for any other env."""
-    model = find_model(env)
+    model = find_any_model(env)
     if model is None or find_time_limit(env) is not None:
+        return None
+    if model.discount == 1 and not isinstance(model, POMDP):  # its episodes should end by themselves
         return None
     if model.discount == 1:
         raise ValueError("this env has neither a time limit nor a discount below 1; give a horizon")

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from agents.core.envs import make_env
-from agents.core.lookup import find_model
+from agents.core.lookup import find_any_model
 from agents.core.player import Player
 from agents.core.spaces import NoEnv, space_to_json
 from agents.core.storage import read_arrays, write_arrays
@@ -36,7 +36,7 @@ class DiscreteAgent(ABC):
             raise ValueError(f"env is a {type(env).__name__}; it should be one Gymnasium env, or its id")
         self._player = Player(self.env)
         if gamma is None:
-            model = find_model(self.env)
+            model = find_any_model(self.env)
             gamma = DEFAULT_GAMMA if model is None else model.discount
         self.gamma = float(gamma)
         self.seed: Any = np.random.SeedSequence().entropy

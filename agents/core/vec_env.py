@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -15,8 +16,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from agents.core.envs import EnvSource, Wrappers, make_env
 from pomdp_gym._checks import whole_number
-from pomdp_gym.batch import EnvBatch, batch_arguments
-from pomdp_gym.model import POMDP
+from pomdp_gym.batch import EnvBatch, batch_arguments, make_batch
+from pomdp_gym.env import Model, if_masked
 
 __all__ = ["POMDPVecEnv", "batched", "make_vec_env"]
 
@@ -32,7 +33,7 @@ class POMDPVecEnv(VecEnv):
 
     def __init__(
         self,
-        model: POMDP,
+        model: Model,
         num_envs: int,
         max_episode_steps: int | None = None,
         observe: str = "observation",
@@ -40,7 +41,8 @@ class POMDPVecEnv(VecEnv):
         include_actions: bool = True,
         one_hot: bool = False,
     ) -> None:
-        batch = EnvBatch(model, num_envs, max_episode_steps, observe, window_size, include_actions, one_hot)
+        view = {"window_size": window_size, "include_actions": include_actions, "one_hot": one_hot}
+        batch = make_batch(model, num_envs, max_episode_steps, observe=observe, **view)
         self.model, self.max_episode_steps, self.observe = model, batch.max_episode_steps, observe
         self.render_mode = None
         self._batch = batch
@@ -57,7 +59,7 @@ class POMDPVecEnv(VecEnv):
     def reset(self) -> np.ndarray:
         self._batch.reset()
         self._returns[:] = 0
-        self.reset_infos = [{"state": state} for state in self._batch.states.tolist()]
+        self.reset_infos = [{"state": state} for state in self._states()]
         return self._batch.observations()
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -68,20 +70,25 @@ class POMDPVecEnv(VecEnv):
         rewards, terminated, truncated = batch.step(self._actions)
         self._returns += rewards
         dones = terminated | truncated
-        infos = [{"state": state, "TimeLimit.truncated": False} for state in batch.states.tolist()]
+        infos = [{"state": state, "TimeLimit.truncated": False} for state in self._states()]
         ended = dones.nonzero()[0]
         if len(ended):
             last = batch.observations()
             returns, lengths = self._returns.tolist(), batch.elapsed.tolist()
             batch.restart(ended)
             self._returns[ended] = 0
-            states = batch.states.tolist()
+            states = self._states()
             for i in ended.tolist():
                 infos[i]["TimeLimit.truncated"] = not terminated[i]
                 infos[i]["terminal_observation"] = last[i]
                 infos[i]["episode"] = self.episode_info(returns[i], lengths[i])
                 self.reset_infos[i] = {"state": states[i]}
         return batch.observations(), rewards.astype(np.float32), dones, infos
+
+    @property
+    def action_masks(self) -> Callable[[], np.ndarray]:
+        """A method that gives the allowed actions, [N, A]. Only a model with masks has it."""
+        return if_masked(self.model, self._batch.action_masks)
 
     def episode_info(self, total: float, length: int) -> dict[str, float]:
         """What a `Monitor` says of an episode that ends now."""
@@ -90,10 +97,11 @@ class POMDPVecEnv(VecEnv):
     def simulation(self) -> tuple | None:
         """For a compiled loop that steps the envs in place: `EnvBatch.simulation`, then the returns so far.
 
-        It is None if that loop would skip a replaced method, or if more than the observation is shown.
+        It is None without a table, if that loop would skip a replaced method, or if it shows more
+        than the observation.
         """
-        plain = self.observe == "observation" and self._batch_arguments() is not None
-        return (*self._batch.simulation(), self._returns) if plain else None
+        batch, plain = self._batch, self.observe == "observation" and self._batch_arguments() is not None
+        return (*batch.simulation(), self._returns) if plain and isinstance(batch, EnvBatch) else None
 
     def state_dict(self) -> dict[str, Any]:
         """All that an equal env needs to go on exactly from here, as arrays and JSON values."""
@@ -102,6 +110,10 @@ class POMDPVecEnv(VecEnv):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._batch.load_state_dict(state)
         self._returns[:] = np.asarray(state["returns"])
+
+    def _states(self) -> list[Any]:
+        states = self._batch.states
+        return states.tolist() if states.ndim == 1 else list(states.copy())
 
     def _batch_arguments(self) -> dict[str, Any] | None:
         """How `evaluate` can simulate this env in a batch of its own size, unless a method was replaced."""
@@ -118,6 +130,8 @@ class POMDPVecEnv(VecEnv):
         raise ValueError(f"POMDPVecEnv has no separate envs to set {attr_name!r} on; use a DummyVecEnv")
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list:
+        if method_name == "action_masks":
+            return list(self.action_masks()[list(self._get_indices(indices))])
         raise ValueError(f"POMDPVecEnv has no separate envs to call {method_name!r} on; use a DummyVecEnv")
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:

@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 
 from agents.core.envs import EnvSource, for_evaluation, make_env, with_package
-from agents.core.lookup import find_model, find_time_limit, layers
+from agents.core.lookup import find_any_model, find_model, find_time_limit, layers
 from agents.experiments.errors import explain
 from agents.experiments.imports import import_class, import_named, is_name
 from agents.experiments.sources import is_users_module, source_digest
@@ -82,10 +82,11 @@ class EnvRecipe:
             return found | self._own_digests(env), None
 
     def _own_digests(self, env: gym.Env) -> dict[str, str]:
-        if (arguments := batch_arguments(env)) is not None:  # the model says it all, whatever code made it
+        spec, model, arguments = env.unwrapped.spec, find_model(env), batch_arguments(env)
+        if arguments and model:  # the table says it all, whatever code made it
             return {"env": _hashed(arguments | {"model": arguments["model"].digest})}
-        spec, model = env.unwrapped.spec, find_model(env)
-        names = {f"{type(layer).__module__}:{type(layer).__qualname__}" for layer in layers(env)}
+        parts = [*layers(env), *([] if model else filter(None, [find_any_model(env)]))]
+        names = {f"{type(part).__module__}:{type(part).__qualname__}" for part in parts}
         if ":" in self.name:
             names.add(self.name if callable(self.source) else self.name.rpartition(":")[0])
         own = [name for name in sorted(names) if is_users_module(name.partition(":")[0])]

@@ -12,7 +12,7 @@ from agents.core.trackers import Forecast, Tracker
 from agents.planning.names import ModelNames, Numbering
 from agents.planning.transitions import Branches, first_branches
 from pomdp_gym.compiling import njit
-from pomdp_gym.model import POMDP, Outcomes
+from pomdp_gym.model import POMDP, Outcomes, need_table
 
 Beliefs = tuple[np.ndarray, np.ndarray, np.ndarray]  # sparse and end to end: offsets, states, weights
 
@@ -24,8 +24,7 @@ class ExactBelief(Tracker):
     """
 
     def __init__(self, model: POMDP, numbering: Numbering | None = None) -> None:
-        if not isinstance(model, POMDP):
-            raise ValueError(f"model is a {type(model).__name__}; it should be a POMDP: env.unwrapped.model")
+        need_table(model, "ExactBelief")
         self.model, self.size, self._first = model, model.n_states, first_branches(model)
         self.numbering = numbering or Numbering.identity(model.n_actions, model.n_observations)
 

@@ -19,7 +19,7 @@ from agents.planning.lower_bound import best_vectors
 from agents.planning.plan import Plan
 from agents.planning.search import solve
 from agents.planning.transitions import first_branches
-from pomdp_gym.model import POMDP
+from pomdp_gym.model import POMDP, need_table
 
 MAX_BYTES = 2**30  # the most vectors that a plan holds take about 700 MB as text
 IMPOSSIBLE = ("x", "-")  # in place of the node after an observation that cannot follow
@@ -66,8 +66,7 @@ def load_policy(path: str | PathLike[str], model: POMDP) -> Plan | FiniteStateCo
     at the node whose exact value is best at the start.
     """
     path = Path(path).expanduser()
-    if not isinstance(model, POMDP):
-        raise ValueError(f"model is a {type(model).__name__}; it should be a POMDP: env.unwrapped.model")
+    need_table(model, "a policy file")
     if (suffix := path.suffix.lower()) not in (".alpha", ".pg"):
         raise ValueError(f"{path} should be an .alpha or a .pg file")
     if path.stat().st_size > MAX_BYTES:

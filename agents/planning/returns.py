@@ -10,19 +10,21 @@ from scipy.sparse.linalg import spsolve
 
 from agents.planning.limits import MAX_HORIZON
 from pomdp_gym._checks import whole_number
-from pomdp_gym.model import POMDP
+from pomdp_gym.model import POMDP, need_table
 
 ROUNDING = 1e-17  # a share of the discount's weight that cannot change a sum of doubles
 
 
 def random_return(model: POMDP, horizon: int | None, discount: float | None = None) -> float:
     """The exact return of the uniform random policy over `horizon` steps, or without a limit if None."""
+    need_table(model, "an exact return")
     step = sum(map(model.continuation_matrix, range(model.n_actions))) / model.n_actions
     return _chain_return(model, step, model.expected_reward.mean(axis=1), horizon, discount)
 
 
 def blind_return(model: POMDP, horizon: int | None, discount: float | None = None) -> float:
     """The exact return of the blind baseline: the best of the random policy and each repeated action."""
+    need_table(model, "an exact return")
     repeating = (
         _chain_return(model, model.continuation_matrix(action), reward, horizon, discount)
         for action, reward in enumerate(model.expected_reward.T)

@@ -16,7 +16,7 @@ from agents.planning.plan import Plan
 from agents.planning.transitions import Node, first_branches, make_transitions
 from agents.planning.upper_bound import UpperBound
 from pomdp_gym._checks import whole_number
-from pomdp_gym.model import POMDP
+from pomdp_gym.model import POMDP, need_table
 
 DEFAULT_SECONDS = 10.0
 PRECISION = 1e-5  # the relative gap at which a model counts as solved
@@ -58,8 +58,7 @@ def solve(
 
 def checked_limits(model: POMDP, seconds: float | None, iterations: int | None) -> tuple[float, float]:
     """The limits on time and iterations, infinite for none. Refuses what cannot be planned."""
-    if not isinstance(model, POMDP):
-        raise ValueError(f"model is a {type(model).__name__}; it should be a POMDP: env.unwrapped.model")
+    need_table(model, "the offline planner")
     if model.discount == 1:
         raise ValueError("the discount is 1; planning needs a discount below 1, such as discount=0.99")
     if seconds is not None and not (

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.special import xlogy
 
+from agents.core.lookup import find_model
 from agents.core.vec_env import POMDPVecEnv
 from agents.predictive.policy import MlpLstmPolicy, MlpPolicy
 from agents.recurrent.actor import make_actor
@@ -26,7 +27,8 @@ def diagnose(policy: MlpLstmPolicy, env: Any, untrained: Callable[[], RecurrentP
     """Run the policy in a copy of a known model, beside the exact belief. Training is not disturbed."""
     if isinstance(policy, MlpPolicy) or type(env) is not POMDPVecEnv or env.observe != "observation":
         return {}
-    model = env.model
+    if (model := find_model(env)) is None:
+        return {}
     n_envs = 2 * int(
         np.clip(MAX_OUTCOMES * model.n_actions // (2 * STEPS * len(model.outcomes.state)), 1, ENVS // 2)
     )

@@ -10,7 +10,7 @@ from sb3_contrib.common.recurrent import policies as contrib
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.core.lookup import find_model
+from agents.core.lookup import find_any_model
 from agents.core.observations import readable
 from agents.core.vec_env import batched, make_vec_env
 from agents.recurrent.policy import RecurrentPolicy
@@ -71,9 +71,9 @@ def as_vec_env(env: GymEnv | str, n_envs: int) -> GymEnv:
 
 def fitted_to(env: VecEnv, settings: RecurrentSettings) -> RecurrentSettings:
     """With the settings that were left for the env to decide."""
-    model = find_model(env)
-    if settings.hidden_size is None and model is None:
-        raise ValueError("this env has no model to take the hidden size from; give hidden_size")
+    model = find_any_model(env)
+    if settings.hidden_size is None and not hasattr(model, "n_states"):
+        raise ValueError("this env has no model with a table to take the hidden size from; give hidden_size")
     discount = model.discount if model else 0.99
     return replace(
         settings,

@@ -22,9 +22,9 @@ class ModeledEnv(NamedTuple):
 
 
 def find_modeled_env(env: gym.Env, agent_state: AgentState) -> ModeledEnv | None:
-    """None if the env has no model, or a wrapper that might change its dynamics, rewards or observations."""
+    """None if the env has no table, or a wrapper that might change its dynamics, rewards or observations."""
     found = batch_arguments(env)
-    if found is None:
+    if found is None or not isinstance(found["model"], POMDP):
         return None
     model, time_limit, observe = found["model"], found["max_episode_steps"], found.get("observe")
     if observe is None:

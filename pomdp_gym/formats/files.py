@@ -9,7 +9,7 @@ from pomdp_gym.formats.npz import npz_bytes, read_npz
 from pomdp_gym.formats.pomdpx import read_pomdpx
 from pomdp_gym.formats.reader import read_text
 from pomdp_gym.formats.writer import pomdp_text
-from pomdp_gym.model import POMDP
+from pomdp_gym.model import POMDP, need_table
 
 MODEL_SUFFIXES = (".pomdp", ".pomdpx", ".mdp", ".npz")
 
@@ -40,8 +40,7 @@ def save_pomdp(model: POMDP, path: str | PathLike[str]) -> None:
 
     What the format cannot hold raises ValueError before any writing.
     """
-    if not isinstance(model, POMDP):
-        raise ValueError(f"model is a {type(model).__name__}; give a POMDP, such as env.unwrapped.model")
+    need_table(model, "a model file")
     file = _file(path)
     if file.suffix.lower() == ".pomdpx":
         raise ValueError(f"cannot write {path}: POMDPX is only read; save as .pomdp or .npz")

@@ -17,7 +17,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from agents.core.lookup import find_model
+from agents.core.lookup import find_any_model
 from agents.core.settings import checked, unknown
 from agents.experiments.imports import import_class, is_name
 from agents.predictive.settings import Settings
@@ -59,7 +59,7 @@ def build_outside(
     n_envs = (Settings.n_envs if ours else 1) if n_envs is None else n_envs
     env = make_env(checked("n_envs", n_envs, int, least=1, most=MAX_ENVS))
     kwargs = {key: _from_text(key, value, env) for key, value in given.items()}
-    model = find_model(env)
+    model = find_any_model(env)
     gamma = (model and model.discount) if settings["gamma"] is None else settings["gamma"]
     if gamma is not None and (ours or "gamma" in parameters):
         kwargs.setdefault("gamma", gamma)

@@ -1,12 +1,18 @@
 """The `info` command."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 
 from agents.experiments.env_spec import parse_env_kwargs
 from agents.experiments.text import console, first_line
+
+if TYPE_CHECKING:
+    from pomdp_gym import POMDP, GenerativePOMDP
 
 NAMES_SHOWN = 12
 
@@ -20,8 +26,8 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
     """
     import gymnasium as gym
 
-    from agents.planning import random_return
     from pomdp_gym._checks import time_limit
+    from pomdp_gym.model import POMDP
     from pomdp_gym.registration import DOMAINS, FILE_ID, build, resolve
     from pomdp_gym.rendering import draw_map
 
@@ -30,7 +36,7 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
     limit = given.pop("max_episode_steps", None)
     limit = time_limit(gym.spec(env_id).max_episode_steps if limit is None else limit)
     model, layout = build(env_id, **given)
-    outcomes, parameters = model.outcomes, inspect.signature(DOMAINS[env_id]).parameters.values()
+    parameters = inspect.signature(DOMAINS[env_id]).parameters.values()
     settings = (
         {p.name: p.default for p in parameters if p.default is not p.empty} | {"episodic": False} | given
     )
@@ -39,15 +45,9 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
         "id": env_id,
         "task": None if env_id == FILE_ID else first_line(DOMAINS[env_id]),
         "settings": " ".join(f"{key}={value}" for key, value in settings.items() if key != "map") or None,
-        "states": _listed(model.state_names),
-        "actions": _listed(model.action_names),
-        "observations": _listed(model.observation_names),
-        "at reset": "nothing is observed" if model.initial_observation is None else "an observation",
-        "rewards": f"{outcomes.reward.min():g} to {outcomes.reward.max():g}",
+        **(_table_facts(model, limit) if isinstance(model, POMDP) else _simulator_facts(model, limit)),
         "discount": f"{model.discount:g}",
         "time limit": f"{limit:,} steps" if limit else "none",
-        "ending": _ending(bool(outcomes.terminal.any()), bool(outcomes.restart.any())),
-        "random return": f"{random_return(model, limit):.6g} (exact, discounted)" if limit else None,
         "map": layout and "\n".join(draw_map(layout)),
     }
     table = Table.grid(padding=(0, 2))
@@ -57,6 +57,33 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
         if fact:
             table.add_row(name, fact)
     console().print(table)
+
+
+def _table_facts(model: POMDP, limit: int | None) -> dict[str, str | None]:
+    from agents.planning import random_return
+
+    outcomes = model.outcomes
+    return {
+        "states": _listed(model.state_names),
+        "actions": _listed(model.action_names),
+        "observations": _listed(model.observation_names),
+        "at reset": "nothing is observed" if model.initial_observation is None else "an observation",
+        "rewards": f"{outcomes.reward.min():g} to {outcomes.reward.max():g}",
+        "ending": _ending(bool(outcomes.terminal.any()), bool(outcomes.restart.any())),
+        "random return": f"{random_return(model, limit):.6g} (exact, discounted)" if limit else None,
+    }
+
+
+def _simulator_facts(model: GenerativePOMDP, limit: int | None) -> dict[str, str | None]:
+    known = model.known_returns(limit, model.discount)
+    return {
+        "states": "no table; the model samples its steps",
+        "actions": f"{model.n_actions:,}{', with masks' if model.offers('action_mask') else ''}",
+        "observations": str(model.observation_space),
+        "exact belief": f"{model.tracker.size:,} numbers" if model.tracker else None,
+        "exact returns": known
+        and ", ".join(f"{name} {value:.6g}" for name, value in known._asdict().items()),
+    }
 
 
 def _listed(names: Sequence[str]) -> str:

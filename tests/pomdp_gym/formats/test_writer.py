@@ -69,7 +69,7 @@ def test_the_oo_dialect_is_used_only_where_needed(tmp_path):
         (one_state(Outcome(0, 0, 1), name="a\nR: *"), "cannot hold the name"),
         (one_state(Outcome(0, 0, 1), name="start"), "the name 'start'"),
         (one_state(Outcome(0, 0, 1), name="1"), "the name '1'"),
-        ("tiger.pomdp", "give a POMDP"),
+        ("tiger.pomdp", "it should be a POMDP"),
     ],
 )
 def test_what_the_format_cannot_hold_is_refused_and_nothing_is_lost(model, message, tmp_path):
