@@ -95,6 +95,31 @@ def _lstm_cells(gates: np.ndarray, before: np.ndarray, cell: np.ndarray, output:
 
 
 @compiled
+def lstm_branches(
+    x: np.ndarray,
+    w_input: np.ndarray,
+    w: np.ndarray,
+    b_input: np.ndarray,
+    b_hidden: np.ndarray,
+    memory: np.ndarray,
+) -> np.ndarray:
+    """The outputs [B × K, H] of one layer, for K inputs in a row from each state of a memory [B, 2, H]."""
+    count, size = len(x) // len(memory), len(w)
+    shares, outputs = np.zeros((len(memory), 4 * size), f32), np.empty((len(x), size), f32)
+    add_product(memory[:, 0], w, shares)
+    before, cell, bias = np.empty((count, size), f32), np.empty((count, size), f32), b_input + b_hidden
+    for state in range(len(memory)):
+        for j in range(4 * size):
+            shares[state, j] += bias[j]
+        for row in range(count):
+            for j in range(size):
+                before[row, j] = memory[state, 1, j]
+        first, last = state * count, (state + 1) * count
+        _lstm_cells(affine(x[first:last], w_input, shares[state]), before, cell, outputs[first:last])
+    return outputs
+
+
+@compiled
 def lstm_backward(
     gates: np.ndarray, w: np.ndarray, c: np.ndarray, d_outputs: np.ndarray, d_h: np.ndarray, d_c: np.ndarray
 ) -> np.ndarray:

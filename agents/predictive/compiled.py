@@ -50,10 +50,9 @@ def action_values(
     logs = log_softmax(Head(policy.o_model.net)(i_states).reshape(len(actions), -1))
     chances, (reward, ending) = np.exp(logs), Head(r_model.net)(i_states).reshape(-1, 2).T
     future, never_first = np.zeros_like(reward), np.zeros(len(actions), bool)
-    memory = memory.repeat(n_actions, axis=0)
     for _ in range(samples):
         codes = policy.o_model.draw_symbols(chances, rng).astype(np.float32)
-        imagined, _ = actor.advance(memory, codes, actions, reward, never_first)
+        imagined = actor.branch(actor.inputs(codes, actions, reward, never_first), memory)
         informed = ending + _correction(r_model, imagined) if r_model.corrects else ending
         future += expit(-informed) * actor.values(imagined)
     bonus = curiosity(-np.einsum("ij,ij->i", chances, logs)) if curiosity else 0

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from agents.memory.kernels import lstm_branches
 from agents.memory.overrides import is_plain
-from agents.memory.rnn import GatedRNN
+from agents.memory.rnn import LSTM, GatedRNN
 from agents.recurrent.actions import ContinuousActions
 from agents.recurrent.cells import NoMemory
 from agents.recurrent.compiled.head import Head, is_default_head
@@ -58,6 +59,10 @@ class Actor:
         i_states, state = self.policy.dynamics.step(self.policy.tensor(inputs), self.policy.unpacked(memory))
         return _array(i_states), self.policy.layout.pack(state)
 
+    def branch(self, inputs: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        """The i-states for several inputs in a row from each state."""
+        return self.step(inputs, memory.repeat(len(inputs) // len(memory), axis=0))[0]
+
     @torch.no_grad()
     def action_outputs(self, i_states: np.ndarray) -> np.ndarray:
         return _array(self.policy.action_outputs(self.policy.tensor(i_states)))
@@ -76,7 +81,10 @@ def make_actor(policy: PolicyNetwork) -> Actor:
         actor.inputs = lambda codes, actions, _, first: array_inputs(layout, codes, actions, first)
     cell = policy.dynamics
     if isinstance(cell, GatedRNN) and cell.is_compiled():
-        actor.step = partial(cell.array_step, cell.layer_arrays())
+        layers = cell.layer_arrays()
+        actor.step = partial(cell.array_step, layers)
+        if type(cell) is LSTM and len(layers) == 1:
+            actor.branch = lambda inputs, memory: lstm_branches(inputs, *layers[0], memory)
     elif is_plain(cell, NoMemory):
         actor.step = cell.step  # it works on arrays as it is
     if not isinstance(policy.actions, ContinuousActions) and is_default_head(policy.action_net):
