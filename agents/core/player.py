@@ -1,7 +1,8 @@
-"""Stepping a Gymnasium env with discrete spaces, for an agent that pauses in mid-episode."""
+"""Stepping a Gymnasium env with discrete actions, for an agent that pauses in mid-episode."""
 
 import math
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -14,17 +15,18 @@ from pomdp_gym.env import POMDPEnv
 class Player:
     """Numbers an env's actions and observations from 0, and notices if someone else has used the env."""
 
-    def __init__(self, env: gym.Env) -> None:
+    def __init__(self, env: gym.Env, coder: Callable[[gym.Space], Any] = Symbols) -> None:
+        """`coder` makes `symbols`, whose method `number` turns an observation into what the agent keeps."""
         if not isinstance(env.action_space, gym.spaces.Discrete):
             raise ValueError(f"this agent needs Discrete actions; found {env.action_space}")
-        self.env, self.symbols = env, Symbols(env.observation_space)
+        self.env, self.symbols = env, coder(env.observation_space)
         self.n_actions, self.first_action = int(env.action_space.n), int(env.action_space.start)
         self._left_at: list[int] | None = None
 
-    def reset(self, seed: int | None = None) -> int:
+    def reset(self, seed: int | None = None) -> Any:
         return self.symbols.number(self.env.reset(seed=seed)[0])
 
-    def step(self, action: int) -> tuple[int, float, bool, bool]:
+    def step(self, action: int) -> tuple[Any, float, bool, bool]:
         """The observation, the reward, and whether the episode terminated or was truncated."""
         observation, paid, terminated, truncated, _ = self.env.step(action + self.first_action)
         if not math.isfinite(reward := float(paid)):

@@ -1,8 +1,9 @@
-"""What the agents on discrete envs share: their env, their random streams and their file."""
+"""What the agents without networks share: their env, their random streams and their file."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,7 @@ import numpy as np
 from agents.core.envs import make_env
 from agents.core.lookup import find_any_model
 from agents.core.player import Player
-from agents.core.spaces import NoEnv, space_to_json
+from agents.core.spaces import NoEnv, Symbols, space_to_json
 from agents.core.storage import read_arrays, write_arrays
 from agents.core.trackers import Tracker
 from pomdp_gym._checks import whole_number
@@ -21,7 +22,7 @@ DEFAULT_GAMMA = 0.99
 
 
 class DiscreteAgent(ABC):
-    """An agent on one Gymnasium env, or its id, with discrete observations and actions.
+    """An agent on one Gymnasium env, or its id, with discrete actions.
 
     Of the env's own model, if it has one, this reads only the discount, as the default of `gamma`.
     """
@@ -30,11 +31,17 @@ class DiscreteAgent(ABC):
     KIND: ClassVar[str]  # what a message calls the agent
     ARGUMENTS: ClassVar[str]  # the key of the constructor's arguments in its file; it tells the kinds apart
 
-    def __init__(self, env: gym.Env | str, seed: int | None, gamma: float | None) -> None:
+    def __init__(
+        self,
+        env: gym.Env | str,
+        seed: int | None,
+        gamma: float | None,
+        coder: Callable[[gym.Space], Any] = Symbols,
+    ) -> None:
         self.env = make_env(env) if isinstance(env, str) else env
         if not isinstance(self.env, gym.Env):
             raise ValueError(f"env is a {type(env).__name__}; it should be one Gymnasium env, or its id")
-        self._player = Player(self.env)
+        self._player = Player(self.env, coder)
         if gamma is None:
             model = find_any_model(self.env)
             gamma = DEFAULT_GAMMA if model is None else model.discount

@@ -1,4 +1,4 @@
-"""Numbering the values of a discrete Gymnasium space, and storing the space as JSON."""
+"""Numbering the values of a discrete Gymnasium space, and storing a space as JSON."""
 
 import math
 from typing import Any
@@ -56,8 +56,14 @@ class Symbols:
 def space_to_json(space: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return [space_to_json(part) for part in space]
+    if isinstance(space, spaces.Dict):
+        return {"parts": [[key, space_to_json(part)] for key, part in space.items()]}
+    if isinstance(space, spaces.Box):
+        return {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
+    if isinstance(space, spaces.MultiBinary):
+        return {"bits": list(space.shape)}
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        raise ValueError(f"this agent needs discrete observations and actions; found {space}")
+        raise ValueError(f"this agent cannot use the space {space}")
     sizes: Any = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return {"sizes": sizes.tolist(), "starts": space.start.tolist()}
 
@@ -65,6 +71,13 @@ def space_to_json(space: Any) -> Any:
 def space_from_json(stored: Any) -> spaces.Space:
     if isinstance(stored, list):
         return spaces.Tuple(map(space_from_json, stored))
+    if "parts" in stored:
+        return spaces.Dict([(key, space_from_json(part)) for key, part in stored["parts"]])
+    if "low" in stored:
+        low, high = (np.array(stored[end], stored["dtype"]) for end in ("low", "high"))
+        return spaces.Box(low, high, dtype=stored["dtype"])
+    if "bits" in stored:
+        return spaces.MultiBinary(stored["bits"])
     kind = spaces.MultiDiscrete if isinstance(stored["sizes"], list) else spaces.Discrete
     return kind(stored["sizes"], start=stored["starts"])
 

@@ -1,5 +1,7 @@
+from .advice.advice import Advice as Advice
 from .agent import LatentAgent as LatentAgent
+from .episodes import Column as Column
 from .episodes import Episodes as Episodes
-from .fit import Fit as Fit
 from .fit import fit_pomdp as fit_pomdp
-from .log import read_log as read_log
+from .logs.reader import read_log as read_log
+from .result import Fit as Fit

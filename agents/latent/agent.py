@@ -16,10 +16,12 @@ from agents.latent.collector import Behavior, Collector
 from agents.latent.corpus import FEWEST_PIECES, Corpus
 from agents.latent.episodes import MAX_STEPS, Episodes, check_symbol_counts
 from agents.latent.exploration import Explorer, Routes, find_routes, wander
-from agents.latent.memoryless import memoryless_log_likelihood
+from agents.latent.fitted import FittedModel
+from agents.latent.memoryless import Memoryless
 from agents.latent.search import StateSearch
 from agents.latent.settings import DEFAULT_STATES, LatentSettings
 from agents.latent.solution import Solution, plan_along_episodes
+from agents.latent.spaces import coder_for
 from agents.latent.tracker import FittedBelief
 from agents.planning.point_based import best_actions
 from pomdp_gym._checks import whole_number
@@ -41,13 +43,14 @@ class LatentState(NamedTuple):
 
     beliefs: np.ndarray
     actions: np.ndarray
+    rewards: np.ndarray | None = None  # that followed; see `LatentAgent.with_reward`
 
 
 class LatentAgent(DiscreteAgent):
     """Collects episodes, fits a POMDP to all of them, plans in it, and goes round again.
 
-    `env` is a Gymnasium env or its id, with discrete observations and actions. The agent explores by the fit
-    that it made at the last of fixed steps. What it shows and predicts is brought up to its latest step.
+    `env` is a Gymnasium env or its id, with discrete actions. The agent explores by the fit that it made at
+    the last of fixed steps. What it shows and predicts is brought up to its latest step.
     """
 
     FORMAT, KIND, ARGUMENTS = upgrade.FORMAT, "LatentAgent", "latent"
@@ -59,10 +62,12 @@ class LatentAgent(DiscreteAgent):
         *,
         gamma: float | None = None,
         max_states: int = DEFAULT_STATES,
+        previous_reward: bool = False,
     ) -> None:
-        settings = LatentSettings(gamma, max_states)
-        super().__init__(env, seed, gamma)
+        settings = LatentSettings(gamma, max_states, previous_reward)
+        super().__init__(env, seed, gamma, coder_for)
         self.max_states = settings.max_states
+        self.previous_reward = settings.previous_reward
         counts = self._player.n_actions, self._player.symbols.count
         check_symbol_counts(*counts)
         self._collector = Collector(self._player, np.random.default_rng(self._stream("collect")))
@@ -123,12 +128,16 @@ class LatentAgent(DiscreteAgent):
 
         The policy is always deterministic.
         """
-        before, taken = (None, None) if state is None else state
-        beliefs = self.tracker.advance(before, taken, observation, None, episode_start)
+        before, taken, rewards = (None, None, None) if state is None else LatentState(*state)
+        beliefs = self.tracker.advance(before, taken, observation, rewards, episode_start)
         actions = best_actions(beliefs, *self._latest().plan) + self._player.first_action
         exact = beliefs / beliefs.sum(axis=1, keepdims=True, dtype=float)
         shape = self._player.symbols.numbers(observation).shape
         return actions.reshape(shape).copy()[()], LatentState(exact, actions)
+
+    def with_reward(self, state: Any, reward: Any) -> LatentState:
+        """The state to pass to `predict` after a step that paid `reward`, for `previous_reward=True`."""
+        return LatentState(*state)._replace(rewards=np.ravel(reward))
 
     def diagnose(self) -> dict[str, float]:
         """Metrics of `model` and its plan."""
@@ -153,6 +162,7 @@ class LatentAgent(DiscreteAgent):
 
     def _content(self) -> dict[str, Any]:
         arguments = {"seed": self.seed, "gamma": self.gamma, "max_states": self.max_states}
+        arguments["previous_reward"] = self.previous_reward
         latest = self._latest()
         return {"latent": arguments, "latest": None if latest.fitted is self._scheduled.fitted else latest}
 
@@ -172,7 +182,10 @@ class LatentAgent(DiscreteAgent):
             return lambda _, rng: wander(self._player.n_actions, rng)
         fitted, plan, _, steps = self._scheduled
         exploiting = EXPLOITING_EPISODES[steps >= REFINING_FROM]
-        return Explorer(fitted.dense(self.gamma), fitted.factors.start, plan, self._routes, exploiting)
+        return Explorer(self._tracker_of(fitted), self._player.n_actions, plan, self._routes, exploiting)
+
+    def _tracker_of(self, fitted: FittedModel) -> FittedBelief:
+        return FittedBelief(fitted, self._player.symbols, self._player.first_action, self.previous_reward)
 
     def _fit_on_schedule(self) -> None:
         rng = np.random.default_rng(self._stream("fit", self.num_timesteps))
@@ -192,27 +205,32 @@ class LatentAgent(DiscreteAgent):
     def _fit(self, cycles: int, rng: np.random.Generator) -> tuple[StateSearch, Solution, np.ndarray]:
         """The search after the new steps, its solution, and how often each action was tried in each state."""
         episodes, search = self.episodes, copy.copy(self._search)  # an interruption changes nothing
-        search.read(corpus := Corpus(episodes, self.seed))
+        search.read(Corpus(episodes, self.seed, search.channels))
+        if episodes.columns:
+            search.choose_channels(rng)
         for cycle in range(cycles):
             before = search.log_likelihood
             search.cycle(rng, faint=episodes.n_steps >= REFINING_FROM and cycle == 0)
             if search.log_likelihood - before < WORTH_ANOTHER_CYCLE:
                 break
-        fitted, counts = search.finish()
-        plan = plan_along_episodes(fitted, self.gamma, episodes, rng)
+        fitted, counts = search.finish(rng)
+        model = fitted.dense(self.gamma, self.previous_reward)
+        plan = plan_along_episodes(model, fitted, episodes, rng)
         recent = episodes.lengths.cumsum() > self._scheduled.steps
-        first_beliefs = fitted.factors.start[episodes.first_observations[recent]]
+        first_beliefs = fitted.first_beliefs(
+            episodes.first_observations[recent], fitted.cells(episodes.first_readings[recent])
+        )
         metrics = {
             "rollout/return_mean": float(episodes.returns(self.gamma)[recent].mean()),
             "latent/states": counts.n_states,
             "latent/log_likelihood": search.log_likelihood,
-            "latent/memoryless_log_likelihood": memoryless_log_likelihood(corpus),
+            "latent/memoryless_log_likelihood": Memoryless(search.trainer.corpus).log_likelihood,
             "latent/planned_value": float((first_beliefs @ plan.vectors).max(axis=1).mean()),
         }
         return search, Solution(fitted, plan, metrics, episodes.n_steps), counts.transition.sum(axis=2)
 
     def _show(self, solution: Solution) -> None:
-        self._tracker = FittedBelief(solution.fitted, self._player.symbols, self._player.first_action)
+        self._tracker = self._tracker_of(solution.fitted)
         self._shown = solution
         self._model = None
 

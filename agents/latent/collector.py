@@ -9,31 +9,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.core.player import Player
-from agents.latent.episodes import Episodes
+from agents.latent.episodes import READING, Episodes
+from agents.latent.spaces import Readings
 
 LONGEST_EPISODE = 1000  # an env that never ends one is reset, so that the start is learned too
 COLUMNS = {"actions": "B", "observations": "H", "rewards": "d"}  # with their type codes
 COLUMNS |= {"lengths": "I", "terminated": "B", "first_observations": "H"}
-
-Behavior = Callable[[list[int], np.random.Generator], Iterator[int]]
-"""Gives an episode's actions. The list holds its observations so far, and grows after each action."""
+COLUMNS |= {"readings": "d", "first_readings": "d"}  # row after row
 
 
 class OpenEpisode(NamedTuple):
-    """It has one more observation than it has steps."""
+    """It has one more observation than it has steps. An observation is a symbol, or a list of readings."""
 
     actions: list[int]
-    observations: list[int]
+    observations: list[Any]
     rewards: list[float]
 
     def columns(self, terminated: bool = False) -> dict[str, list]:
         """What the episode adds to each of COLUMNS."""
         if not self.actions:
             return {name: [] for name in COLUMNS}
-        steps = self.actions, self.observations[1:], self.rewards
-        return dict(
-            zip(COLUMNS, (*steps, [len(self.actions)], [terminated], self.observations[:1]), strict=True)
+        (first, *later), readings, first_readings = self.observations, [], []
+        if isinstance(first, list):
+            readings, first_readings = [value for row in later for value in row], first
+            first, later = 0, [0] * len(later)
+        values = (
+            self.actions,
+            later,
+            self.rewards,
+            [len(later)],
+            [terminated],
+            [first],
+            readings,
+            first_readings,
         )
+        return dict(zip(COLUMNS, values, strict=True))
+
+
+Behavior = Callable[[OpenEpisode, np.random.Generator], Iterator[int]]
+"""Gives the actions of an episode, which grows after each."""
 
 
 class Collector:
@@ -42,7 +56,9 @@ class Collector:
     def __init__(self, player: Player, rng: np.random.Generator) -> None:
         self._player, self._rng = player, rng
         self.action_names = tuple(str(player.first_action + action) for action in range(player.n_actions))
-        self.observation_names = tuple(map(str, range(player.symbols.count)))
+        coder = player.symbols
+        self._sensors = coder.columns if isinstance(coder, Readings) else ()
+        self.observation_names = READING if self._sensors else tuple(map(str, range(coder.count)))
         self._columns = {name: array(code) for name, code in COLUMNS.items()}
         self._rng_at_reset = rng.bit_generator.state
         self._open = OpenEpisode([], [], [])
@@ -69,7 +85,10 @@ class Collector:
         """Every step so far. The open episode counts as cut short."""
         last = self._open.columns()
         columns = {name: np.array(c + array(c.typecode, last[name])) for name, c in self._columns.items()}
-        return Episodes(**columns, action_names=self.action_names, observation_names=self.observation_names)
+        for name in ("readings", "first_readings"):
+            columns[name] = columns[name].reshape(-1, len(self._sensors) or 1)
+        names = {"action_names": self.action_names, "observation_names": self.observation_names}
+        return Episodes(**columns, **names, columns=self._sensors)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -87,7 +106,7 @@ class Collector:
 
     def _begin(self, behavior: Behavior) -> tuple[OpenEpisode, Iterator[int]]:
         episode = OpenEpisode([], [self._player.reset(seed=int(self._rng.integers(2**31)))], [])
-        return episode, behavior(episode.observations, self._rng)
+        return episode, behavior(episode, self._rng)
 
     def _step(self, episode: OpenEpisode, actions: Iterator[int]) -> tuple[bool, bool]:
         action = next(actions)
@@ -110,10 +129,17 @@ class Collector:
             return
         again, actions = self._begin(behavior)
         for t in range(len(self._open.actions)):
-            if any(self._step(again, actions)) or again.observations[-1] != self._open.observations[t + 1]:
+            if any(self._step(again, actions)) or _differ(
+                again.observations[-1], self._open.observations[t + 1]
+            ):
                 break
         else:
-            if again == self._open:
+            if not _differ(again, self._open):
                 self._open, self._actions = again, actions
                 return
         self._close(terminated=False)
+
+
+def _differ(first: Any, second: Any) -> bool:
+    """Of lists of numbers, in which NaN equals NaN."""
+    return repr(first) != repr(second)

@@ -91,6 +91,18 @@ class Episodes:
         """The place of each step in its episode, from 0."""
         return np.arange(self.n_steps) - np.repeat(self.begins, self.lengths)
 
+    @property
+    def symbols(self) -> np.ndarray:
+        """Each step's observation, plus the number of observations if the episode terminated on it."""
+        symbols = self.observations.copy()
+        symbols[self.lengths.cumsum() - 1] += len(self.observation_names) * self.terminated
+        return symbols
+
+    @property
+    def all_readings(self) -> np.ndarray:
+        """Those of the steps, then the first of each episode, and last, a row with none."""
+        return np.vstack([self.readings, self.first_readings, np.full((1, len(self.columns)), np.nan)])
+
     def returns(self, discount: float) -> np.ndarray:
         """The discounted return of each episode."""
         return np.add.reduceat(self.rewards * discount**self.times, self.begins)

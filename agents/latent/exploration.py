@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from agents.latent.collector import OpenEpisode
 from agents.latent.parameters import normalized
-from agents.planning.point_based import AlphaVectors, DenseModel, best_action, update_belief
+from agents.latent.tracker import FittedBelief
+from agents.planning.point_based import AlphaVectors, DenseModel, best_action
 
 GOALS, ROUTE_DISCOUNT, ROUTE_SWEEPS = 64, 0.95, 40
 PLANNED_LEGS = 0.3  # the share of legs that follow the plan, in an episode that explores
@@ -28,7 +30,7 @@ def find_routes(model: DenseModel, tried: np.ndarray, rng: np.random.Generator) 
     """Draw goals, favoring states with actions that were seldom `tried` [A, K], and solve each as an MDP."""
     novelty = (tried.sum(axis=0) > 0.5) / (tried + 3) + 1e-12
     goals = rng.choice(tried.shape[1], GOALS, p=normalized(novelty.sum(axis=0)))
-    step = ROUTE_DISCOUNT * model.transition * model.observation.sum(axis=1)[:, None, :]
+    step = ROUTE_DISCOUNT * model.going_on()
     values = np.zeros((tried.shape[1], GOALS), np.float32)
     for _ in range(ROUTE_SWEEPS):
         values[goals, np.arange(GOALS)] = 1
@@ -38,20 +40,19 @@ def find_routes(model: DenseModel, tried: np.ndarray, rng: np.random.Generator) 
 
 
 class Explorer(NamedTuple):
-    """A behavior for the collector. `start` has the first belief for each observation."""
+    """A behavior for the collector."""
 
-    model: DenseModel
-    start: np.ndarray
+    tracker: FittedBelief
+    n_actions: int
     plan: AlphaVectors
     routes: Routes
     exploiting: float  # the share of episodes whose legs all follow the plan
 
-    def __call__(self, observations: Sequence[int], rng: np.random.Generator) -> Iterator[int]:
-        transition, observation, _, _ = self.model
-        belief = self.start[observations[0]].copy()
+    def __call__(self, episode: OpenEpisode, rng: np.random.Generator) -> Iterator[int]:
+        belief = self.tracker.first_of(episode.observations[0])
         for action in self._legs(belief, rng):
             yield action
-            update_belief(transition, observation, belief, action, observations[-1])
+            self.tracker.advance_one(belief, action, episode.observations[-1], episode.rewards[-1])
 
     def _legs(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
         exploiting = rng.random() < self.exploiting
@@ -63,11 +64,11 @@ class Explorer(NamedTuple):
     def _follow_plan(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
         for _ in range(rng.geometric(1 / PLANNED_STEPS)):
             yield best_action(belief, *self.plan)
-        yield from _held_action(len(self.model.reward), rng)
+        yield from _held_action(self.n_actions, rng)
 
     def _seek(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
         """Go to a goal, try an action there, and look around."""
-        every_action, route = np.arange(len(self.model.reward)), rng.integers(len(self.routes.goals))
+        every_action, route = np.arange(self.n_actions), rng.integers(len(self.routes.goals))
         goal, values, trials = (table[route] for table in self.routes)
         for _ in range(rng.integers(10, 40)):
             if belief[goal] > 0.4:

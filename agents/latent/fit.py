@@ -3,36 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from agents.core.settings import checked
-from agents.latent.corpus import FEWEST_PIECES, Corpus
+from agents.latent.corpus import FEWEST_PIECES, Corpus, Pieces, cut, one_in
 from agents.latent.episodes import Episodes
-from agents.latent.memoryless import memoryless_log_likelihood
+from agents.latent.fitted import FittedModel
+from agents.latent.memoryless import Memoryless
 from agents.latent.parameters import normalized
-from agents.latent.search import StateSearch
+from agents.latent.result import Fit
+from agents.latent.scoring import Reader
+from agents.latent.search import STATE_COST, StateSearch, standard_error
 from agents.latent.settings import DEFAULT_STATES, LatentSettings
-from pomdp_gym._checks import whole_number
-from pomdp_gym.model import POMDP
 
+TESTED_ONE_IN = 6
 MOST_CYCLES, PATIENCE = 30, 6
 NOTABLE_GAIN = 5e-4  # nats for each held-out step
+FINAL_BUDGET, FINAL_STEPS = 3_000_000, (2, 30)  # steps read, and steps of EM
 FEW_TRIALS, NOTABLE_SHARE = 10, 0.1
 
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A fitted model. The log-likelihoods are in nats for each held-out step, of its observation and reward.
-
-    `warnings` has a sentence for each action that the episodes hardly cover, and one if states ran out.
-    """
-
-    model: POMDP
-    log_likelihood: float
-    memoryless_log_likelihood: float
-    warnings: tuple[str, ...]
+Progress = Callable[[int, float], Any]
 
 
 def fit_pomdp(
@@ -40,9 +32,9 @@ def fit_pomdp(
     discount: float = 0.95,
     seed: int = 0,
     max_states: int = DEFAULT_STATES,
-    progress: Callable[[int, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Fit:
-    """Fit a POMDP, with as many states as a held-out third of the episodes supports.
+    """Fit a POMDP, with as many states as held-out episodes support.
 
     `progress(states, log_likelihood)` is called after each cycle of splitting and merging states.
     """
@@ -50,26 +42,84 @@ def fit_pomdp(
         raise ValueError(f"episodes is a {type(episodes).__name__}; give an Episodes, as from read_log(path)")
     if episodes.n_steps < FEWEST_PIECES:
         raise ValueError(f"there are {episodes.n_steps} steps; a fit needs at least {FEWEST_PIECES}")
-    checked("discount", discount, float, least=0, most=1)
+    discount, seed = (
+        checked("discount", discount, float, least=0, most=1),
+        checked("seed", seed, int, least=0),
+    )
     max_states = LatentSettings(max_states=max_states).max_states
-    rng = np.random.default_rng(whole_number("seed", seed, least=0))
-    corpus, search = Corpus(episodes, seed), StateSearch(max_states)
-    search.read(corpus)
+    rng, pieces = np.random.default_rng(seed), cut(episodes)
+    is_tested = one_in(TESTED_ONE_IN, pieces, seed)
+    corpus = Corpus(episodes, seed, pieces=pieces.take(~is_tested))
+
+    memoryless = Memoryless(corpus)
+    search = _searched(corpus, max_states, rng, progress)
+    gain, margin = _gain(search, memoryless)
+    if gain < margin and corpus.n_observations > 1:  # a state for each symbol may be a start with no way back
+        other = _searched(corpus, max_states, rng, progress, one_state=True)
+        search = max(search, other, key=lambda s: _gain(s, memoryless)[0] - STATE_COST * s.counts.n_states)
+        gain, margin = _gain(search, memoryless)
+    is_as_simple = memoryless.n_states <= search.counts.n_states
+    prefers_memoryless = gain < (margin if is_as_simple else -margin) and memoryless.n_states <= max_states
+
+    n_steps, tested = int(np.clip(FINAL_BUDGET // episodes.n_steps, *FINAL_STEPS)), pieces.take(is_tested)
+    plain = scores = _tested(memoryless.finish(corpus, rng)[0], corpus, tested)
+    if prefers_memoryless:
+        everything = Corpus(episodes, seed, corpus.channels)
+        (fitted, counts), trainer = memoryless.finish(everything, rng), memoryless.trainer.on(everything)
+    else:
+        scores = _tested(search.finish(rng, n_steps)[0], search.trainer.corpus, tested)
+        search.read(Corpus(episodes, seed, search.channels))
+        (fitted, counts), trainer = search.finish(rng, n_steps), search.trainer
+
+    warnings = _coverage_warnings(counts.transition.sum(axis=2), episodes.action_names)
+    if gain < margin:
+        warnings.append(
+            "Memory does not help on this log: the fit predicts no better than a model without it."
+        )
+    if counts.n_states == max_states:
+        warnings.append(f"The fit uses all {max_states} states that it may; a higher limit may fit better.")
+    error = standard_error(scores - scores.sum() * (tested.end - tested.begin) / tested.n_steps)
+    figures = (float(total / tested.n_steps) for total in (scores.sum(), plain.sum(), error))
+    return Fit(fitted, counts, trainer, discount, seed, *figures, tuple(warnings))
+
+
+def _searched(
+    corpus: Corpus,
+    max_states: int,
+    rng: np.random.Generator,
+    progress: Progress | None,
+    one_state: bool = False,
+) -> StateSearch:
+    search = StateSearch(max_states)
+    search.read(corpus, one_state)
+    n_reals = sum(column.categories is None for column in corpus.episodes.columns)
     history = [search.log_likelihood]
     for _ in range(MOST_CYCLES):
+        before = search.counts
         search.cycle(rng)
-        history.append(search.log_likelihood)
+        if n_reals > 1 and (search.counts is not before or any(len(c.slopes) for c in search.channels)):
+            search.choose_channels(rng)
+        history.append(max(search.log_likelihood, history[-1]))
         if progress is not None:
-            progress(search.counts.n_states, history[-1])
+            progress(search.counts.n_states, search.log_likelihood)
         if len(history) > PATIENCE and history[-1] - history[-1 - PATIENCE] < NOTABLE_GAIN:
             break
     search.trim(rng)
-    fitted, counts = search.finish()
-    warnings = _coverage_warnings(counts.transition.sum(axis=2), episodes.action_names)
-    if counts.n_states == max_states:
-        warnings.append(f"The fit uses all {max_states} states that it may; a higher limit may fit better.")
-    model = fitted.pomdp(discount, episodes.action_names, episodes.observation_names)
-    return Fit(model, search.log_likelihood, memoryless_log_likelihood(corpus), tuple(warnings))
+    return search
+
+
+def _gain(search: StateSearch, memoryless: Memoryless) -> tuple[float, float]:
+    """In held-out log-likelihood, and the margin within which that may be chance."""
+    gains = search.trainer.scores(search.counts) - memoryless.scores
+    total = (search.log_likelihood - memoryless.log_likelihood) * search.trainer.corpus.held_out.n_steps
+    return total, STATE_COST + standard_error(gains)
+
+
+def _tested(fitted: FittedModel, corpus: Corpus, pieces: Pieces) -> np.ndarray:
+    """The log-likelihood of each of some pieces that had no part in the fit."""
+    lengths = pieces.end - pieces.begin
+    logs = Reader(fitted, corpus.episodes, pieces).log_likelihoods(corpus)
+    return np.add.reduceat(logs, lengths.cumsum() - lengths)
 
 
 def _coverage_warnings(tried: np.ndarray, action_names: tuple[str, ...]) -> list[str]:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.latent.corpus import Corpus, Events, Pieces
+from agents.latent.corpus import Corpus, Pieces
+from agents.latent.events import Events
+from agents.latent.filtering import sense
 from agents.latent.parameters import Factors
 from agents.planning.point_based import mix_rows
 from pomdp_gym.compiling import njit_across_files
@@ -27,16 +29,30 @@ class Trellis(NamedTuple):
     predicted: np.ndarray  # what the previous row's weights gave the state, before its symbol was seen
 
 
+class Steps(NamedTuple):
+    """What compiled code reads of a corpus."""
+
+    events: Events
+    event: np.ndarray
+    cells: np.ndarray
+
+
 def log_likelihoods(model: Factors, corpus: Corpus, pieces: Pieces, beam: float = BEAM) -> np.ndarray:
-    """Of each piece's symbols and classes of reward, given its opening and its actions."""
-    return _log_likelihoods(model, corpus.events, corpus.steps, pieces, _trellis(model, pieces), beam)
+    """Of each piece's symbols, cells and classes of reward, given its opening and its actions."""
+    return _log_likelihoods(model, _steps(corpus), pieces, _trellis(model, pieces), beam)
 
 
 def add_counts(
     model: Factors, corpus: Corpus, pieces: Pieces, counts: Factors, weight: float = 1.0, beam: float = BEAM
 ) -> None:
     """EM's E-step: add `weight` times the pieces' expected counts to `counts`."""
-    _add_counts(model, corpus.events, corpus.steps, pieces, _trellis(model, pieces), beam, counts, weight)
+    _add_counts(model, _steps(corpus), pieces, _trellis(model, pieces), beam, counts, weight)
+
+
+def drawn_states(model: Factors, corpus: Corpus, rng: np.random.Generator) -> np.ndarray:
+    """The state after each step, along paths that are drawn from the posterior."""
+    pieces, uniforms = corpus.pieces, rng.random(len(corpus.steps))
+    return _drawn_states(model, _steps(corpus), pieces, _trellis(model, pieces), uniforms)
 
 
 def merge_costs(model: Factors, corpus: Corpus, pieces: Pieces, counts: Factors) -> np.ndarray:
@@ -50,8 +66,12 @@ def merge_costs(model: Factors, corpus: Corpus, pieces: Pieces, counts: Factors)
     ]
     reverse = np.ascontiguousarray(model.transition.transpose(0, 2, 1))
     trellis = _trellis(model, pieces)
-    costs = _merge_costs(model, corpus.events, corpus.steps, pieces, trellis, reverse, shares[0], shares[1])
+    costs = _merge_costs(model, _steps(corpus), pieces, trellis, reverse, shares[0], shares[1])
     return costs + costs.T
+
+
+def _steps(corpus: Corpus) -> Steps:
+    return Steps(corpus.events, corpus.steps, corpus.cells)
 
 
 def _trellis(model: Factors, pieces: Pieces) -> Trellis:
@@ -61,13 +81,18 @@ def _trellis(model: Factors, pieces: Pieces) -> Trellis:
 
 
 @compiled
-def _forward(
-    model: Factors, events: Events, steps: np.ndarray, opening: int, trellis: Trellis, beam: float
-) -> float:
-    start, transition, emission, reward = model
+def _forward(model: Factors, data: Steps, pieces: Pieces, p: int, trellis: Trellis, beam: float) -> float:
+    start, transition, emission, reward, sensors = model
     size, states, weights, predicted = trellis
-    n_states, log_likelihood = start.shape[1], 0.0
-    ahead, joint, total = start[opening].copy(), start[opening].copy(), np.float32(1)
+    events, all_steps, cells = data
+    begin, has_sensors = pieces.begin[p], cells.shape[1] > 0
+    steps, n_states, log_likelihood = all_steps[begin : pieces.end[p]], start.shape[1], 0.0
+    ahead, joint, total = start[pieces.opening[p]].copy(), start[pieces.opening[p]].copy(), np.float32(1)
+    if has_sensors:
+        sense(sensors[-1], cells[pieces.opening_row[p]], joint)
+        for k in range(n_states):
+            joint[k] *= ahead[k]
+        total = joint.sum()
     for t in range(len(steps) + 1):
         n, least = np.uint64(0), np.float32(beam * total)
         for k in range(n_states):  # no branch, which could not be predicted
@@ -83,8 +108,13 @@ def _forward(
         for i in range(n):
             weights[t, i] *= reward[event, states[t, i]]
         mix_rows(transition[action], states[t], weights[t], size[t], ahead)
-        for k in range(n_states):
-            joint[k] = ahead[k] * emission[action, symbol, k]
+        if has_sensors:
+            log_likelihood += sense(sensors[action], cells[begin + t], joint)
+            for k in range(n_states):
+                joint[k] *= ahead[k] * emission[action, symbol, k]
+        else:
+            for k in range(n_states):
+                joint[k] = ahead[k] * emission[action, symbol, k]
         # A loop that also stores is vectorized only if its arrays lie far enough apart in memory, so the
         # order of a sum inside it, and hence the fit, would depend on their addresses.
         total = np.float32(0)
@@ -96,35 +126,50 @@ def _forward(
 
 @compiled
 def _log_likelihoods(
-    model: Factors, events: Events, steps: np.ndarray, pieces: Pieces, trellis: Trellis, beam: float
+    model: Factors, data: Steps, pieces: Pieces, trellis: Trellis, beam: float
 ) -> np.ndarray:
     result = np.empty(len(pieces.begin))
     for p in range(len(result)):
-        result[p] = _forward(
-            model, events, steps[pieces.begin[p] : pieces.end[p]], pieces.opening[p], trellis, beam
-        )
+        result[p] = _forward(model, data, pieces, p, trellis, beam)
     return result
 
 
 @compiled
+def _drawn_states(
+    model: Factors, data: Steps, pieces: Pieces, trellis: Trellis, uniforms: np.ndarray
+) -> np.ndarray:
+    size, states, weights, _ = trellis
+    drawn = np.zeros(len(uniforms), np.int64)
+    for p in range(len(pieces.begin)):
+        _forward(model, data, pieces, p, trellis, BEAM)
+        for step in range(pieces.end[p] - 1, pieces.begin[p] - 1, -1):
+            t, total = step + 1 - pieces.begin[p], 0.0
+            for i in range(size[t]):
+                if step + 1 < pieces.end[p]:
+                    action = data.events.action[data.event[step + 1]]
+                    weights[t, i] *= model.transition[action, states[t, i], drawn[step + 1]]
+                total += weights[t, i]
+            left = uniforms[step] * total
+            for i in range(size[t]):
+                if left >= 0:
+                    drawn[step] = states[t, i]
+                left -= weights[t, i]
+    return drawn
+
+
+@compiled
 def _add_counts(
-    model: Factors,
-    events: Events,
-    all_steps: np.ndarray,
-    pieces: Pieces,
-    trellis: Trellis,
-    beam: float,
-    counts: Factors,
-    weight: float,
+    model: Factors, data: Steps, pieces: Pieces, trellis: Trellis, beam: float, counts: Factors, weight: float
 ) -> None:
+    events, all_steps, cells = data
     size, states, weights, predicted = trellis
     transition, n_states = model.transition, model.start.shape[1]
-    start_counts, transition_counts, emission_counts, reward_counts = counts
+    start_counts, transition_counts, emission_counts, reward_counts, sensor_counts = counts
     posterior, ratios = np.empty(n_states, np.float32), np.zeros(n_states, np.float32)
     later, least = np.empty(n_states, np.uint32), np.float32(10 * beam)
     for p in range(len(pieces.begin)):
         steps = all_steps[pieces.begin[p] : pieces.end[p]]
-        _forward(model, events, steps, pieces.opening[p], trellis, beam)
+        _forward(model, data, pieces, p, trellis, beam)
         for i in range(size[len(steps)]):
             posterior[i] = weights[len(steps), i]
         for t in range(len(steps) - 1, -1, -1):
@@ -138,6 +183,10 @@ def _add_counts(
                     k = later[n] = states[t + 1, i]
                     ratios[k] = posterior[i] / (total * predicted[t + 1, i])
                     emission_counts[action, symbol, k] += weight * posterior[i] / total
+                    for c in range(cells.shape[1]):
+                        sensor_counts[action, cells[pieces.begin[p] + t, c], k] += (
+                            weight * posterior[i] / total
+                        )
                     n += 1
             for i in range(size[t]):
                 state, future = states[t, i], np.float32(0)
@@ -166,13 +215,14 @@ def _add_counts(
                 ratios[later[j]] = 0
         for i in range(size[0]):
             start_counts[pieces.opening[p], states[0, i]] += weight * posterior[i]
+            for c in range(cells.shape[1]):
+                sensor_counts[-1, cells[pieces.opening_row[p], c], states[0, i]] += weight * posterior[i]
 
 
 @compiled
 def _merge_costs(
     model: Factors,
-    events: Events,
-    all_steps: np.ndarray,
+    data: Steps,
     pieces: Pieces,
     trellis: Trellis,
     reverse: np.ndarray,
@@ -180,8 +230,9 @@ def _merge_costs(
     departures: np.ndarray,
 ) -> np.ndarray:
     """At one step, a state's share of the likelihood is `ahead * seen * after`: past, symbol and future."""
-    start, transition, emission, reward = model
+    start, transition, emission, reward, sensors = model
     size, states, weights, _ = trellis
+    events, all_steps, cells = data
     n_states, no_action, one = start.shape[1], len(transition), np.float32(1)
     costs, products = np.zeros((n_states, n_states)), np.ones((n_states, n_states))
     pending = np.zeros(n_states, np.int64)
@@ -192,9 +243,10 @@ def _merge_costs(
     )
     kept, kept_weights = np.empty(n_states + 1, np.uint32), np.empty(n_states + 1, np.float32)
     certain, plausible = np.ones(n_states, np.float32), np.empty(n_states, np.bool_)
+    sensed = np.empty(n_states, np.float32)
     for p in range(len(pieces.begin)):
         steps = all_steps[pieces.begin[p] : pieces.end[p]]
-        _forward(model, events, steps, pieces.opening[p], trellis, BEAM)
+        _forward(model, data, pieces, p, trellis, BEAM)
         after[:] = 1
         leaving = departures[no_action]
         for t in range(len(steps) - 1, -2, -1):
@@ -204,7 +256,14 @@ def _merge_costs(
                 seen, entering = emission[action, events.symbol[steps[t]]], arrivals[action]
             else:
                 ahead[:] = start[pieces.opening[p]]
-                seen, entering = certain, arrivals[no_action]
+                action, seen, entering = no_action, certain, arrivals[no_action]
+            if cells.shape[1]:
+                sense(
+                    sensors[action], cells[pieces.begin[p] + t if t >= 0 else pieces.opening_row[p]], sensed
+                )
+                for k in range(n_states):
+                    sensed[k] *= seen[k]
+                seen = sensed
             total, mass = np.float32(1e-30), np.float32(0)
             for k in range(n_states):
                 total += ahead[k] * seen[k] * after[k]

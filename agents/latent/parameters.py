@@ -1,4 +1,4 @@
-"""The latent model's four tables, and EM's step from expected counts to probabilities."""
+"""The latent model's five tables, and EM's step from expected counts to probabilities."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.latent.corpus import Corpus, Events
+from agents.latent.corpus import Corpus
+from agents.latent.events import Events
+from agents.latent.sensors.channels import n_cells
 from pomdp_gym.compiling import njit
 
 PRIOR = 0.1  # pseudo-counts in each distribution, spread like its average over the states
@@ -20,6 +22,7 @@ class Factors(NamedTuple):
     transition: np.ndarray  # [A, K, K']
     emission: np.ndarray  # [A, symbol, K']
     reward: np.ndarray  # [event, K]: the event's class of reward, given the state left, action and symbol
+    sensors: np.ndarray  # [A + 1, cell, K']: log-probabilities or counts; the last is for a first reading
 
     @property
     def n_states(self) -> int:
@@ -37,21 +40,30 @@ def no_counts(corpus: Corpus, n_states: int) -> Factors:
         np.zeros((corpus.n_actions, n_states, n_states)),
         np.zeros((corpus.n_actions, corpus.n_symbols, n_states)),
         np.zeros((len(corpus.events.action), n_states)),
+        np.zeros((corpus.n_actions + 1, n_cells(corpus.channels), n_states)),
     )
 
 
-def estimate(counts: Factors, events: Events, sharing: float, smoothing: float = 1.0) -> Factors:
+class Sharing(NamedTuple):
+    """Weights, in counts, that draw a distribution toward a simpler one."""
+
+    emission: float = 3.0  # a state's symbols after one action, toward those after any
+    reward: float = 0.0  # a state's rewards for an action and a symbol, toward those for the action
+
+
+def estimate(counts: Factors, events: Events, sharing: Sharing, smoothing: float = 1.0) -> Factors:
     """Probabilities from counts. `smoothing` scales every prior; near 0 this is maximum likelihood.
 
-    `sharing` is the weight, in counts, that draws a state's emissions toward their mean over the actions.
+    The sensors say nothing in the result; `Trainer.estimate` adds them.
     """
     prior = PRIOR * smoothing
     arrivals = normalized(counts.emission.sum(axis=1) + prior)
     return Factors(
         estimate_start(counts, prior),
         _smoothed_rows(counts.transition, prior * arrivals),
-        estimate_emission(counts.emission, sharing * smoothing, prior),
-        estimate_reward(counts.reward, events, smoothing),
+        estimate_emission(counts.emission, sharing.emission * smoothing, prior),
+        estimate_reward(counts.reward, events, sharing.reward, smoothing),
+        np.zeros(counts.sensors.shape, np.float32),
     )
 
 
@@ -82,17 +94,32 @@ def _smoothed_rows(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
     return result
 
 
-def estimate_reward(counts: np.ndarray, events: Events, smoothing: float = 1.0) -> np.ndarray:
-    """The prior takes the state and the symbol as independent evidence on the class of reward."""
-    n_classes = events.reward_class.max() + 1
-    pair = events.action * (events.symbol.max() + 1) + events.symbol
-    kind = events.action * n_classes + events.reward_class
-    overall = counts.sum(axis=1, keepdims=True) + PRIOR * smoothing
+def estimate_reward(counts: np.ndarray, events: Events, sharing: float, smoothing: float = 1.0) -> np.ndarray:
+    """The prior takes the state and the symbol as independent evidence on the class of reward.
+
+    A class that an action's symbol was never met with keeps its mass, though it has no event. To spread that
+    over the others would tell the model which classes the held-out steps have.
+    """
+    prior, sharing = PRIOR * smoothing, sharing * smoothing
+    kind = events.action * (events.reward_class.max() + 1) + events.reward_class
+    overall = counts.sum(axis=1, keepdims=True) + prior
     of_kind = _group_totals(overall, kind)
-    lift = _group_totals(counts, kind) / of_kind + PRIOR * smoothing / _group_totals(overall, events.action)
-    guess = overall * lift
-    smoothed = counts + REWARD_PRIOR * smoothing * guess / _group_totals(guess, pair)
-    return (smoothed / _group_totals(smoothed, pair)).astype(np.float32)
+    lift = _group_totals(counts, kind) / of_kind + prior / _group_totals(overall, events.action)
+    unmet = _group_totals(lift / np.bincount(kind)[kind, None], events.action) - pair_totals(lift, events)
+    guess = overall * lift / (pair_totals(overall * lift, events) + prior * unmet)
+    smoothed = counts + REWARD_PRIOR * smoothing * guess
+    if sharing:
+        smoothed += sharing * of_kind * lift / (_group_totals(counts, events.action) + prior)
+    return (smoothed / (pair_totals(counts, events) + REWARD_PRIOR * smoothing + sharing)).astype(np.float32)
+
+
+def normalized_by_pair(weights: np.ndarray, events: Events) -> np.ndarray:
+    """Weights [event, K] as probabilities, given the event's action and symbol."""
+    return (weights / pair_totals(weights, events)).astype(np.float32)
+
+
+def pair_totals(weights: np.ndarray, events: Events) -> np.ndarray:
+    return _group_totals(weights, events.action * (events.symbol.max() + 1) + events.symbol)
 
 
 @njit(cache=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from agents.core.settings import Checked, setting
 
 DEFAULT_STATES, MAX_STATES = 256, 1024
+MAX_HORIZON = 10_000  # of a recommendation
 
 
 @dataclass(frozen=True)
@@ -15,3 +16,5 @@ class LatentSettings(Checked):
     """Discount. By default the model's, or 0.99 where the env has no model."""
     max_states: int = setting(DEFAULT_STATES, least=1, most=MAX_STATES)
     """The most latent states. Held-out episodes choose how many of them are used."""
+    previous_reward: bool = False
+    """Use each reward as evidence on the state while acting, and plan for that."""

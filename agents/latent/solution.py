@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents.latent.corpus import Pieces
 from agents.latent.episodes import Episodes
 from agents.latent.fitted import FittedModel
-from agents.planning.point_based import AlphaVectors, Walk, plan_along
+from agents.latent.scoring import Reader
+from agents.latent.sensors.channels import n_cells
+from agents.planning.point_based import AlphaVectors, DenseModel, plan_along
 
 HIGHEST_PLANNING_GAMMA = 0.999
 
@@ -27,10 +30,12 @@ class Solution(NamedTuple):
     @classmethod
     def restore(cls, stored: list, n_actions: int, n_observations: int) -> Solution:
         """From the plain lists that a file gives back."""
-        fitted, plan = FittedModel.restore(*stored[0]), AlphaVectors(*stored[1])
+        fitted, plan = FittedModel.restore(stored[0]), AlphaVectors(*stored[1])
         # Compiled code does not check its indices.
         if (
             (fitted.n_observations, len(fitted.factors.transition)) != (n_observations, n_actions)
+            or fitted.factors.sensors.shape
+            != (n_actions + 1, n_cells(fitted.channels), fitted.factors.n_states)
             or plan.vectors.shape != (fitted.factors.n_states, len(plan.actions))
             or not np.isin(plan.actions, range(n_actions)).all()
         ):
@@ -39,15 +44,22 @@ class Solution(NamedTuple):
 
 
 def plan_along_episodes(
-    fitted: FittedModel, discount: float, episodes: Episodes, rng: np.random.Generator
+    model: DenseModel,
+    fitted: FittedModel,
+    episodes: Episodes,
+    rng: np.random.Generator,
+    fewest_walks: int = 10,
 ) -> AlphaVectors:
     """A model from more steps deserves a better plan, so the backups grow with them, up to a limit."""
-    model = fitted.dense(min(discount, HIGHEST_PLANNING_GAMMA))
+    model = model._replace(discount=min(model.discount, HIGHEST_PLANNING_GAMMA))
     depth = int(min(max(3 / (1 - model.discount), 30), episodes.lengths.max(), 300))
-    n_walks = int(np.clip(8 * episodes.n_steps**0.5 / depth, 10, 80))
-    ends, walks = episodes.lengths.cumsum(), []
-    for i in rng.integers(len(ends), size=n_walks):
-        steps = slice(ends[i] - episodes.lengths[i], ends[i])
-        belief = fitted.factors.start[episodes.first_observations[i]]
-        walks.append(Walk(belief, episodes.actions[steps][:depth], episodes.observations[steps][:depth]))
-    return plan_along(model, walks, depth, rng)
+    n_walks = int(np.clip(8 * episodes.n_steps**0.5 / depth, fewest_walks, 80))
+    pieces = first_steps(episodes, rng.integers(len(episodes.lengths), size=n_walks), depth)
+    beliefs = Reader(fitted, episodes, pieces, sees_rewards=model.evidence.shape[1] > 1).beliefs_before()
+    return plan_along(model, np.split(beliefs, (pieces.end - pieces.begin).cumsum()[:-1]), depth, rng)
+
+
+def first_steps(episodes: Episodes, chosen: np.ndarray, most: int) -> Pieces:
+    begins, openings = episodes.begins[chosen], episodes.first_observations[chosen]
+    ends = begins + episodes.lengths[chosen].clip(max=most)
+    return Pieces(begins, ends, openings % (len(episodes.observation_names) + 1), episodes.n_steps + chosen)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from agents.latent.corpus import Corpus
 from agents.latent.parameters import Factors, no_counts, normalized
+from agents.latent.sensors.channels import Channel
+from agents.latent.sensors.emission import tilted
 
 
 def with_states_for_new_symbols(counts: Factors, corpus: Corpus, max_states: int) -> Factors:
     """Add a state for each symbol that no state has emitted yet, the most frequent first."""
     events, n = corpus.events, counts.n_states
     frequency = np.zeros((corpus.n_actions, corpus.n_symbols))
-    np.add.at(frequency, (events.action, events.symbol), np.bincount(corpus.steps))
+    np.add.at(frequency, (events.action, events.symbol), corpus.event_counts)
     unexplained = frequency.sum(axis=0)
     unexplained[np.flatnonzero(counts.emission.sum(axis=(0, 2)))] = 0
     new = np.argsort(-unexplained, kind="stable")[
@@ -28,7 +32,12 @@ def with_states_for_new_symbols(counts: Factors, corpus: Corpus, max_states: int
 
 
 def split(
-    counts: Factors, stay: float, noise: float, rng: np.random.Generator, alike: bool = False
+    counts: Factors,
+    channels: Sequence[Channel],
+    stay: float,
+    noise: float,
+    rng: np.random.Generator,
+    alike: bool = False,
 ) -> Factors:
     """Give each state k a twin K + k. A share `stay` of the transitions keep to their side.
 
@@ -45,7 +54,10 @@ def split(
     )
     same, other = counts.transition * (stay / 2), counts.transition * ((1 - stay) / 2)
     transition = np.block([[same, other], [other, same]])
-    return Factors(shaken(start), shaken(transition), emission if alike else shaken(emission), shaken(reward))
+    start, transition = shaken(start), shaken(transition)
+    if alike:
+        return Factors(start, transition, emission, shaken(reward), np.tile(counts.sensors / 2, 2))
+    return Factors(start, transition, shaken(emission), shaken(reward), tilted(counts.sensors, channels, rng))
 
 
 def blurred(counts: Factors, share: float) -> Factors:
@@ -79,5 +91,5 @@ def merge(counts: Factors, pairs: np.ndarray) -> Factors:
         table[kept] += table[gone]
         return np.ascontiguousarray(np.moveaxis(np.delete(table, gone, axis=0), 0, axis))
 
-    start, transition, emission, reward = map(pooled, counts)
-    return Factors(start, pooled(transition, axis=1), emission, reward)
+    merged = Factors(*map(pooled, counts))
+    return merged._replace(transition=pooled(merged.transition, axis=1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,14 +11,16 @@ from agents.latent.corpus import Corpus, Pieces
 from agents.latent.messages import BEAM, add_counts, log_likelihoods
 from agents.latent.parameters import (
     Factors,
+    Sharing,
     estimate,
     estimate_emission,
     estimate_reward,
     estimate_start,
     no_counts,
 )
+from agents.latent.sensors.emission import DETAIL_COST, Smoothing, best_smoothings, log_chances
 
-SHARINGS = (0.3, 3.0, 30.0, 300.0, 3000.0)
+EMISSION_SHARINGS, REWARD_SHARINGS = (0.3, 3.0, 30.0, 300.0, 3000.0), (0.0, 10.0, 1000.0)
 SMALLEST_BATCH, LARGEST_BATCH, BATCHES_IN_A_PASS = 3000, 20_000, 16
 EM_BATCHES, EM_STEP = 40, 0.6
 ASCENT_BATCHES, STEPS_FOR_AN_ASCENT_BATCH = (100, 400), 1500
@@ -26,18 +29,45 @@ MUCH_DATA, COARSE_BEAM = 180_000, 1e-4  # training steps; from there, ascent tak
 ASCENT_RATE, ASCENT_MEMORY = 0.3, 0.7
 
 
+@dataclass(frozen=True)
 class Trainer:
     """Every method takes a model as its counts. `sharing` is the prior of `estimate`."""
 
-    def __init__(self, corpus: Corpus, sharing: float) -> None:
-        self.corpus, self.sharing = corpus, sharing
+    corpus: Corpus
+    sharing: Sharing
+    smoothings: tuple[Smoothing, ...]  # for each channel
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> Trainer:
+        return cls(corpus, Sharing(), tuple(map(Smoothing.first, corpus.channels)))
+
+    def on(self, corpus: Corpus) -> Trainer:
+        """For another corpus with the same channels."""
+        return replace(self, corpus=corpus)
+
+    def tuned(self, counts: Factors, symbols: bool = False, by_action: bool = False) -> Trainer:
+        """With the smoothing of the sensors, and if asked of the `symbols`, that suits the held-out pieces.
+
+        Until the states are known, a sensor that goes `by_action` would hide what they have in common.
+        """
+        if not (symbols or self.smoothings):
+            return self
+        unseen = self.step(counts, self.corpus.held_out)
+        sharing = self._best_sharing(counts, unseen) if symbols else self.sharing
+        smoothings = best_smoothings(counts.sensors, unseen.sensors, self.corpus.channels, by_action)
+        return Trainer(self.corpus, sharing, smoothings)
+
+    def listening(self) -> Trainer:
+        """With every channel free to differ between states, as new states need."""
+        return replace(self, smoothings=tuple(each._replace(by_state=True) for each in self.smoothings))
 
     @property
     def has_much_data(self) -> bool:
         return self.corpus.training.n_steps > MUCH_DATA
 
     def estimate(self, counts: Factors) -> Factors:
-        return estimate(counts, self.corpus.events, self.sharing)
+        sensors = log_chances(counts.sensors, self.corpus.channels, self.smoothings)
+        return estimate(counts, self.corpus.events, self.sharing)._replace(sensors=sensors)
 
     def scores(self, counts: Factors) -> np.ndarray:
         """The log-likelihood of each held-out piece."""
@@ -61,12 +91,6 @@ class Trainer:
                 break
             counts, score = trained, new_score
         return counts
-
-    def choose_sharing(self, counts: Factors) -> None:
-        unseen = self.step(counts, self.corpus.held_out).emission
-        self.sharing = max(
-            SHARINGS, key=lambda s: (unseen * np.log(estimate_emission(counts.emission, s))).sum()
-        )
 
     def stepwise_em(self, counts: Factors, rng: np.random.Generator) -> Factors:
         """Move the counts toward those of one batch at a time. Overwrites `counts`."""
@@ -103,10 +127,19 @@ class Trainer:
             weights = np.exp(logits)
             chances[free] = np.maximum(mass * weights / np.bincount(row, weights)[row], 1e-9)
             if i % 2 == 0:
-                model = model._replace(
-                    start=estimate_start(counts), reward=estimate_reward(counts.reward, self.corpus.events)
-                )
+                reward = estimate_reward(counts.reward, self.corpus.events, self.sharing.reward)
+                model = model._replace(start=estimate_start(counts), reward=reward)
         return self.step(self._expected_counts(model, self.corpus.training))
+
+    def _best_sharing(self, counts: Factors, unseen: Factors) -> Sharing:
+        def of_emission(sharing: float) -> float:
+            return (unseen.emission * np.log(estimate_emission(counts.emission, sharing))).sum()
+
+        def of_reward(sharing: float) -> float:
+            chances = estimate_reward(counts.reward, self.corpus.events, sharing)
+            return (unseen.reward * np.log(chances)).sum() - DETAIL_COST * (sharing > 0)
+
+        return Sharing(max(EMISSION_SHARINGS, key=of_emission), max(REWARD_SHARINGS, key=of_reward))
 
     def _expected_counts(self, model: Factors, pieces: Pieces) -> Factors:
         counts = no_counts(self.corpus, model.n_states)

@@ -2,18 +2,24 @@
 
 from typing import Any
 
+import numpy as np
+
+from agents.latent.fitted import FittedModel
+
 FORMAT = 2
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 only counted the steps of its open episode, and kept the parts of its fit at the top."""
+    """Format 1 had no sensors, only counted the steps of its open episode, and kept its fit at the top."""
     if "solution" in state:
         return state
-    collector = {**state["collector"], "open": [[], [], []], "unrecorded": state["collector"]["open_steps"]}
-    solution = [state[part] for part in ("fitted", "plan", "metrics", "fitted_steps")]
+    old, search, fitted = state["collector"], state["search"], FittedModel.without_sensors(*state["fitted"])
+    columns = {**old["columns"], "readings": np.zeros(0), "first_readings": np.zeros(0)}
+    no_sensors = np.zeros((0, 0, search["counts"][0].shape[1]))
+    search = {**search, "counts": [*search["counts"], no_sensors], "sharing": [search["sharing"], 0.0]}
     return {
-        "collector": collector,
-        "search": state["search"],
+        "collector": {**old, "columns": columns, "open": [[], [], []], "unrecorded": old["open_steps"]},
+        "search": {**search, "channels": [], "smoothings": []},
         "routes": state["routes"],
-        "solution": solution,
+        "solution": [fitted, state["plan"], state["metrics"], state["fitted_steps"]],
     }

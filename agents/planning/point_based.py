@@ -21,12 +21,23 @@ compiled = njit(cache=True, fastmath=True, error_model="numpy")
 
 
 class DenseModel(NamedTuple):
-    """Arrays of float32. What is missing from a sum of `observation` over o is the chance of an ending."""
+    """Arrays of float32. What is missing from the total chance of the observations is that of an ending.
+
+    The observations come in blocks of equal size. A block's `evidence` is a further factor in their chances,
+    which depends on the state that was left, as a reward that is seen does. One block of ones is none.
+    """
 
     transition: np.ndarray  # [A, S, S']
     observation: np.ndarray  # [A, O, S']
     reward: np.ndarray  # [A, S]
     discount: float
+    evidence: np.ndarray  # [A, block, S]
+
+    def going_on(self) -> np.ndarray:
+        """[A, S, S']: the chance of each next state, with no ending."""
+        n_actions, n_blocks, n_states = self.evidence.shape
+        blocks = self.observation.reshape(n_actions, n_blocks, -1, n_states).sum(axis=2)
+        return self.transition * (self.evidence.transpose(0, 2, 1) @ blocks)
 
 
 class AlphaVectors(NamedTuple):
@@ -36,24 +47,15 @@ class AlphaVectors(NamedTuple):
     actions: np.ndarray  # [N]
 
 
-class Walk(NamedTuple):
-    """A first belief, and the actions and observations that followed it."""
-
-    belief: np.ndarray
-    actions: np.ndarray
-    observations: np.ndarray
-
-
 def plan_along(
-    model: DenseModel, walks: Sequence[Walk], depth: int, rng: np.random.Generator
+    model: DenseModel, walks: Sequence[np.ndarray], depth: int, rng: np.random.Generator
 ) -> AlphaVectors:
-    """Back up the beliefs of each walk, last first, and then those of `depth` steps of the policy so far.
+    """Back up each walk's beliefs [T, S], last first, and then those of `depth` steps of the policy so far.
 
     The walks lead the search to rewards that the first policies, which repeat one action, never meet.
     """
     n_actions, n_states = model.reward.shape
-    going_on = model.transition * model.observation.sum(axis=1)[:, None, :]
-    blind = np.linalg.solve(np.eye(n_states) - model.discount * going_on, model.reward[:, :, None])
+    blind = np.linalg.solve(np.eye(n_states) - model.discount * model.going_on(), model.reward[:, :, None])
     vectors, actions = (
         np.zeros((n_states, MAX_VECTORS + 2 * depth), np.float32),
         np.zeros(MAX_VECTORS + 2 * depth, np.int64),
@@ -62,9 +64,8 @@ def plan_along(
     count, used = n_actions, np.zeros(len(actions), np.int64)
     tolerance = 1e-4 * float(np.ptp(model.reward))
     for time, walk in enumerate(walks, 1):
-        beliefs = _follow(model, walk)[:depth]
-        count = _back_up(model, beliefs, vectors, actions, count, used, time, tolerance)
-        beliefs = _simulate(model, walk.belief, vectors, actions, count, rng.random((depth, 3)))
+        count = _back_up(model, walk[:depth], vectors, actions, count, used, time, tolerance)
+        beliefs = _simulate(model, walk[0], vectors, actions, count, rng.random((depth, 3)))
         count = _back_up(model, beliefs, vectors, actions, count, used, time, tolerance)
         kept = np.flatnonzero(used[:count] > time - max(len(walks) // 3, 8))
         kept = kept[np.argsort(-used[kept], kind="stable")[:MAX_VECTORS]]
@@ -92,7 +93,7 @@ def mix_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, n: int, 
 @compiled
 def _weigh(belief: np.ndarray, matrix: np.ndarray, least: float, out: np.ndarray, scratch: tuple) -> None:
     """out = belief @ matrix, over the states above `least`, whose weights are scaled to the whole mass."""
-    rows, weights = scratch
+    rows, weights, _ = scratch
     n, total, kept = np.uint64(0), np.float32(0), np.float32(0)
     for k in range(len(belief)):
         total += belief[k]
@@ -109,7 +110,11 @@ def _weigh(belief: np.ndarray, matrix: np.ndarray, least: float, out: np.ndarray
 
 @compiled
 def _scratch(n_states: int) -> tuple:
-    return np.empty(n_states + 1, np.uint32), np.empty(n_states + 1, np.float32)
+    return (
+        np.empty(n_states + 1, np.uint32),
+        np.empty(n_states + 1, np.float32),
+        np.empty(n_states, np.float32),
+    )
 
 
 @compiled
@@ -129,21 +134,6 @@ def best_action(belief: np.ndarray, vectors: np.ndarray, actions: np.ndarray) ->
 
 
 @compiled
-def update_belief(
-    transition: np.ndarray, observation: np.ndarray, belief: np.ndarray, action: int, seen: int
-) -> None:
-    """Bayes' rule, in place."""
-    ahead, total = np.empty_like(belief), np.float32(0)
-    _weigh(belief, transition[action], 1e-8, ahead, _scratch(len(belief)))
-    for k in range(len(belief)):
-        belief[k] = ahead[k] * observation[action, seen, k]
-    for k in range(len(belief)):  # a loop of its own, so that the sum's order does not depend on addresses
-        total += belief[k]
-    for k in range(len(belief)):
-        belief[k] = belief[k] / total if total > 0 else ahead[k]
-
-
-@compiled
 def best_actions(beliefs: np.ndarray, vectors: np.ndarray, actions: np.ndarray) -> np.ndarray:
     """`best_action` for each row."""
     result = np.empty(len(beliefs), np.int64)
@@ -153,23 +143,20 @@ def best_actions(beliefs: np.ndarray, vectors: np.ndarray, actions: np.ndarray) 
 
 
 @compiled
-def update_beliefs(
-    model: DenseModel, beliefs: np.ndarray, actions: np.ndarray, seen: np.ndarray
-) -> np.ndarray:
-    """`update_belief` on each row of `beliefs`, which it returns."""
-    for i in range(len(beliefs)):
-        update_belief(model.transition, model.observation, beliefs[i], actions[i], seen[i])
-    return beliefs
-
-
-@compiled
-def _follow(model: DenseModel, walk: Walk) -> np.ndarray:
-    beliefs, belief = np.empty((len(walk.actions), len(walk.belief)), np.float32), walk.belief.copy()
-    for t in range(len(beliefs)):
-        for k in range(len(belief)):
-            beliefs[t, k] = belief[k]
-        update_belief(model.transition, model.observation, belief, walk.actions[t], walk.observations[t])
-    return beliefs
+def _look_ahead(
+    model: DenseModel,
+    belief: np.ndarray,
+    action: int,
+    block: int,
+    least: float,
+    out: np.ndarray,
+    scratch: tuple,
+) -> None:
+    """The joint chances of a block's evidence and each next state."""
+    weighed = scratch[2]
+    for k in range(len(belief)):
+        weighed[k] = belief[k] * model.evidence[action, block, k]
+    _weigh(weighed, model.transition[action], least, out, scratch)
 
 
 @compiled
@@ -181,7 +168,8 @@ def _simulate(
     count: int,
     uniforms: np.ndarray,
 ) -> np.ndarray:
-    transition, observation, _, _ = model
+    n_actions, n_observations, _ = model.observation.shape
+    block_size = n_observations // model.evidence.shape[1]
     beliefs, belief = np.empty((len(uniforms), len(first)), np.float32), first.copy()
     ahead, scratch = np.empty_like(first), _scratch(len(first))
     for t in range(len(beliefs)):
@@ -189,13 +177,16 @@ def _simulate(
             beliefs[t, k] = belief[k]
         action = best_action(belief, vectors, actions[:count])
         if uniforms[t, 0] < EXPLORATION:
-            action = int(uniforms[t, 1] * len(transition))
-        _weigh(belief, transition[action], 1e-8, ahead, scratch)
+            action = int(uniforms[t, 1] * n_actions)
         left = uniforms[t, 2]
-        for seen in range(observation.shape[1]):
-            left -= _dot(ahead, observation[action, seen])
+        for seen in range(n_observations):
+            if seen % block_size == 0:
+                _look_ahead(model, belief, action, seen // block_size, 1e-8, ahead, scratch)
+            chance = _dot(ahead, model.observation[action, seen])
+            left -= chance
             if left < 0:
-                update_belief(transition, observation, belief, action, seen)
+                for k in range(len(belief)):
+                    belief[k] = ahead[k] * model.observation[action, seen, k] / chance
                 break
         else:
             return beliefs[: t + 1]
@@ -225,8 +216,9 @@ def _back_up(
 
     `used` gets `time` for each vector that is the best at one of the beliefs, or one step after it.
     """
-    transition, observation, reward, discount = model
+    transition, observation, reward, discount, evidence = model
     n_actions, n_observations, n_states = observation.shape
+    block_size = n_observations // evidence.shape[1]
     ahead, joint, scratch = np.empty(n_states, np.float32), np.empty(n_states, np.float32), _scratch(n_states)
     all_scores, following = (
         np.empty(len(actions), np.float32),
@@ -237,10 +229,12 @@ def _back_up(
         current = _best(belief, vectors, scores, scratch)
         best, best_value = 0, -1e30
         for action in range(n_actions):
-            _weigh(belief, transition[action], NEGLIGIBLE / 4, ahead, scratch)
-            value, fallback = _dot(belief, reward[action]), _best(ahead, vectors, scores, scratch)
-            fallback_value = scores[fallback]
+            value = _dot(belief, reward[action])
             for seen in range(n_observations):
+                if seen % block_size == 0:
+                    _look_ahead(model, belief, action, seen // block_size, NEGLIGIBLE / 4, ahead, scratch)
+                    fallback = _best(ahead, vectors, scores, scratch)
+                    fallback_value = scores[fallback] / (ahead.sum() + np.float32(1e-30))
                 chance = _dot(ahead, observation[action, seen])
                 if chance > NEGLIGIBLE:
                     for k in range(n_states):
@@ -252,15 +246,19 @@ def _back_up(
                     value += discount * chance * fallback_value
             if value > best_value:
                 best, best_value = action, value
-        joint[:] = 0
-        for seen in range(n_observations):
-            choice = following[best, seen]
-            used[choice] = time
+        for k in range(n_states):
+            ahead[k] = reward[best, k]
+        for block in range(evidence.shape[1]):
+            joint[:] = 0
+            for seen in range(block * block_size, (block + 1) * block_size):
+                choice = following[best, seen]
+                used[choice] = time
+                for k in range(n_states):
+                    joint[k] += observation[best, seen, k] * vectors[k, choice]
             for k in range(n_states):
-                joint[k] += observation[best, seen, k] * vectors[k, choice]
+                ahead[k] += discount * evidence[best, block, k] * _dot(transition[best, k], joint)
         gain = 0.0
         for k in range(n_states):
-            ahead[k] = reward[best, k] + discount * _dot(transition[best, k], joint)
             gain += belief[k] * (ahead[k] - vectors[k, current])
         if gain > tolerance:
             dominates = True

@@ -129,9 +129,8 @@ def test_it_fits_at_round_numbers_of_steps():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: LatentAgent("CartPole-v1"), "Discrete"),
         (lambda: LatentAgent("Pendulum-v1"), "Discrete actions"),
-        (lambda: LatentAgent("POMDP/Tiger-v0", gamma=2), "discount"),
+        (lambda: LatentAgent("POMDP/Tiger-v0", gamma=2), "gamma is 2"),
         (lambda: LatentAgent("POMDP/Tiger-v0", max_states=5000), "limit is 1,024"),
         (lambda: LatentAgent("POMDP/Tiger-v0").learn(10**8), "up to 10,000,000"),
         (lambda: LatentAgent("POMDP/Tiger-v0").predict(0, (np.ones((1, 1)), [7])), "the state should be"),

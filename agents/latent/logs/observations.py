@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from agents.core.tables import numbers, refuse
-from agents.latent.cells import is_real, names, numbered
 from agents.latent.episodes import (
     ENDING,
     GAP,
@@ -19,7 +18,8 @@ from agents.latent.episodes import (
     Column,
     check_column_count,
 )
-from agents.latent.roles import Roles
+from agents.latent.logs.cells import is_real, names, numbered
+from agents.latent.logs.roles import Roles
 
 
 class Observations(NamedTuple):

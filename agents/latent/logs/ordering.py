@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from agents.core.tables import numbers, refuse
-from agents.latent.cells import flags
-from agents.latent.roles import Roles
+from agents.latent.logs.cells import flags
+from agents.latent.logs.roles import Roles
 
 AS_THEY_STAND = "If the rows are in order as they stand, give time=[]"
 

@@ -13,11 +13,19 @@ import pandas as pd
 
 from agents.core.settings import checked
 from agents.core.tables import MISSING, MISSING_NUMBER, heading, read_table, refuse
-from agents.latent.cells import flags, names, numbered
 from agents.latent.episodes import MAX_ACTIONS, MAX_STEPS, Episodes
-from agents.latent.observations import Observations, read_observations
-from agents.latent.ordering import ends, episode_of_each_row, order_of_rows
-from agents.latent.roles import HEADINGS, Names, Roles, assign_roles, find, is_named_as_observation, listed
+from agents.latent.logs.cells import flags, names, numbered
+from agents.latent.logs.observations import Observations, read_observations
+from agents.latent.logs.ordering import ends, episode_of_each_row, order_of_rows
+from agents.latent.logs.roles import (
+    HEADINGS,
+    Names,
+    Roles,
+    assign_roles,
+    find,
+    is_named_as_observation,
+    listed,
+)
 
 Observed = Literal["before", "after"]
 

@@ -1,0 +1,1 @@
+"""From a fit to a policy that can be trusted and deployed."""

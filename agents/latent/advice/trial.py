@@ -1,0 +1,139 @@
+"""Playing a policy in another model that the log could also have given."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agents.latent.corpus import Pieces
+from agents.latent.events import UNKNOWN
+from agents.latent.filtering import Evidence, advance_each
+from agents.latent.fitted import FittedModel
+from agents.latent.parameters import Factors, normalized, normalized_by_pair
+from agents.latent.scoring import Reader
+from agents.latent.search import BLUR
+from agents.latent.sensors.emission import CellSampler, Sampler
+from agents.latent.states import blurred, split
+from agents.latent.training import Trainer
+from agents.planning.point_based import AlphaVectors, best_actions
+
+MOST_STEPS, EM_STEPS = 60_000, 12  # of a resampled log, and of training on it
+
+
+class Rival(NamedTuple):
+    """A model with the same events and cells as the fit, and how often it saw each action [A, K]."""
+
+    fitted: FittedModel
+    tried: np.ndarray
+
+
+def draw_rival(fitted: FittedModel, counts: Factors, trainer: Trainer, rng: np.random.Generator) -> Rival:
+    """Train on episodes that are drawn with replacement. Twice the states may find what the fit left out."""
+    corpus, trainer = trainer.corpus, trainer.listening()
+    n_pieces, share = len(corpus.pieces.begin), min(1, MOST_STEPS / corpus.pieces.n_steps)
+    pieces = corpus.pieces.take(rng.integers(n_pieces, size=int(n_pieces * share)))
+    counts = split(blurred(counts, BLUR), corpus.channels, stay=0.9, noise=0.5, rng=rng)
+    for _ in range(EM_STEPS):
+        counts = trainer.step(counts, pieces)
+    factors = trainer.estimate(counts)
+    factors = factors._replace(reward=normalized_by_pair(factors.reward, corpus.events))
+    return Rival(fitted._replace(factors=factors), counts.transition.sum(axis=2) / share)
+
+
+def habits(fitted: FittedModel, trainer: Trainer, sees_rewards: bool) -> np.ndarray:
+    """[action before or a start, likeliest state, action]: how often the action would have been tried in that
+    state, if it had always been chosen as it was after that action.
+
+    A fit with too few states takes an action to work wherever it worked in the log. This tells where whoever
+    acted there kept away from it.
+    """
+    corpus = trainer.corpus
+    pieces = corpus.pieces
+    states = Reader(fitted, corpus.episodes, pieces, sees_rewards).beliefs_before().argmax(axis=1)
+    actions, lengths = corpus.episodes.actions[pieces.steps], pieces.end - pieces.begin
+    before = np.roll(actions, 1)
+    before[lengths.cumsum() - lengths] = corpus.n_actions
+    counts = np.zeros((corpus.n_actions + 1, fitted.factors.n_states, corpus.n_actions))
+    np.add.at(counts, (before, states, actions), 1)
+    overall = counts.sum(axis=0) + 1e-9
+    return overall.sum(axis=1, keepdims=True) * normalized(counts + normalized(overall))
+
+
+class Trial(NamedTuple):
+    """Arrays [steps, episodes]."""
+
+    rewards: np.ndarray  # expected, given the rival's state; 0 after an ending
+    tried: np.ndarray  # how often the log took the step's action in such a place; infinite after an ending
+    visits: np.ndarray  # [K]: the policy's beliefs, summed
+
+
+class Candidate(NamedTuple):
+    """A policy that tracks its belief in `fitted`, and what a trial needs beside it."""
+
+    fitted: FittedModel
+    plan: AlphaVectors
+    sees_rewards: bool
+    habits: np.ndarray
+    starts: Pieces
+
+    def play(self, rival: Rival, n_episodes: int, horizon: int, rng: np.random.Generator) -> Trial:
+        own, world = self.fitted, _World(rival.fitted)
+        openings = rng.choice(self.starts.opening, n_episodes)
+        states, cells = world.start(openings, rng)
+        beliefs, before = own.first_beliefs(openings, cells), np.full(n_episodes, -1)
+        trial = Trial(
+            np.zeros((horizon, n_episodes)), np.full((horizon, n_episodes), np.inf), np.zeros(len(beliefs.T))
+        )
+        going = np.arange(n_episodes)
+        for t in range(horizon):
+            actions = best_actions(beliefs, *self.plan)
+            usual = self.habits[before, beliefs.argmax(axis=1), actions]
+            trial.tried[t, going] = np.minimum(usual, rival.tried[actions, states])
+            trial.rewards[t, going] = world.expected_rewards[actions, states]
+            trial.visits[:] += beliefs.sum(axis=0)
+            states, evidence = world.step(states, actions, rng)
+            if not self.sees_rewards:
+                evidence.events[:] = UNKNOWN
+            advance_each(own.factors, beliefs, evidence)
+            goes_on = evidence.symbols < own.n_observations
+            going, states, beliefs, before = (
+                going[goes_on],
+                states[goes_on],
+                beliefs[goes_on],
+                actions[goes_on],
+            )
+        return trial
+
+
+class _World:
+    """Samples a fitted model's steps, many at a time."""
+
+    def __init__(self, fitted: FittedModel) -> None:
+        factors, events = fitted.factors, fitted.events
+        self._fitted, self._n_states = fitted, factors.n_states
+        self.expected_rewards = fitted.expected_rewards()
+        self._start, self._transition = Sampler(factors.start), Sampler(factors.transition)
+        self._symbol = Sampler(factors.emission.swapaxes(1, 2))
+        self._cells = CellSampler(factors.sensors, fitted.channels, fitted.gaps)
+        self._events = np.full((*factors.emission.shape[:2], len(fitted.reward_edges) + 1), UNKNOWN)
+        self._events[events[:3]] = np.arange(len(events.action))
+        self._reward = np.vstack([factors.reward, np.zeros(self._n_states)])
+
+    def start(self, openings: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        states = self._start(openings, rng)
+        cells = self._cells(len(self._events) * self._n_states + states, rng)
+        cells[openings >= self._fitted.n_observations] = 0
+        return states, cells
+
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Evidence]:
+        following = self._transition(actions * self._n_states + states, rng)
+        arrivals = actions * self._n_states + following
+        symbols = self._symbol(arrivals, rng)
+        possible = self._events[actions, symbols]
+        totals = self._reward[possible, states[:, None]].cumsum(axis=1)
+        classes = (totals > totals[:, -1:] * rng.random((len(states), 1))).argmax(axis=1)
+        events = possible[np.arange(len(states)), classes]
+        return following, Evidence(actions, symbols, events, self._cells(arrivals, rng))
