@@ -12,6 +12,8 @@ import pytest
 import torch
 
 from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO
+from agents.experiments import load_run
+from agents.experiments.cli import main
 from agents.predictive import upgrade
 from agents.predictive.settings import for_algorithm
 from agents.recurrent.losses import LambdaDiscrepancy
@@ -103,3 +105,22 @@ def test_a_retired_setting_sets_a_run_apart_only_if_it_shaped_the_numbers(preset
 def test_a_retired_setting_is_refused_for_an_old_agent_too():
     with pytest.raises(ValueError, match="unknown setting 'schedule'"):
         PredictivePPO.load(FIXTURES / "commit-54eabf9/saved/deep.zip", schedule="budget")
+
+
+class Fading(PredictivePPO):
+    def train(self):
+        self.vf_coef /= 2
+        super().train()
+
+
+def test_a_subclasss_run_keeps_a_setting_that_it_changed_and_opens_with_a_retired_one(tmp_path, capsys):
+    command = f"train --env Tiger --algo {__name__}:Fading --steps 80 --episodes 2 --out {tmp_path}"
+    command += " --algo-kwargs n_steps=5 hidden_size=4"
+    assert main(f"{command} schedule=budget".split()) == 2
+    assert "unknown setting 'schedule'" in capsys.readouterr().err
+    assert main(command.split()) == 0
+    (path,) = tmp_path.rglob("config.json")
+    config = json.loads(path.read_text())
+    config["settings"]["algo_kwargs"]["schedule"] = "budget"
+    path.write_text(json.dumps(config))
+    assert load_run(path.parent)[0].settings.vf_coef == 0.5 / 4
