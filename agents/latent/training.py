@@ -10,6 +10,7 @@ import numpy as np
 from agents.latent.corpus import Corpus, Pieces
 from agents.latent.messages import BEAM, add_counts, log_likelihoods
 from agents.latent.parameters import (
+    PRIOR,
     Factors,
     Sharing,
     estimate,
@@ -17,6 +18,7 @@ from agents.latent.parameters import (
     estimate_reward,
     estimate_start,
     no_counts,
+    normalized,
 )
 from agents.latent.sensors.emission import DETAIL_COST, Smoothing, best_smoothings, log_chances
 
@@ -36,6 +38,7 @@ class Trainer:
     corpus: Corpus
     sharing: Sharing
     smoothings: tuple[Smoothing, ...]  # for each channel
+    reads_actions: bool = False  # as evidence on the state, so that states must explain who chose them
 
     @classmethod
     def of(cls, corpus: Corpus) -> Trainer:
@@ -67,7 +70,11 @@ class Trainer:
 
     def estimate(self, counts: Factors) -> Factors:
         sensors = log_chances(counts.sensors, self.corpus.channels, self.smoothings)
-        return estimate(counts, self.corpus.events, self.sharing)._replace(sensors=sensors)
+        model = estimate(counts, self.corpus.events, self.sharing)._replace(sensors=sensors)
+        if self.reads_actions:
+            choices = normalized(counts.transition.sum(axis=2) + PRIOR, axis=0).astype(np.float32)
+            return model._replace(reward=model.reward * choices[self.corpus.events.action])
+        return model
 
     def scores(self, counts: Factors) -> np.ndarray:
         """The log-likelihood of each held-out piece."""

@@ -1,20 +1,22 @@
 """A cautious policy for a fit, and an honest interval for its return.
 
 A plan seeks out what the log never tried, and no resampling of the log can show what happens there. So an
-action that was tried n times in a place is taken to lead somewhere unknown with a chance of about 1 / n. From
-there, every step pays the log's worst reward for the plan and the lower end, and its best for the upper end.
+action that was tried n times in a state is taken to lead somewhere unknown with a chance of about 1 / n. From
+there, every step pays the log's worst reward for the plan and the lower end, and its best for the upper end,
+and episodes end at the log's own rate.
 """
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from agents.latent.advice.advice import Advice, Experiment
 from agents.latent.advice.logged import logged_returns, stretches
-from agents.latent.advice.trial import Candidate, Trial, draw_rival, habits
+from agents.latent.advice.trial import Candidate, Trial, draw_rival
 from agents.latent.fitted import FittedModel
 from agents.latent.parameters import Factors, normalized
 from agents.latent.settings import MAX_HORIZON
@@ -24,9 +26,34 @@ from agents.planning.point_based import DenseModel
 
 LONGEST_DEFAULT_HORIZON = 1000
 NEGLIGIBLE_WEIGHT = 1e-3  # of the discount, from which steps are not simulated
-N_RIVALS, N_EPISODES, N_WALKS = 16, 600, 60
+N_RIVALS = 10  # of each of two kinds
+N_PLAYED = 400, 2000  # the fewest and the most episodes in each
+N_WALKS = 60
 DOUBT = 0.5  # an action that was tried n times leads to the unknown with the chance DOUBT / (DOUBT + n)
 N_EXPERIMENTS = 3
+
+
+class Unknown(NamedTuple):
+    """What may follow an action that the log hardly tried."""
+
+    worst: float
+    best: float
+    going_on: float  # the chance that a step does not end its episode
+
+    def cautious(self, model: DenseModel, tried: np.ndarray) -> DenseModel:
+        doubt, value = DOUBT / (DOUBT + tried), self.worst / (1 - model.discount * self.going_on)
+        return model._replace(
+            transition=(model.transition * (1 - doubt[:, :, None])).astype(np.float32),
+            reward=((1 - doubt) * model.reward + doubt * value).astype(np.float32),
+        )
+
+    def returns(self, trial: Trial, weights: np.ndarray) -> list[float]:
+        """The mean return if the unknown pays the worst, if there is none, and if it pays the best."""
+        known = np.cumprod(1 - DOUBT / (DOUBT + trial.tried), axis=0)
+        entering = np.diff(1 - known.mean(axis=1), prepend=0)
+        lost = weights @ np.convolve(entering, self.going_on ** np.arange(len(weights)))[: len(weights)]
+        earned = weights @ (known * trial.rewards).mean(axis=1)
+        return [earned + lost * self.worst, weights @ trial.rewards.mean(axis=1), earned + lost * self.best]
 
 
 def recommend(
@@ -45,27 +72,31 @@ def recommend(
     horizon = horizon or min(int(episodes.lengths.max()), reach, LONGEST_DEFAULT_HORIZON)
     weights = discount ** np.arange(min(horizon, reach))
     extremes = np.append(episodes.rewards, 0) if episodes.terminated.any() else episodes.rewards
-    worst, best, tried = extremes.min(), extremes.max(), counts.transition.sum(axis=2)
+    unknown = Unknown(extremes.min(), extremes.max(), 1 - episodes.terminated.sum() / episodes.n_steps)
+    tried = counts.transition.sum(axis=2)
 
     planning_discount = min(discount, 1 - 1 / (3 * horizon))
-    model = cautious(fitted.dense(planning_discount, sees_rewards), tried, worst / (1 - planning_discount))
+    model = unknown.cautious(fitted.dense(planning_discount, sees_rewards), tried)
     plan = plan_along_episodes(model, fitted, episodes, rng, N_WALKS)
     starts = stretches(episodes, horizon)
-    candidate = Candidate(fitted, plan, sees_rewards, habits(fitted, trainer, sees_rewards), starts)
-    returns, visits = [], normalized(counts.visits)
-    for _ in range(N_RIVALS):
-        trial = candidate.play(draw_rival(fitted, counts, trainer, rng), N_EPISODES, len(weights), rng)
-        returns.append(trial_returns(trial, weights, worst, best))
-        visits += normalized(trial.visits) / N_RIVALS
-    (low, estimate, high), spreads = np.mean(returns, axis=0), np.std(returns, axis=0, ddof=1)
-    margins = stdtrit(N_RIVALS - 1, 0.95) * spreads * (1 + 1 / N_RIVALS) ** 0.5
+    candidate = Candidate(fitted, plan, sees_rewards, starts.opening)
+    n_played = int(np.clip(episodes.n_steps / len(weights) * 2, *N_PLAYED))  # so that sampling widens little
+    returns, visits = np.empty((2, N_RIVALS, 3)), normalized(counts.visits)
+    for reads_actions, i in np.ndindex(2, N_RIVALS):
+        rival = draw_rival(fitted, counts, trainer, bool(reads_actions), rng)
+        trial = candidate.play(rival, n_played, len(weights), rng)
+        returns[reads_actions, i] = unknown.returns(trial, weights)
+        visits += normalized(trial.visits) / (2 * N_RIVALS)
+    means = returns.mean(axis=1)
+    margins = stdtrit(N_RIVALS - 1, 0.95) * returns.std(axis=1, ddof=1) * (1 + 1 / N_RIVALS) ** 0.5
+    low, high = min((means - margins)[:, 0].min(), returns.min()), (means + margins)[:, 2].max()
 
     logged = logged_returns(episodes, starts, discount, horizon)
     n = len(logged)
     return Advice(
-        low=float(max(low - margins[0], worst * weights.sum())),
-        estimate=float(estimate),
-        high=float(min(high + margins[2], best * weights.sum())),
+        low=float(max(low, unknown.worst * weights.sum())),
+        estimate=float(means[0, 1]),
+        high=float(min(high, unknown.best * weights.sum())),
         logged=float(logged.mean()),
         logged_margin=float(stdtrit(n - 1, 0.95) * logged.std(ddof=1) / n**0.5) if n > 1 else math.inf,
         horizon=horizon,
@@ -73,21 +104,6 @@ def recommend(
         candidate=candidate,
         corpus=trainer.corpus,
     )
-
-
-def cautious(model: DenseModel, tried: np.ndarray, unknown_value: float) -> DenseModel:
-    doubt = DOUBT / (DOUBT + tried)
-    return model._replace(
-        transition=(model.transition * (1 - doubt[:, :, None])).astype(np.float32),
-        reward=((1 - doubt) * model.reward + doubt * unknown_value).astype(np.float32),
-    )
-
-
-def trial_returns(trial: Trial, weights: np.ndarray, worst: float, best: float) -> list[float]:
-    """The mean return if the unknown pays the worst, if there is no unknown, and if it pays the best."""
-    known = np.cumprod(1 - DOUBT / (DOUBT + trial.tried), axis=0)
-    earned, unknown = weights @ (known * trial.rewards).mean(axis=1), weights @ (1 - known).mean(axis=1)
-    return [earned + unknown * worst, weights @ trial.rewards.mean(axis=1), earned + unknown * best]
 
 
 def _experiments(tried: np.ndarray, visits: np.ndarray, names: tuple[str, ...]) -> tuple[Experiment, ...]:

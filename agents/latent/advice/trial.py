@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from agents.latent.corpus import Pieces
 from agents.latent.events import UNKNOWN
 from agents.latent.filtering import Evidence, advance_each
 from agents.latent.fitted import FittedModel
-from agents.latent.parameters import Factors, normalized, normalized_by_pair
-from agents.latent.scoring import Reader
+from agents.latent.parameters import Factors, normalized_by_pair
 from agents.latent.search import BLUR
+from agents.latent.sensors.channels import NO_READING
 from agents.latent.sensors.emission import CellSampler, Sampler
 from agents.latent.states import blurred, split
 from agents.latent.training import Trainer
 from agents.planning.point_based import AlphaVectors, best_actions
 
-MOST_STEPS, EM_STEPS = 60_000, 12  # of a resampled log, and of training on it
+MOST_STEPS = 60_000  # of a resampled log
+EM_BUDGET, EM_STEPS = 400_000, (12, 40)  # steps read, and steps of EM
 
 
 class Rival(NamedTuple):
@@ -28,43 +29,30 @@ class Rival(NamedTuple):
     tried: np.ndarray
 
 
-def draw_rival(fitted: FittedModel, counts: Factors, trainer: Trainer, rng: np.random.Generator) -> Rival:
-    """Train on episodes that are drawn with replacement. Twice the states may find what the fit left out."""
+def draw_rival(
+    fitted: FittedModel, counts: Factors, trainer: Trainer, reads_actions: bool, rng: np.random.Generator
+) -> Rival:
+    """Train on episodes that are drawn with replacement. Twice the states may find what the fit left out.
+
+    An operator who always remembers something leaves no reward to show that it matters. A rival that
+    `reads_actions` finds it all the same, and so knows that the other actions were never tried there.
+    """
     corpus, trainer = trainer.corpus, trainer.listening()
     n_pieces, share = len(corpus.pieces.begin), min(1, MOST_STEPS / corpus.pieces.n_steps)
     pieces = corpus.pieces.take(rng.integers(n_pieces, size=int(n_pieces * share)))
-    counts = split(blurred(counts, BLUR), corpus.channels, stay=0.9, noise=0.5, rng=rng)
-    for _ in range(EM_STEPS):
-        counts = trainer.step(counts, pieces)
+    counts = split(blurred(counts, BLUR), corpus.channels, stay=0.98, noise=0.5, rng=rng)
+    for _ in range(np.clip(EM_BUDGET // pieces.n_steps, *EM_STEPS)):
+        counts = replace(trainer, reads_actions=reads_actions).step(counts, pieces)
     factors = trainer.estimate(counts)
     factors = factors._replace(reward=normalized_by_pair(factors.reward, corpus.events))
     return Rival(fitted._replace(factors=factors), counts.transition.sum(axis=2) / share)
-
-
-def habits(fitted: FittedModel, trainer: Trainer, sees_rewards: bool) -> np.ndarray:
-    """[action before or a start, likeliest state, action]: how often the action would have been tried in that
-    state, if it had always been chosen as it was after that action.
-
-    A fit with too few states takes an action to work wherever it worked in the log. This tells where whoever
-    acted there kept away from it.
-    """
-    corpus = trainer.corpus
-    pieces = corpus.pieces
-    states = Reader(fitted, corpus.episodes, pieces, sees_rewards).beliefs_before().argmax(axis=1)
-    actions, lengths = corpus.episodes.actions[pieces.steps], pieces.end - pieces.begin
-    before = np.roll(actions, 1)
-    before[lengths.cumsum() - lengths] = corpus.n_actions
-    counts = np.zeros((corpus.n_actions + 1, fitted.factors.n_states, corpus.n_actions))
-    np.add.at(counts, (before, states, actions), 1)
-    overall = counts.sum(axis=0) + 1e-9
-    return overall.sum(axis=1, keepdims=True) * normalized(counts + normalized(overall))
 
 
 class Trial(NamedTuple):
     """Arrays [steps, episodes]."""
 
     rewards: np.ndarray  # expected, given the rival's state; 0 after an ending
-    tried: np.ndarray  # how often the log took the step's action in such a place; infinite after an ending
+    tried: np.ndarray  # how often the log took the step's action in that state; infinite after an ending
     visits: np.ndarray  # [K]: the policy's beliefs, summed
 
 
@@ -74,22 +62,18 @@ class Candidate(NamedTuple):
     fitted: FittedModel
     plan: AlphaVectors
     sees_rewards: bool
-    habits: np.ndarray
-    starts: Pieces
+    openings: np.ndarray  # of the log's episodes
 
     def play(self, rival: Rival, n_episodes: int, horizon: int, rng: np.random.Generator) -> Trial:
         own, world = self.fitted, _World(rival.fitted)
-        openings = rng.choice(self.starts.opening, n_episodes)
+        openings = rng.choice(self.openings, n_episodes)
         states, cells = world.start(openings, rng)
-        beliefs, before = own.first_beliefs(openings, cells), np.full(n_episodes, -1)
-        trial = Trial(
-            np.zeros((horizon, n_episodes)), np.full((horizon, n_episodes), np.inf), np.zeros(len(beliefs.T))
-        )
-        going = np.arange(n_episodes)
+        beliefs, going = own.first_beliefs(openings, cells), np.arange(n_episodes)
+        shape = horizon, n_episodes
+        trial = Trial(np.zeros(shape), np.full(shape, np.inf), np.zeros(own.factors.n_states))
         for t in range(horizon):
             actions = best_actions(beliefs, *self.plan)
-            usual = self.habits[before, beliefs.argmax(axis=1), actions]
-            trial.tried[t, going] = np.minimum(usual, rival.tried[actions, states])
+            trial.tried[t, going] = rival.tried[actions, states]
             trial.rewards[t, going] = world.expected_rewards[actions, states]
             trial.visits[:] += beliefs.sum(axis=0)
             states, evidence = world.step(states, actions, rng)
@@ -97,12 +81,7 @@ class Candidate(NamedTuple):
                 evidence.events[:] = UNKNOWN
             advance_each(own.factors, beliefs, evidence)
             goes_on = evidence.symbols < own.n_observations
-            going, states, beliefs, before = (
-                going[goes_on],
-                states[goes_on],
-                beliefs[goes_on],
-                actions[goes_on],
-            )
+            going, states, beliefs = going[goes_on], states[goes_on], beliefs[goes_on]
         return trial
 
 
@@ -123,7 +102,7 @@ class _World:
     def start(self, openings: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         states = self._start(openings, rng)
         cells = self._cells(len(self._events) * self._n_states + states, rng)
-        cells[openings >= self._fitted.n_observations] = 0
+        cells[openings >= self._fitted.n_observations] = NO_READING
         return states, cells
 
     def step(
