@@ -20,6 +20,7 @@ from pomdp_gym.domains.grid import Layout
 from pomdp_gym.domains.hallway import hallway, hallway2
 from pomdp_gym.domains.heaven_hell import heaven_hell
 from pomdp_gym.domains.load_unload import load_unload
+from pomdp_gym.domains.memory import TASKS
 from pomdp_gym.domains.parameters import check_fraction
 from pomdp_gym.domains.pasql import pasql, pasql_chain
 from pomdp_gym.domains.rock_sample import rock_sample
@@ -191,4 +192,6 @@ register("POMDP/TMaze-v0", tmaze)
 register("POMDP/LoadUnload-v0", load_unload)
 register("POMDP/CheeseMaze-v0", cheese_maze)
 register("POMDP/RockSample-v0", rock_sample)
+for _task in TASKS:  # their episodes end by themselves
+    register(f"POMDP/{_task.__name__}-v0", _task, max_episode_steps=None)
 register(FILE_ID, load_pomdp)

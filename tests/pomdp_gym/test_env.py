@@ -12,6 +12,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from scipy import stats
 
 from pomdp_gym.env import POMDPEnv
+from pomdp_gym.model import POMDP
 from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
 from tests.small_models import fit_to_model, tangled_model
 
@@ -42,14 +43,22 @@ def play(env, steps):
     return history
 
 
+def wrapped(env, wrapper):
+    if wrapper == "state" and not isinstance(env.unwrapped.model, POMDP):
+        pytest.skip("a model without a table has no numbered states")
+    return WRAPPERS[wrapper](env)
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_checkers_pass_with_no_warning_of_our_making(registered, wrapper):
     from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
-    env = WRAPPERS[wrapper](registered)
+    env = wrapped(registered, wrapper)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", message=".*is different from the unwrapped version")
+        if wrapper == "belief" and not isinstance(env.unwrapped.model, POMDP):
+            warnings.filterwarnings("ignore", message=".*infinity")  # a tracker's features have no bounds
         # Both rebuild the env from its spec, which is slow for a large model: once an id is enough.
         check_env(env, skip_render_check=wrapper != "bare", skip_close_check=wrapper != "bare")
         sb3_check_env(env)
@@ -58,7 +67,7 @@ def test_checkers_pass_with_no_warning_of_our_making(registered, wrapper):
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 def test_a_copy_made_in_mid_episode_goes_on_the_same(registered, wrapper, clone):
-    env = WRAPPERS[wrapper](registered)
+    env = wrapped(registered, wrapper)
     env.reset(seed=1)
     play(env, 7)
     twin = clone(env)
