@@ -1,11 +1,15 @@
 """The linear recurrent unit (Orvieto et al., 2023)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from agents.memory.base import Memory
+from agents.memory.overrides import is_plain
+from agents.memory.rnn import MAX_COMPILED_SIZE
+from agents.memory.scan import linear_scan
 
 
 class LRU(Memory):
@@ -49,6 +53,21 @@ class LRU(Memory):
             lasts.append(last)
         return xs, torch.stack(lasts, dim=1)
 
+    def is_compiled(self) -> bool:
+        """Whether `ArrayLRU` does all that this cell does. It never stands in for a changed part."""
+        parts = list(self.modules())
+        is_usual = len(parts) == len(_PARTS) and all(map(is_plain, parts, _PARTS))
+        return is_usual and self.hidden_size <= MAX_COMPILED_SIZE
+
+    def weights(self) -> list[Tensor]:
+        """The parameters of a cell that `is_compiled()`, but for the initial state."""
+        parts: Any = self.embedding, self.layers
+        (linear, first_norm, _), (layer,) = parts
+        embedding = linear.weight, linear.bias, first_norm.weight, first_norm.bias
+        mixing, last_norm = layer.c_and_d, layer.output[0]
+        output = mixing.weight, mixing.bias, last_norm.weight, last_norm.bias
+        return [*embedding, layer.nu, layer.theta, layer.b.weight, *output]
+
 
 class _Layer(nn.Module):
     def __init__(self, size: int, min_radius: float, max_radius: float, max_phase: float) -> None:
@@ -63,8 +82,10 @@ class _Layer(nn.Module):
     def forward(self, xs: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         rate = self.nu.exp()
         decay, gain = torch.polar(torch.exp(-rate), self.theta), torch.sqrt(-torch.expm1(-2 * rate))
-        h, states = torch.view_as_complex(before.contiguous()), []
-        for drive in torch.view_as_complex(self.b(xs).unflatten(-1, (-1, 2)) * gain[:, None]):
-            states.append(h := torch.addcmul(drive, decay, h))
-        parts = torch.view_as_real(torch.stack(states))
+        drives = torch.view_as_complex(self.b(xs).unflatten(-1, (-1, 2)) * gain[:, None])
+        parts = torch.view_as_real(linear_scan(decay, drives, torch.view_as_complex(before.contiguous())))
         return self.output(self.c_and_d(torch.cat([parts.flatten(-2), xs], dim=-1))), parts[-1]
+
+
+_PARTS: tuple[type, ...] = (LRU, nn.Sequential, nn.Linear, nn.LayerNorm, nn.GELU, nn.ModuleList)
+_PARTS += (_Layer, nn.Linear, nn.Linear, nn.Sequential, nn.LayerNorm, nn.Tanh)

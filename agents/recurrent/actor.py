@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from agents.memory.kernels import lstm_branches
+from agents.memory.lru import LRU
+from agents.memory.lru_arrays import ArrayLRU
 from agents.memory.overrides import is_plain
 from agents.memory.rnn import LSTM, GatedRNN
 from agents.recurrent.actions import ContinuousActions
@@ -85,6 +87,8 @@ def make_actor(policy: PolicyNetwork) -> Actor:
         actor.step = partial(cell.array_step, layers)
         if type(cell) is LSTM and len(layers) == 1:
             actor.branch = lambda inputs, memory: lstm_branches(inputs, *layers[0], memory)
+    elif isinstance(cell, LRU) and cell.is_compiled():
+        actor.step = ArrayLRU(cell.weights()).step
     elif is_plain(cell, NoMemory):
         actor.step = cell.step  # it works on arrays as it is
     if not isinstance(policy.actions, ContinuousActions) and is_default_head(policy.action_net):

@@ -28,6 +28,7 @@ from agents.recurrent.callbacks import needs_steps, step_locals
 from agents.recurrent.collector import CollectedStep, collect, reset_marks, starting_cursor
 from agents.recurrent.compiled.rollout import can_compile, collect_compiled
 from agents.recurrent.compiled.step import Pulls
+from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.construction import as_vec_env, checked_policy, fitted_to
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.optimizer import current, make_optimizer, set_learning_rate
@@ -291,7 +292,7 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         overrides, keep = self.override_actions(shape), self.states_to_keep(shape)
         policy.actions.check(policy.actions.taken(overrides.actions[overrides.mask]))
         if not needs_steps(callback) and can_compile(policy, env):
-            rollout: Rollout | None = self._collect_compiled(env, overrides)
+            rollout: Rollout | None = self._collect_compiled(env, overrides, keep)
         else:
             rollout = self._collect(env, overrides, keep, callback)
         self._reset_marks = reset_marks(env)
@@ -332,9 +333,12 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         rollout, self._cursor = collect(actor, env, self._cursor, overrides, keep, self._rng, on_step)
         return rollout
 
-    def _collect_compiled(self, env: VecEnv, overrides: Overrides) -> Rollout:
+    def _collect_compiled(self, env: VecEnv, overrides: Overrides, keep: np.ndarray) -> Rollout:
         assert self._cursor is not None
-        rollout, cursor, infos = collect_compiled(self.policy, env, self._cursor, overrides, self._rng)
+        step = None if can_unroll(self.policy) else make_actor(self.policy).step
+        rollout, cursor, infos = collect_compiled(
+            self.policy, step, env, self._cursor, overrides, keep, self._rng
+        )
         self.num_timesteps += rollout.done.size
         self._update_info_buffer(infos)
         self._stand_at(cursor, cursor.codes[:, 0].astype(np.int64))

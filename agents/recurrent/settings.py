@@ -85,7 +85,7 @@ class MemorySettings(HeadSettings):
     """The memory."""
 
     cell: str | type = "lstm"
-    """The memory: lstm, gru, lru, transformer, or your own subclass of Memory as module:Class."""
+    """The memory: lstm, gru, lru, transformer, mingru, delta, or your own Memory as module:Class."""
     cell_kwargs: dict[str, Any] = field(default_factory=dict)
     """Keywords for the cell, such as window=64."""
     n_layers: int = setting(1, least=1, most=64)

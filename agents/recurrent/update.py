@@ -144,7 +144,7 @@ class Update:
         """Whether `_compiled_steps` would leave out nothing of `_steps`."""
         replay_is_apart = self.learner is None or (bool(self.learner.trained) and not self.trains_memory)
         is_usual = self.further_pulls is not None and self.value_clip is None and self.target_kl is None
-        return is_usual and replay_is_apart and can_step(self.policy, self.trains_memory)
+        return is_usual and replay_is_apart and can_step(self.policy)
 
     def _compiled_steps(self) -> Iterator[Metrics]:
         assert self.further_pulls is not None

@@ -1,4 +1,4 @@
-"""The gradient of one A2C or PPO step, where the heads and the memory are ours."""
+"""The gradient of one A2C or PPO step, where the heads are ours."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from agents.recurrent.compiled.head import Gradients, Head, is_default_head, log_softmax
 from agents.recurrent.compiled.losses import NAMES, actor_critic
-from agents.recurrent.compiled.unroll import Unrolled, can_unroll
+from agents.recurrent.compiled.unroll import unrolled
 from agents.recurrent.network import PolicyNetwork
 from agents.recurrent.rollout import Rollout, flatten
 
@@ -14,12 +14,11 @@ from agents.recurrent.rollout import Rollout, flatten
 Pulls = dict[str, tuple[float, np.ndarray]]
 
 
-def can_step(policy: PolicyNetwork, trains_memory: bool) -> bool:
+def can_step(policy: PolicyNetwork) -> bool:
     return (
         policy.input_layout() is not None
         and (is_default_head(policy.action_net) and is_default_head(policy.value_net))
         and not policy.auxiliaries_of("rollout")
-        and (not trains_memory or can_unroll(policy))
     )
 
 
@@ -33,7 +32,7 @@ def step_gradients(
     coefs: tuple[float, float, float],
 ) -> tuple[Gradients, dict[str, float]]:
     """`part` lists sequences if the memory is trained, and else steps. See `actor_critic` for the rest."""
-    memory = Unrolled(policy, rollout.sequences.select(part)) if trains_memory else None
+    memory = unrolled(policy, rollout.sequences.select(part)) if trains_memory else None
     steps = rollout.steps_of(part) if memory else part
     i_states = memory.i_states if memory else flatten(rollout.i_states).take(part, axis=0)
     actor, critic = Head(policy.action_net), Head(policy.value_net)

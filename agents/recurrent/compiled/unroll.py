@@ -1,12 +1,15 @@
-"""A one-layer LSTM or GRU over whole sequences, and its gradient."""
+"""The memory over whole sequences, and its gradient."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from agents.memory import kernels
 from agents.memory.compiled import Recurrence, input_bias
+from agents.memory.lru import LRU
+from agents.memory.lru_arrays import ArrayLRU
 from agents.memory.rnn import GatedRNN
 from agents.recurrent.compiled.head import Gradients, array
 from agents.recurrent.inputs import array_inputs
@@ -20,17 +23,32 @@ def can_unroll(policy: PolicyNetwork) -> bool:
     return is_ours and policy.input_layout() is not None
 
 
+def unrolled(policy: PolicyNetwork, sequences: Sequences) -> "Unrolled | LRUUnrolled | TorchUnrolled":
+    """The fastest pass that suits the cell, for a policy with an `input_layout`."""
+    if can_unroll(policy):
+        return Unrolled(policy, sequences)
+    if isinstance(policy.dynamics, LRU) and policy.dynamics.is_compiled():
+        return LRUUnrolled(policy, sequences)
+    return TorchUnrolled(policy, sequences)
+
+
+def _padded_inputs(policy: PolicyNetwork, sequences: Sequences) -> np.ndarray:
+    """The memory's inputs, [T + 1, B, D]."""
+    layout: Any = policy.input_layout()
+    flat = (rows := sequences.padded_rows()).ravel()
+    x = array_inputs(layout, sequences.codes[flat], sequences.actions[flat], sequences.openings()[flat])
+    return x.reshape(*rows.shape, -1)
+
+
 class Unrolled:
-    """`i_states` and `next_i_states` are those of `policy.batch(sequences)`."""
+    """A one-layer LSTM or GRU. `i_states` and `next_i_states` are those of `policy.batch(sequences)`."""
 
     def __init__(self, policy: PolicyNetwork, sequences: Sequences) -> None:
         cell: Any = policy.dynamics
-        layout: Any = policy.input_layout()
         self._parameters, self._first = (*cell.rnn.all_weights[0], cell.initial), sequences.first
         w_input, w_hidden, b_input, b_hidden, initial = map(array, self._parameters)
-        rows = sequences.padded_rows()
-        (length, n), flat = rows.shape, rows.ravel()
-        x = array_inputs(layout, sequences.codes[flat], sequences.actions[flat], sequences.openings()[flat])
+        length, n, _ = (padded := _padded_inputs(policy, sequences)).shape
+        x = padded.reshape(length * n, -1)
         start = initial[:, None].repeat(n, axis=1)
         start[:, ~sequences.first] = sequences.memory.reshape(-1, *initial.shape).swapaxes(0, 1)
         self._x, self._is_lstm = x, len(initial) == 2
@@ -62,3 +80,43 @@ class Unrolled:
             d_b_hidden += d_b_input
         found = d_w_input.T.copy(), d_w_hidden, d_b_input, d_b_hidden, d_start[:, self._first].sum(1)
         gradients.update(zip(self._parameters, found, strict=True))
+
+
+class LRUUnrolled:
+    """A one-layer LRU."""
+
+    def __init__(self, policy: PolicyNetwork, sequences: Sequences) -> None:
+        cell: Any = policy.dynamics
+        self._parameters, self._first = [cell.initial, *cell.weights()], sequences.first
+        self._lru, self._places = ArrayLRU(self._parameters[1:]), sequences.steps()[::-1]
+        start = array(cell.initial)[None].repeat(len(sequences.first), axis=0)
+        start[~sequences.first] = sequences.memory.reshape(-1, *start.shape[1:])
+        self._outputs, _ = self._lru.unroll(_padded_inputs(policy, sequences), start)
+        self.i_states = self._outputs[self._places]
+
+    def backward(self, d_i_states: np.ndarray, gradients: Gradients) -> None:
+        d_outputs = np.zeros_like(self._outputs)
+        d_outputs[self._places] = d_i_states
+        d_start, *found = self._lru.backward(d_outputs)
+        gradients.update(zip(self._parameters, [d_start[self._first].sum(0), *found], strict=True))
+
+
+class TorchUnrolled:
+    """Any cell. Only the cell runs in torch, so the heads and the losses can stay compiled."""
+
+    def __init__(self, policy: PolicyNetwork, sequences: Sequences) -> None:
+        self._parameters = [each for each in policy.dynamics.parameters() if each.requires_grad]
+        self._outputs, self._places = policy.unroll(sequences)[0], sequences.steps()[::-1]
+        self.i_states = array(self._outputs)[self._places]
+
+    def backward(self, d_i_states: np.ndarray, gradients: Gradients) -> None:
+        if not (self._parameters and self._outputs.requires_grad):
+            return
+        d_outputs = np.zeros(self._outputs.shape, np.float32)
+        d_outputs[self._places] = d_i_states
+        found = torch.autograd.grad(
+            self._outputs, self._parameters, torch.from_numpy(d_outputs), allow_unused=True
+        )
+        for parameter, gradient in zip(self._parameters, found, strict=True):
+            if gradient is not None:  # a head may share a layer with the cell
+                gradients[parameter] = array(gradient) + gradients.get(parameter, 0)

@@ -88,6 +88,18 @@ def test_weights_gradients_and_logs_are_torchs(algorithm, env, given, cell, auto
     assert "clip_range" not in given or log["train/clip_fraction"] > 0
 
 
+@pytest.mark.parametrize("cell", ["lru", "mingru"])
+def test_compiled_heads_on_other_cells_move_the_weights_as_torch_does(cell):
+    moved = []
+    for policy in (MlpLstmPolicy, in_torch(MlpLstmPolicy)):
+        keywords = {"cell": cell, "optimizer_kwargs": {"eps": 1e-3}}
+        agent = PredictivePPO(policy, maze(), targets=None, seed=0, policy_kwargs=keywords, **SMALL)
+        start = weights(agent.policy.dynamics)
+        moved.append(weights(agent.learn(4 * 7 * agent.n_envs).policy.dynamics) - start)
+    assert np.abs(moved[0]).max() > 0.005
+    np.testing.assert_allclose(*moved, atol=2e-4)
+
+
 def test_a_frozen_parameter_stays_and_hooks_are_called():
     agent, calls = PredictiveA2C("MlpLstmPolicy", maze(), seed=0, **SMALL).learn(100), set()
     frozen = agent.policy.dynamics.rnn.weight_hh_l0.requires_grad_(False)

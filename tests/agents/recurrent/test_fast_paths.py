@@ -164,7 +164,10 @@ def test_a_gradient_step_equals_torchs_clip_and_adam():
     torch.testing.assert_close(optimizer.state[ours], adam.state[plain])
 
 
-@pytest.mark.parametrize("given", [{}, {"cell": "gru", "targets": None, "auxiliaries": ["state-prediction"]}])
+@pytest.mark.parametrize(
+    "given",
+    [{}, {"cell": "gru", "targets": None, "auxiliaries": ["state-prediction"]}, {"cell": "transformer"}],
+)
 def test_a_rollout_in_one_compiled_call_trains_the_same_agent_as_stepping_the_env(given):
     """A callback that wants each step gets the plain loop."""
 
