@@ -1,1 +1,2 @@
+from .benchmark.run import bench as bench
 from .inspection.pictures import inspect as inspect

@@ -18,6 +18,7 @@ COMMANDS = {
     "evaluate": ("evaluate", "Evaluate a run's agent, on its own env or on another"),
     "report": ("report", "Write the learning curves and the table of a folder of runs"),
     "inspect": ("inspect", "Draw what a run's agent remembers"),
+    "bench": ("bench", "Rank memories by what they learn to predict"),
     "solve": ("solve", "Plan in an env's model, and bound its value"),
     "fit": ("fit", "Fit a POMDP to a log of steps"),
     "info": ("info", "Describe an env"),

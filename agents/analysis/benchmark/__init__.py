@@ -1,0 +1,1 @@
+"""Ranking memories by what they can learn to predict."""

@@ -1,0 +1,44 @@
+"""Cells whose scores are known from their structure."""
+
+import torch
+from torch import nn
+
+from agents.memory import Memory, linear_scan
+
+
+class Window(Memory):
+    """A linear layer on the last `steps` inputs. One step is no memory at all."""
+
+    def __init__(self, input_size, hidden_size, steps=8):
+        super().__init__(input_size, hidden_size)
+        self.layer, self.steps = nn.Linear(steps * input_size, hidden_size), steps
+
+    def initial_state(self, n):
+        return torch.zeros(n, self.steps, self.input_size)
+
+    def step(self, x, state):
+        outputs, state = self.unroll(x[None], state)
+        return outputs[0], state
+
+    def unroll(self, xs, state):
+        windows = torch.cat([state[:, 1:].transpose(0, 1), xs]).unfold(0, self.steps, 1).mT
+        return self.layer(windows.flatten(2)), windows[-1]
+
+
+class RunningSum(Memory):
+    """The sum of the embedded inputs so far."""
+
+    def __init__(self, input_size, hidden_size):
+        super().__init__(input_size, hidden_size)
+        self.layer = nn.Linear(input_size, hidden_size)
+
+    def initial_state(self, n):
+        return torch.zeros(n, self.hidden_size)
+
+    def step(self, x, state):
+        state = state + self.layer(x)
+        return state, state
+
+    def unroll(self, xs, state):
+        states = linear_scan(torch.ones(()), self.layer(xs), state)
+        return states, states[-1]
