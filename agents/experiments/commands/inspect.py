@@ -11,10 +11,11 @@ def inspect(
     steps: int = 20,
     nodes: int = 12,
     seed: int = 0,
+    planner_iterations: int = 25,
     env_kwargs: tuple[str, ...] = (),
     allow_import: tuple[str, ...] = (),
 ) -> None:
-    """Draw what a run's agent remembers: one episode over time, and the agent as a small controller.
+    """Draw what a run's agent remembers: an episode, a small controller, and where its return is lost.
 
     Args:
         run: The run's folder, OUT/env/algo/settings-hash/seed.
@@ -22,6 +23,7 @@ def inspect(
         steps: The most steps of the episode to show.
         nodes: The most nodes that the controller may have.
         seed: The seed of the episodes. Another seed shows another episode.
+        planner_iterations: The planner's effort for the diagnosis. 0: no diagnosis.
         env_kwargs: The env's parameters to change, such as `length=10`.
         allow_import: Modules that the run may import, though no installed package has them.
     """
@@ -31,7 +33,7 @@ def inspect(
     from agents.experiments.runs.config import RunConfig
     from agents.experiments.runs.loading import load_run
 
-    pictures.check_options(steps, nodes, seed)
+    pictures.check_options(steps, nodes, seed, planner_iterations)
     run, changes = run.expanduser(), parse_env_kwargs(env_kwargs)
     agent, env = load_run(run, None, changes, allow_import, single_env=True)
     config = RunConfig.read(run)
@@ -43,6 +45,7 @@ def inspect(
         steps=steps,
         nodes=nodes,
         seed=seed,
+        planner_iterations=planner_iterations,
         horizon=config.protocol.get("horizon"),
         title=f"{env_label}, {method}, seed {config.seed}",
     )

@@ -8,7 +8,14 @@ from PIL import Image
 
 from agents import PASQL, LatentAgent, evaluate
 from agents.analysis import inspect
-from agents.analysis.inspection import controller_figure, episode, episode_figure, imitation, subject
+from agents.analysis.inspection import (
+    controller_figure,
+    episode,
+    episode_figure,
+    imitation,
+    refitting,
+    subject,
+)
 from agents.analysis.inspection.decoding import decode, exact_beliefs
 from agents.analysis.inspection.diagram import START, describe_belief, model_diagram
 from agents.analysis.inspection.extraction import SymbolEpisode, agreement, extract
@@ -31,6 +38,8 @@ def few_episodes(monkeypatch):
     monkeypatch.setattr(episode, "DECODED_STEPS", 400)
     monkeypatch.setattr(subject, "EPISODES", 50)
     monkeypatch.setattr(subject, "MODEL_FREE_EPISODES", 4)
+    for name, value in {"ROUNDS": 1, "ROUND_STEPS": 200, "UPDATES": 5}.items():
+        monkeypatch.setattr(refitting, name, value)
 
 
 @pytest.fixture
@@ -105,7 +114,7 @@ def test_a_memory_that_is_a_belief_is_decoded_as_itself():
 
 @pytest.mark.parametrize("env", [make_tiger, make_tiger(), "POMDP/Tiger-v0"])
 def test_an_agent_is_inspected_without_a_run(tmp_path, drawn, env):
-    notes = " ".join(inspect(TIGER, env, tmp_path / "new", horizon=30).notes)
+    notes = " ".join(inspect(TIGER, env, tmp_path / "new", horizon=30, planner_iterations=0).notes)
     assert "from the exact belief is 0.0%" in notes  # each node of this controller has one belief
     assert f"exact value: {TIGER.value(make_model('Tiger'), 30):.3f}" in notes
     assert drawn["diagram"].title.startswith("Tiger, FiniteStateController")
@@ -181,6 +190,8 @@ def test_the_command_draws_a_released_deep_run(tmp_path, capsys):
         "episode.gif",
         "controller.dot",
         "controller.png",
+        "diagnosis.png",
+        "diagnosis.json",
     }
     with Image.open(tmp_path / "episode.gif") as gif:
         assert (gif.n_frames, gif.size) == (3, (1280, 720))
@@ -196,6 +207,6 @@ def test_the_command_draws_a_released_deep_run(tmp_path, capsys):
 )
 def test_the_command_notes_what_a_run_cannot_give(tmp_path, capsys, drawn, pattern, n_panels, note):
     (run,) = FIXTURES.glob(pattern)
-    assert main(["inspect", str(run), "--out", str(tmp_path)]) == 0
+    assert main(["inspect", str(run), "--out", str(tmp_path), "--planner-iterations", "1"]) == 0
     assert note in capsys.readouterr().out
     assert len(drawn["panels"]) == n_panels
