@@ -5,7 +5,7 @@ JOBS ?= 2
 SWEEPS := $(basename $(notdir $(wildcard results/sweeps/*.toml)))
 SPEED := simulator recurrent cells other_envs memory fit pasql planner files jobs report command_line
 
-.PHONY: setup train test lint docs results pasql-results benchmark-runs page
+.PHONY: setup train test lint docs results pasql-results online-results benchmark-runs page
 
 setup: $(INSTALLED)
 
@@ -34,7 +34,7 @@ docs: $(INSTALLED)
 
 # The parts run in turn, because each needs the machine to itself.
 .NOTPARALLEL:
-results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results page
+results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results online-results page
 
 sweep-%: $(INSTALLED)
 	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
@@ -52,6 +52,12 @@ benchmark-runs: $(INSTALLED)
 
 pasql-results: $(INSTALLED)
 	$(BIN)/python benchmarks/pasql_results.py
+
+online-results: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
+	for study in rocks layouts battleship unaided peer; do \
+		rows="$$($(BIN)/python benchmarks/online.py $$study)" && echo "$$rows" > results/online/$$study.csv || exit; \
+	done
 
 page: $(INSTALLED)
 	$(BIN)/python benchmarks/results_page.py

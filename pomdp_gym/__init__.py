@@ -2,7 +2,7 @@
 
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.formats import MODEL_SUFFIXES, load_pomdp, nearest_for_pomdp_format, save_pomdp
-from pomdp_gym.generative import BatchedPOMDP, GenerativePOMDP, KnownReturns
+from pomdp_gym.generative import BatchedPOMDP, GenerativePOMDP, KnownReturns, Lookahead
 from pomdp_gym.model import POMDP, IllegalAction, Outcome
 from pomdp_gym.registration import make_model, register
 from pomdp_gym.toy_text import from_toy_text
@@ -15,6 +15,7 @@ __all__ = [
     "GenerativePOMDP",
     "IllegalAction",
     "KnownReturns",
+    "Lookahead",
     "Outcome",
     "POMDPEnv",
     "Tracker",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from abc import ABC, abstractmethod
+from copy import copy
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -24,6 +25,17 @@ class KnownReturns(NamedTuple):
     random: float
     blind: float
     best: float
+
+
+class Lookahead(NamedTuple):
+    """One step from a belief. A branch is an action with an observation after which the episode goes on."""
+
+    rewards: np.ndarray  # [A], expected; -inf for an action that a search should leave out
+    actions: np.ndarray  # [B], of each branch, in ascending order
+    probabilities: np.ndarray  # [B], given the action
+    beliefs: Any  # [B], each in any form that `lookahead` takes
+    lower: np.ndarray  # [B], a cautious estimate of each belief's value, such as that of a simple policy
+    upper: np.ndarray  # [B], a hopeful one
 
 
 class GenerativePOMDP(ABC):
@@ -54,6 +66,18 @@ class GenerativePOMDP(ABC):
     def action_mask(self, state: Any) -> np.ndarray:
         """Which actions are allowed, [A]. Agents see this, so it should follow from what they have seen."""
         return np.ones(self.n_actions, bool)
+
+    def rollout_action(self, state: Any, rng: np.random.Generator) -> int:
+        """A quick policy, by whose return the online planner values the leaves of its tree."""
+        raise NotImplementedError(f"{type(self).__name__} has no rollout policy")
+
+    def sample_belief(self, belief: Any, rng: np.random.Generator) -> Any:
+        """A state drawn from `belief`, which is one episode's row of the tracker's state."""
+        raise NotImplementedError(f"{type(self).__name__} cannot sample from its belief")
+
+    def lookahead(self, belief: Any, rng: np.random.Generator) -> Lookahead:
+        """All that can follow `belief`, which spares the online planner its particles and rollouts."""
+        raise NotImplementedError(f"{type(self).__name__} has no lookahead")
 
     def known_returns(self, horizon: int | None, discount: float) -> KnownReturns | None:
         """The reference returns for episodes of at most `horizon` steps, if they have a closed form."""
@@ -127,6 +151,12 @@ class BatchedPOMDP(GenerativePOMDP):
     def offers(self, method: str) -> bool:
         names = (method, "action_masks") if method == "action_mask" else (method,)
         return overrides(self, BatchedPOMDP, *names)
+
+
+def with_discount(model: GenerativePOMDP, discount: float) -> GenerativePOMDP:
+    other = copy(model)
+    object.__setattr__(other, "discount", float(discount))  # its class may be frozen
+    return other
 
 
 def overrides(model: Any, base: type, *methods: str) -> bool:

@@ -6,7 +6,6 @@ import difflib
 import importlib
 import inspect
 from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import parse_env_id
 
 from pomdp_gym._checks import time_limit
+from pomdp_gym.domains.battleship import battleship
 from pomdp_gym.domains.cheese_maze import cheese_maze
 from pomdp_gym.domains.grid import Layout
 from pomdp_gym.domains.hallway import hallway, hallway2
@@ -29,7 +29,7 @@ from pomdp_gym.domains.tiger import tiger
 from pomdp_gym.domains.tmaze import tmaze
 from pomdp_gym.env import Model, POMDPEnv
 from pomdp_gym.formats import MODEL_SUFFIXES, is_model_path, load_pomdp
-from pomdp_gym.generative import GenerativePOMDP, check_declarations
+from pomdp_gym.generative import GenerativePOMDP, check_declarations, with_discount
 from pomdp_gym.model import POMDP
 
 Domain = Callable[..., Model | tuple[POMDP, Layout]]
@@ -172,10 +172,7 @@ def build(
         )
     if not isinstance(model, POMDP):  # it has no restarts, so it is its own episodic form
         check_declarations(model)
-        if discount is not None:
-            model = copy(model)
-            object.__setattr__(model, "discount", float(discount))  # its class may be frozen
-        return model, None
+        return model if discount is None else with_discount(model, discount), None
     if discount is not None:
         model = replace(model, discount=discount)
     return model.episodic() if episodic else model, layout
@@ -192,6 +189,10 @@ register("POMDP/TMaze-v0", tmaze)
 register("POMDP/LoadUnload-v0", load_unload)
 register("POMDP/CheeseMaze-v0", cheese_maze)
 register("POMDP/RockSample-v0", rock_sample)
+<<<<<<< HEAD
 for _task in TASKS:  # their episodes end by themselves
     register(f"POMDP/{_task.__name__}-v0", _task, max_episode_steps=None)
+=======
+register("POMDP/Battleship-v0", battleship, max_episode_steps=1000)
+>>>>>>> f1ecfb1 (Plan online and for finite horizons, and add large RockSample and Battleship)
 register(FILE_ID, load_pomdp)

@@ -6,7 +6,7 @@ import random
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -17,9 +17,11 @@ import numpy as np
 from agents.core.acting import Acting
 from agents.core.envs import COPIES, SideBySide, for_evaluation, made_for
 from agents.core.lookup import find_any_model, find_time_limit, is_vec_env, layers
+from agents.core.own_env import sparing_training
 from pomdp_gym._checks import whole_number
 from pomdp_gym.batch import batch_arguments, make_batch, model_arguments, single_env
 from pomdp_gym.env import Model, has_masks
+from pomdp_gym.generative import GenerativePOMDP, checked_start, checked_step
 from pomdp_gym.model import POMDP
 from pomdp_gym.trackers import batch_of
 
@@ -81,7 +83,8 @@ def evaluate(
     """Run `agent` for whole episodes of `env`: a Gymnasium env, its id, or an SB3 `VecEnv`.
 
     `discount` is the model's by default, and 1 for an env without a model. `horizon` cuts episodes short.
-    Our envs are simulated in batches and left untouched; any other env is seeded, reset and stepped.
+    Our envs are simulated in batches and left untouched; any other env is seeded, reset and stepped,
+    but the one that an SB3 agent trains in is copied first.
     An id or a `VecEnv` gives many episodes side by side, and another project's single env one at a time.
     The global generators, from which agents sample, are seeded and then restored.
     `on_step` is called before each step of a batch, and may raise to stop the evaluation.
@@ -104,7 +107,11 @@ def evaluate(
 
     if hasattr(agent, "for_env"):
         agent = agent.for_env(env)
-    with _seeded_generators(agent, numpy_seed, torch_seed), _frozen_normalization(env):
+    with (
+        nullcontext(env) if _own_arguments(env) else sparing_training(agent, env) as env,
+        _seeded_generators(agent, numpy_seed, torch_seed),
+        _frozen_normalization(env),
+    ):
         envs = _as_batch(env, episodes, env_seed, getattr(agent, "max_batch", MAX_BATCH))
         acting = Acting(agent, deterministic, envs.action_masks if _offers_masks(env) else None)
         with acting.keeping_noise():
@@ -145,12 +152,28 @@ def _horizon(env: Any, model: Model | None, given: int | None) -> int | None:
     if given is None:
         if limit is None and isinstance(model, POMDP) and not model.outcomes.terminal.any():
             raise ValueError("this model never ends an episode and the env has no time limit; give a horizon")
+        if limit is None and isinstance(model, GenerativePOMDP) and not _ever_ends(model):
+            raise ValueError(
+                f"{type(model).__name__} ended no episode in {MAX_UNLIMITED_STEPS:,} steps of random play, "
+                "and the env has no time limit; give a horizon"
+            )
         return limit
     given = whole_number("horizon", given)
     if limit is not None and limit < given:
         advice = f"make it with max_episode_steps={given}"
         warnings.warn(f"the env stops after {limit} steps, before the horizon; {advice}", stacklevel=3)
     return min(given, limit or given)
+
+
+def _ever_ends(model: GenerativePOMDP) -> bool:
+    """Random play finds out in a second what would take a planner hours."""
+    rng = np.random.default_rng(0)
+    state, _ = checked_start(model, rng)
+    for action in rng.integers(model.n_actions, size=MAX_UNLIMITED_STEPS).tolist():
+        state, _, _, terminated = checked_step(model, state, action, rng)
+        if terminated:
+            return True
+    return False
 
 
 def _offers_masks(env: Any) -> bool:
@@ -200,12 +223,17 @@ class _Envs(Protocol):
     def action_masks(self) -> np.ndarray: ...
 
 
-def _as_batch(env: Any, episodes: int, seed: int, most: int) -> _Envs:
+def _own_arguments(env: Any) -> dict[str, Any] | None:
+    """From which to make more of `env`, if its model says all that it does."""
     # Only the exact class: a subclass or a wrapper may do anything in its step.
     own = vars(type(env)).get("_batch_arguments")
     arguments = own(env) if own else model_arguments(env)
-    if arguments is not None and _offers_masks(env) == has_masks(arguments["model"]):
-        if own or batch_arguments(env):
+    return arguments if arguments and _offers_masks(env) == has_masks(arguments["model"]) else None
+
+
+def _as_batch(env: Any, episodes: int, seed: int, most: int) -> _Envs:
+    if (arguments := _own_arguments(env)) is not None:
+        if is_vec_env(env) or batch_arguments(env):
             return _Simulated(arguments, episodes, seed, most)
         return _Stepped([single_env(**arguments) for _ in range(min(episodes, most, COPIES))], seed)
     if is_vec_env(env):

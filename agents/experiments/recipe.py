@@ -90,7 +90,7 @@ class EnvRecipe:
         if ":" in self.name:
             names.add(self.name if callable(self.source) else self.name.rpartition(":")[0])
         own = [name for name in sorted(names) if is_users_module(name.partition(":")[0])]
-        if not own and model is None:
+        if not own and find_any_model(env) is None:
             return {}
         facts = [model and model.digest, find_time_limit(env), spec and spec.kwargs]
         return {"env": _hashed([*facts, *map(source_digest, own)])}

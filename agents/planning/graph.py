@@ -20,6 +20,8 @@ def policy_graph(plan: Plan) -> FiniteStateController:
     A node takes the likeliest belief at which its vector is met, and an observation leads to the vector that
     is best after that belief. Other beliefs share the node, so the graph may play a little unlike the plan.
     """
+    if plan.horizon is not None:
+        raise ValueError("a plan with a horizon has other vectors at each step, so it has no policy graph")
     model, transitions = plan.model, make_transitions(plan.model)
     # An observation that a node's belief rules out leads where it would from the uniform belief.
     uniform = Belief(np.arange(model.n_states, dtype=np.uint32), np.full(model.n_states, 1 / model.n_states))

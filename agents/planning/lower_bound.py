@@ -16,13 +16,25 @@ class LowerBound:
 
     A backup costs in proportion to the number of vectors. So now and then only those are kept that are best
     at the start or at a witness: a belief that was backed up lately.
+
+    With a horizon, each step has a bound of its own. It starts from `vectors`, is backed up from the `later`
+    step's, and takes a `share` of the memory.
     """
 
-    def __init__(self, transitions: Transitions, first: Branches) -> None:
-        self.transitions = transitions
+    def __init__(
+        self,
+        transitions: Transitions,
+        first: Branches,
+        vectors: np.ndarray | None = None,
+        later: LowerBound | None = None,
+        share: float = 1.0,
+    ) -> None:
+        self.transitions, self.later, self.share = transitions, later, share
         n_actions, n_states = transitions.reward.shape
-        floors = transitions.reward.min(axis=1, initial=0) / (1 - transitions.discount)
-        self.vectors = np.tile(floors, (n_states, 1))  # a column each, so that scoring is vectorized
+        if vectors is None:
+            floors = transitions.reward.min(axis=1, initial=0) / (1 - transitions.discount)
+            vectors = np.tile(floors, (n_states, 1))
+        self.vectors = vectors  # a column each, so that scoring is vectorized
         self.actions = np.arange(n_actions)
         self.count, self.backups = n_actions, 0
         self.first = first
@@ -33,7 +45,7 @@ class LowerBound:
 
         Returns the largest change of an entry, relative to its own reward for a step, or to `unit` if larger.
         """
-        return _sweep_blind_policies(self.transitions, self.vectors, unit)
+        return sweep_blind_policies(self.transitions, self.vectors, self.vectors, unit)
 
     def values(self, branches: Branches) -> np.ndarray:
         return best_vectors(self.vectors, self.count, *branches[:3])[1]
@@ -51,17 +63,20 @@ class LowerBound:
         self._remember(node.belief)
         if self.count == len(self.actions):
             self._prune()
+        later = self.later or self
         current, value = self._best(node.belief)
-        best, values = best_vectors(self.vectors, self.count, *node.branches[:3])
+        best, values = best_vectors(later.vectors, later.count, *node.branches[:3])
         q = node.action_values(values, self.transitions.discount)
         action = int(q.argmax())
         if q[action] > value + 1e-9 * abs(value):
             # Any vector is valid after an observation that cannot follow this belief.
-            following = np.full(self.transitions.n_observations, current)
+            following = np.full(
+                self.transitions.n_observations, current if later is self else later._best(node.belief)[0]
+            )
             taken = node.branches.action == action
             following[node.branches.observation[taken]] = best[taken]
             self.count = _append_vector(
-                self.transitions, self.vectors, self.actions, self.count, action, following
+                self.transitions, self.vectors, self.actions, self.count, action, later.vectors, following
             )
 
     def _best(self, belief: Belief) -> tuple[int, float]:
@@ -88,7 +103,7 @@ class LowerBound:
         packed = np.cumsum([0, *map(len, states)]), np.concatenate(states), np.concatenate(weights)
         winners = [best_vectors(self.vectors, self.count, *at)[0] for at in (self.first[:3], packed)]
         kept, rank = np.unique(np.concatenate(winners), return_index=True)
-        most = max(MAX_ENTRIES // len(self.vectors), 4)
+        most = max(int(self.share * MAX_ENTRIES) // len(self.vectors), 4)
         kept = np.sort(kept[rank.argsort()[: most * 3 // 4]])
         self.count = len(kept)
         columns = np.resize(kept, min(self.count + max(self.count // 3, 32), most))
@@ -133,6 +148,7 @@ def _append_vector(
     actions: np.ndarray,
     count: int,
     action: int,
+    later: np.ndarray,
     following: np.ndarray,
 ) -> int:
     """Append α(s) = r(s, a) + γ Σ Pr(s', o | s, a) α_o(s'), drop what it dominates, and return the count."""
@@ -141,7 +157,7 @@ def _append_vector(
     for state in range(n_states):
         row, future = action * n_states + state, 0.0
         for k in range(t.offsets[row], t.offsets[row + 1]):
-            future += t.probability[k] * vectors[t.next_state[k], following[t.observation[k]]]
+            future += t.probability[k] * later[t.next_state[k], following[t.observation[k]]]
         new[state] = t.reward[action, state] + t.discount * future
     for k in range(count - 1, -1, -1):
         for state in range(n_states):
@@ -159,13 +175,13 @@ def _append_vector(
 
 
 @njit(cache=True)
-def _sweep_blind_policies(t: Transitions, vectors: np.ndarray, unit: float) -> float:
+def sweep_blind_policies(t: Transitions, vectors: np.ndarray, later: np.ndarray, unit: float) -> float:
     (n_actions, n_states), change = t.reward.shape, 0.0
     for action in range(n_actions):
         for state in range(n_states):
             row, future = action * n_states + state, 0.0
             for k in range(t.offsets[row], t.offsets[row + 1]):
-                future += t.probability[k] * vectors[t.next_state[k], action]
+                future += t.probability[k] * later[t.next_state[k], action]
             value = t.reward[action, state] + t.discount * future
             change = max(change, (value - vectors[state, action]) / max((1 - t.discount) * abs(value), unit))
             vectors[state, action] = value

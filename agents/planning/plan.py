@@ -14,17 +14,19 @@ from pomdp_gym.model import POMDP
 
 
 class PlanState(NamedTuple):
-    """Each env's belief, and the action taken from it. After another action, `_replace(actions=...)`."""
+    """Each env's belief, action and step. After another action, `_replace(actions=...)`."""
 
     beliefs: Beliefs
     actions: np.ndarray
+    times: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`lower` and `upper` bound the best infinite-horizon return from the start.
+    """`lower` and `upper` bound the best return from the start, in `horizon` steps or without a limit.
 
-    The policy takes the action of the α-vector that is best for its belief.
+    The policy takes the action of the α-vector that is best for its belief. With a horizon, each step has
+    vectors of its own, and those of the last step serve for any beyond it.
     """
 
     tracker: ExactBelief = field(repr=False)
@@ -33,6 +35,8 @@ class Plan:
     iterations: int
     vectors: np.ndarray = field(repr=False)  # [S, K]
     actions: np.ndarray = field(repr=False)  # [K], as the model numbers them
+    horizon: int | None = None
+    later: tuple[tuple[np.ndarray, np.ndarray], ...] = field(default=(), repr=False)  # from the second step
 
     @property
     def model(self) -> POMDP:
@@ -53,9 +57,14 @@ class Plan:
 
         Takes the env's own observations, or those of `BeliefObservation`. The policy is always deterministic.
         """
-        given, (before, taken) = np.asarray(observation), state or (None, None)
+        given, (before, taken, times) = np.asarray(observation), state or (None, None, np.array(-1))
         beliefs = self.tracker.advance(before, taken, given, None, episode_start)
-        best, _ = best_vectors(self.vectors, len(self.actions), *beliefs)
-        actions = self.tracker.numbering.env_actions[self.actions[best]]
+        own = np.zeros(len(beliefs[0]) - 1, np.int64)
+        times = own + np.where(np.asarray(episode_start, bool).ravel(), 0, times + 1)
+        stages = np.minimum(times, len(self.later))
+        for stage in np.unique(stages):
+            vectors, choices = self.later[stage - 1] if stage else (self.vectors, self.actions)
+            own = np.where(stages == stage, choices[best_vectors(vectors, len(choices), *beliefs)[0]], own)
+        actions = self.tracker.numbering.env_actions[own]
         shape = given.shape[:-1] if given.dtype.kind == "f" else given.shape
-        return actions.reshape(shape).copy(), PlanState(beliefs, actions)
+        return actions.reshape(shape).copy(), PlanState(beliefs, actions, times)

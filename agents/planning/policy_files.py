@@ -41,6 +41,8 @@ def save_policy(policy: Plan | FiniteStateController, path: str | PathLike[str])
     path = Path(path).expanduser()
     suffix, names = path.suffix.lower(), {}
     if isinstance(policy, Plan) and suffix == ".alpha":
+        if policy.horizon is not None:
+            raise ValueError(f"cannot write {path}: an .alpha file holds only a plan without a horizon")
         names = _names(policy.model, suffix)
         pairs = zip(policy.actions, policy.vectors.T, strict=True)
         lines = (f"{action}\n{' '.join(map(repr, vector.tolist()))}\n\n" for action, vector in pairs)

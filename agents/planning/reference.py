@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from agents.core.evaluation import evaluate
-from agents.planning.limits import MAX_EPISODES, MAX_HORIZON
+from agents.core.evaluation import Evaluation, evaluate
+from agents.planning.baselines import affordable_episodes, sampled_baselines, usual_simulations
+from agents.planning.limits import MAX_EPISODES, MAX_HORIZON, MAX_ITERATIONS
+from agents.planning.online import OnlinePlanner
+from agents.planning.plan import Plan
 from agents.planning.returns import blind_return, counted_steps, effective_horizon, random_return
-from agents.planning.search import checked_limits, solve
+from agents.planning.search import longest_horizon, solve
 from pomdp_gym._checks import whole_number
-from pomdp_gym.env import POMDPEnv
-from pomdp_gym.model import POMDP
+from pomdp_gym.env import Model, POMDPEnv
+from pomdp_gym.generative import GenerativePOMDP, with_discount
+from pomdp_gym.model import POMDP, need_table
 
 SOLVED = 0.95  # of the way from the blind baseline to the planner
+LIMIT_MATTERS = 0.01  # the share of the discount's weight that a time limit cuts off
+STAND_IN_DISCOUNT = 0.99  # for planning without a horizon where there is no discount
+OFFLINE, FINITE, ONLINE = "offline", "finite-horizon", "online"
+EXACT, KNOWN = "finite-horizon optimum", "known optimum"
 
 
 @dataclass(frozen=True)
 class ReferenceReturns:
-    """The exact returns of the random and the blind baseline, and the sampled one of the planner's.
+    """The returns of the random policy, the blind baseline and the planner, which `planner_name` names.
 
     Without a `blind` return, the random policy's stands for it.
     """
@@ -27,6 +35,7 @@ class ReferenceReturns:
     planner: float
     planner_stderr: float
     blind: float = math.nan
+    planner_name: str = ""
 
     def __post_init__(self) -> None:
         if math.isnan(self.blind):
@@ -53,7 +62,7 @@ class ReferenceReturns:
 
 
 def reference_returns(
-    model: POMDP,
+    model: Model,
     horizon: int | None,
     discount: float | None = None,
     iterations: int = 50,
@@ -62,16 +71,53 @@ def reference_returns(
 ) -> ReferenceReturns:
     """The ends of the scales, for episodes of at most `horizon` steps. The result is reproducible.
 
-    Returns are discounted by `discount`, the model's by default. The planner always uses the model's.
+    Returns are discounted by `discount`, the model's by default. The planner is the one that suits the model
+    and the horizon. An online one gets simulations in proportion to `iterations`, and plays fewer episodes.
     """
-    checked_limits(model, None, iterations)
+    iterations = whole_number("iterations", iterations, most=MAX_ITERATIONS)
     episodes = whole_number("episodes", episodes, least=2, most=MAX_EPISODES)
+    if not isinstance(model, Model):
+        need_table(model, "a reference")
     discount = model.discount if discount is None else discount
+    if not isinstance(model, POMDP):
+        return _without_table(model, horizon, discount, iterations, episodes, seed)
     steps = played_steps(horizon, discount)
     random, blind = random_return(model, horizon, discount), blind_return(model, horizon, discount)
-    plan = solve(model, iterations=iterations, seed=seed)
-    result = evaluate(plan, POMDPEnv(model), episodes, seed, discount=discount, horizon=steps)
-    return ReferenceReturns(random, result.mean, result.stderr, blind)
+
+    def play(plan: Plan, episodes: int, seed: int) -> Evaluation:
+        return evaluate(plan, POMDPEnv(model), episodes, seed, discount=discount, horizon=steps)
+
+    plans = []
+    if horizon is not None and discount**horizon > LIMIT_MATTERS and horizon <= longest_horizon(model):
+        plan = solve(replace(model, discount=discount), iterations=iterations, seed=seed, horizon=horizon)
+        rounding = 1e-12 * abs(model.expected_reward).max()
+        if math.isclose(plan.lower, plan.upper, rel_tol=1e-6, abs_tol=rounding):
+            return ReferenceReturns(
+                random, plan.lower if plan.lower > blind + rounding else blind, 0.0, blind, EXACT
+            )
+        plans.append(plan)
+    # Until its bounds meet, a plan for the horizon may trail one that pools what it learns over all steps.
+    discounted = model if model.discount < 1 else replace(model, discount=STAND_IN_DISCOUNT)
+    plans.insert(0, solve(discounted, iterations=iterations, seed=seed))
+    if len(plans) > 1:
+        plans = [max(plans, key=lambda plan: play(plan, episodes // 2, seed + 1).mean)]
+    result, name = play(plans[0], episodes, seed), FINITE if plans[0].horizon else OFFLINE
+    return ReferenceReturns(random, result.mean, result.stderr, blind, name)
+
+
+def _without_table(
+    model: GenerativePOMDP, horizon: int | None, discount: float, iterations: int, episodes: int, seed: int
+) -> ReferenceReturns:
+    if (known := model.known_returns(horizon, discount)) is not None:
+        return ReferenceReturns(float(known.random), float(known.best), 0.0, float(known.blind), KNOWN)
+    steps = played_steps(horizon, discount)
+    planner = OnlinePlanner(
+        with_discount(model, discount), usual_simulations(model, iterations), seed, horizon=steps
+    )
+    random, blind = sampled_baselines(model, steps, discount, seed)
+    episodes = min(episodes, affordable_episodes(planner, steps, seed))
+    result = evaluate(planner, POMDPEnv(model), episodes, seed, discount=discount, horizon=steps)
+    return ReferenceReturns(random.mean, result.mean, result.stderr, blind.mean, ONLINE)
 
 
 def played_steps(horizon: int | None, discount: float) -> int:

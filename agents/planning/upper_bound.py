@@ -27,18 +27,27 @@ class Points(NamedTuple):
 
 
 class UpperBound:
-    def __init__(self, transitions: Transitions) -> None:
-        self.transitions = transitions
+    """`q`, `later` and `share` are for a horizon, as in `LowerBound`."""
+
+    def __init__(
+        self,
+        transitions: Transitions,
+        q: np.ndarray | None = None,
+        later: UpperBound | None = None,
+        share: float = 1.0,
+    ) -> None:
+        self.transitions, self.later, self.most = transitions, later, int(share * MAX_ENTRIES)
         n_actions, n_states = transitions.reward.shape
-        self.q = np.full((n_states, n_actions), max(transitions.reward.max(), 0) / (1 - transitions.discount))
-        self.corners = self.q.max(axis=1)
+        if q is None:
+            q = np.full((n_states, n_actions), max(transitions.reward.max(), 0) / (1 - transitions.discount))
+        self.q, self.corners = q, q.max(axis=1)
         empty = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64), np.zeros(1, np.uint32), np.zeros(1)
         self.points, self.count = Points(np.full(n_states, -1), *empty), 0
         self._dense = np.zeros(n_states)
 
     def sweep(self, unit: float) -> float:
         """One step toward the fast informed bound, before any backup. Returns as `LowerBound.sweep` does."""
-        change = _sweep_informed_bound(self.transitions, self.q, unit)
+        change = sweep_informed_bound(self.transitions, self.q, self.q, unit)
         self.corners = self.q.max(axis=1)
         return change
 
@@ -47,7 +56,7 @@ class UpperBound:
 
     def backup(self, node: Node) -> tuple[int, np.ndarray]:
         """Lower the bound at this belief. Returns the most promising action and each branch's bound."""
-        values = self.values(node.branches)
+        values = (self.later or self).values(node.branches)
         q = node.action_values(values, self.transitions.discount)
         action, (states, weights) = int(q.argmax()), node.belief
         offsets = np.array([0, len(states)])
@@ -62,12 +71,12 @@ class UpperBound:
     def _make_room(self, size: int) -> bool:
         head, link, drop, offsets, states, inverse_weights = self.points
         needed = offsets[self.count] + size
-        if needed > MAX_ENTRIES:
+        if needed > self.most:
             return False
         if self.count + 2 > len(offsets):
             link, drop, offsets = (np.resize(array, 2 * self.count + 2) for array in (link, drop, offsets))
         if needed > len(states):
-            length = min(2 * needed, MAX_ENTRIES)
+            length = min(2 * needed, self.most)
             states, inverse_weights = np.resize(states, length), np.resize(inverse_weights, length)
         self.points = Points(head, link, drop, offsets, states, inverse_weights)
         return True
@@ -136,7 +145,7 @@ def _add_point(
 
 
 @njit(cache=True)
-def _sweep_informed_bound(t: Transitions, q: np.ndarray, unit: float) -> float:
+def sweep_informed_bound(t: Transitions, q: np.ndarray, later: np.ndarray, unit: float) -> float:
     """Q(s, a) = r(s, a) + γ Σ_o max_a' Σ_s' Pr(s', o | s, a) Q(s', a'): the state is known one step late."""
     (n_actions, n_states), change = t.reward.shape, 0.0
     given_observation = np.zeros(n_actions)
@@ -146,7 +155,7 @@ def _sweep_informed_bound(t: Transitions, q: np.ndarray, unit: float) -> float:
             end = t.offsets[row + 1]
             for k in range(t.offsets[row], end):
                 for next_action in range(n_actions):
-                    given_observation[next_action] += t.probability[k] * q[t.next_state[k], next_action]
+                    given_observation[next_action] += t.probability[k] * later[t.next_state[k], next_action]
                 if k + 1 == end or t.observation[k + 1] != t.observation[k]:
                     best = -np.inf
                     for next_action in range(n_actions):

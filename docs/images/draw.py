@@ -17,12 +17,14 @@ SCENES = {
     "LoadUnload": "right",
     "CheeseMaze": "east",
     "RockSample": "east check-0 check-4 check-5 check-6",
+    "Battleship": "44 55 33 66 27 72 22 77 24 94 95 96",
 }
 SETTINGS: dict[str, dict] = {"PASQLChain": {"length": 10}}
 
 for name, actions in SCENES.items():
     env = gym.make(f"pomdp_gym:POMDP/{name}-v0", render_mode="rgb_array", **SETTINGS.get(name, {}))
     env.reset(seed=1)
+    names = getattr(env.get_wrapper_attr("model"), "action_names", None)
     for action in actions.split():
-        env.step(env.get_wrapper_attr("model").action_names.index(action))
+        env.step(names.index(action) if names else int(action))
     imsave(Path(__file__).with_name(f"{name.lower()}.png"), env.render(), metadata={"Software": None})

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from pomdp_gym import rendering
+from pomdp_gym.domains import drawing
 from pomdp_gym.registration import DOMAINS, FILE_ID
 
 
@@ -44,17 +45,17 @@ def test_the_belief_does_not_depend_on_when_frames_are_drawn(monkeypatch):
 
 def test_the_picture_shades_the_item_once_it_is_known():
     env, item = started("Shopping", "rgb_array", width=3, height=1)
-    assert share(env.render(), rendering.PRIZE) == 0
+    assert share(env.render(), drawing.PRIZE) == 0
     env.step(0)
     thirds = np.array_split(env.render(), 3, axis=1)
-    assert [share(third, rendering.PRIZE) > 0 for third in thirds] == [cell == item for cell in range(3)]
-    assert [share(third, rendering.BELIEF) > 0 for third in thirds] == [True, False, False]
+    assert [share(third, drawing.PRIZE) > 0 for third in thirds] == [cell == item for cell in range(3)]
+    assert [share(third, drawing.BELIEF) > 0 for third in thirds] == [True, False, False]
 
 
 def test_bars_are_as_tall_as_the_belief():
     env, _ = started("Tiger", "rgb_array")
     heard = env.step(0)[0]
-    bars = [share(half, rendering.BELIEF) for half in np.split(env.render(), 2, axis=1)]
+    bars = [share(half, drawing.BELIEF) for half in np.split(env.render(), 2, axis=1)]
     assert bars[heard] / sum(bars) == pytest.approx(0.85, abs=0.01)
 
 

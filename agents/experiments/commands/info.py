@@ -27,9 +27,9 @@ def info(env: str, /, env_kwargs: tuple[str, ...] = ()) -> None:
     import gymnasium as gym
 
     from pomdp_gym._checks import time_limit
+    from pomdp_gym.domains.drawing import draw_map
     from pomdp_gym.model import POMDP
     from pomdp_gym.registration import DOMAINS, FILE_ID, build, resolve
-    from pomdp_gym.rendering import draw_map
 
     env_id, implied = resolve(env)
     env_id, given = env_id.rpartition(":")[2], implied | parse_env_kwargs(env_kwargs)

@@ -34,7 +34,7 @@ def collect(
         key = {"env": run.env, "method": run.method, "seed": run.config and run.config.seed}
         where = run.folder.relative_to(folder).as_posix()
         own = {**key, **_measures(run, metric), "status": run.status, "folder": where}
-        rows.append({"model_digest": "", **references.get(run.env, {}), **own})
+        rows.append({"model_digest": "", "planner": "", **references.get(run.env, {}), **own})
         points += [{**key, "steps": steps, **point} for steps, point in run.curve.items()]
     runs, curves = _frame(rows, RUN_COLUMNS, metric), _frame(points, CURVE_COLUMNS, metric)
     return runs.sort_values([*KEY, "folder"]), curves.sort_values([*KEY, "steps"])

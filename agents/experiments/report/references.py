@@ -6,13 +6,18 @@ import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from agents import planning
 from agents.core.lookup import find_any_model
 from agents.experiments.errors import explain
 from agents.experiments.recipe import EnvRecipe
+from agents.experiments.report.results import REFERENCES
 from agents.experiments.runs.config import digest
+from agents.experiments.sources import source_digest
 from agents.experiments.storage import read_json, write_json
+from agents.planning.sampling import content
+from pomdp_gym import domains
 from pomdp_gym.batch import model_arguments
 from pomdp_gym.env import Model
 from pomdp_gym.model import POMDP
@@ -28,44 +33,57 @@ def exact_model(recipe: EnvRecipe) -> Model | None:
 
 def reference_columns(
     env: str, model: Model, horizon: int | None, discount: float | None, iterations: int
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """As many of the reference returns as this model has, under the names of their columns."""
-    found = {}
+    found: dict[str, Any] = {}
     try:
-        if not isinstance(model, POMDP):
-            known = model.known_returns(horizon, model.discount if discount is None else discount)
-            if known is None:
-                raise ValueError("its model has no table, and no known returns")
-            columns = ("random_return", "blind_return", "planner_return", "planner_stderr")
-            return dict(zip(columns, map(float, (*known, 0)), strict=True))
-        found["random_return"] = planning.random_return(model, horizon, discount)
-        found["blind_return"] = planning.blind_return(model, horizon, discount)
-        found |= _planner_columns(env, model, horizon, discount, iterations)
-    except ValueError as error:
+        if isinstance(model, POMDP):
+            found["random_return"] = planning.random_return(model, horizon, discount)
+            found["blind_return"] = planning.blind_return(model, horizon, discount)
+        found = _planned_columns(env, model, horizon, discount, iterations) | found
+    except Exception as error:  # the user's simulator may raise anything, and the runs' own numbers stand
         print(f"{env} has no planner's return: {explain(error)}", file=sys.stderr)
     return found
 
 
-def _planner_columns(
-    env: str, model: POMDP, horizon: int | None, discount: float | None, iterations: int
-) -> dict[str, float]:
+def _planned_columns(
+    env: str, model: Model, horizon: int | None, discount: float | None, iterations: int
+) -> dict[str, Any]:
     discount = model.discount if discount is None else discount
-    key = json.dumps([model.digest, horizon, float(discount), iterations, _planner_digest()])
+    if not isinstance(model, POMDP) and model.known_returns(horizon, discount) is not None:
+        return _columns(planning.reference_returns(model, horizon, discount))
+    key = json.dumps([model.digest, horizon, float(discount), iterations, _code_digests(type(model))])
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = home / "pomdp-gym" / "planner" / f"{digest(key.encode())}.json"
+    path = home / "pomdp-gym" / "planner" / f"{digest(key.encode() + _settings(model))}.json"
     with suppress(OSError, ValueError, KeyError, TypeError):  # whatever is wrong with it, plan again
         kept = read_json(path)
-        return {name: float(kept[name]) for name in ("planner_return", "planner_stderr")}
+        return {name: float(kept[name]) for name in REFERENCES} | {"planner": str(kept["planner"])}
     print(f"Planning in {env}, for its reference line", file=sys.stderr)
-    reference = planning.reference_returns(model, horizon, discount, iterations)
-    columns = {"planner_return": reference.planner, "planner_stderr": reference.planner_stderr}
+    columns = _columns(planning.reference_returns(model, horizon, discount, iterations))
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_json(path, columns)
     return columns
 
 
+def _columns(found: planning.ReferenceReturns) -> dict[str, Any]:
+    values = found.random, found.blind, found.planner, found.planner_stderr
+    return {**dict(zip(REFERENCES, values, strict=True)), "planner": found.planner_name}
+
+
+def _settings(model: Model) -> bytes:
+    """A simulator's digest is a sample, which may miss a setting that seldom matters."""
+    return b"" if isinstance(model, POMDP) else content(model)
+
+
+def _code_digests(kind: type) -> list[str | None]:
+    """Another version of the planner, or of a simulator, may give another line."""
+    if issubclass(kind, POMDP):
+        return [_folder_digest(planning)]
+    own = [source_digest(f"{base.__module__}:{base.__qualname__}") for base in kind.__mro__]
+    return [_folder_digest(planning), _folder_digest(domains), *own]
+
+
 @cache
-def _planner_digest() -> str:
-    """Another version of the planner may give another line."""
-    return digest(b"".join(path.read_bytes() for path in sorted(Path(planning.__file__).parent.glob("*.py"))))
+def _folder_digest(package: Any) -> str:
+    return digest(b"".join(path.read_bytes() for path in sorted(Path(package.__file__).parent.rglob("*.py"))))

@@ -27,6 +27,7 @@ RUN_COLUMNS: dict[str, type] = {
     **dict.fromkeys(["blind_return", "planner_stderr", "discount"], float),
     "model_digest": str,
     **dict.fromkeys(["n_parameters", "privileged", "style", "format"], int),
+    "planner": str,
 }
 CURVE_COLUMNS: dict[str, type] = {
     "env": str,

@@ -156,4 +156,5 @@ def _reference(runs: pd.DataFrame, metric: str) -> ReferenceReturns:
     *_, planner, stderr = rows.sort_values("planner_return", na_position="first").iloc[-1]
     if metric != RETURN:
         return ReferenceReturns(np.nan, np.nan, np.nan)
-    return ReferenceReturns(random, planner, np.nan_to_num(stderr), blind)
+    names = runs.reindex(columns=["planner"]).planner[rows.planner_return == planner].dropna()
+    return ReferenceReturns(random, planner, np.nan_to_num(stderr), blind, max(names, default=""))

@@ -16,6 +16,7 @@ from agents.experiments.report.markup import TextTable, markdown_text
 from agents.experiments.report.results import FINISHED, RETURN
 from agents.experiments.report.selection import PRIVILEGED, ReportView
 from agents.experiments.storage import write_text
+from agents.planning.reference import KNOWN
 
 Columns = dict[str, Callable[[Any], str]]  # each heading, and its cell for a row
 _NOT_FOR_A_PAPER = ("Steps to solve", "Seconds", "Random", "Steps")  # without them, table.tex fits a page
@@ -137,9 +138,18 @@ def _solved_note(selection: ReportView) -> str:
     return (
         f" A seed is solved if it ends at least {selection.solved:g} of the way from the blind baseline's "
         "return to the planner's. That baseline is the best of the random policy and those that repeat one "
-        f"action.{_old_mark_note(selection)} Steps to solve is the median step of the first evaluation at "
-        "that mark, which an unsolved seed never reaches."
+        f"action.{_planner_note(selection)}{_old_mark_note(selection)} Steps to solve is the median step of "
+        "the first evaluation at that mark, which an unsolved seed never reaches."
     )
+
+
+def _planner_note(selection: ReportView) -> str:
+    envs = defaultdict(list)
+    for env in summaries.scaled_envs(selection):
+        envs[selection.references[env].planner_name].append(env)
+    named = [f"{name} for {', '.join(own)}" for name, own in envs.items() if name]
+    blind = " With a known optimum, the baseline is the best policy without memory." if KNOWN in envs else ""
+    return f" Planner: {'; '.join(named)}.{blind}" if named else ""
 
 
 def _old_mark_note(selection: ReportView) -> str:

@@ -183,9 +183,12 @@ def test_names_stay_text(tmp_path):
 
 def test_the_command_draws_a_released_deep_run(tmp_path, capsys):
     (run,) = FIXTURES.glob("release-0.1/finished/TMaze/*/*/0")
-    assert main(["inspect", str(run), "--out", str(tmp_path), "--steps", "2"]) == 0
+    (mine := tmp_path / "episode.png").write_text("mine")
+    assert main(["inspect", str(run), "--out", str(tmp_path)]) != 0
+    assert mine.read_text() == "mine"
+    assert main(["inspect", str(run), "--out", str(tmp_path), "--steps", "2", "--overwrite"]) == 0
     assert "exact value" in capsys.readouterr().out
-    assert {path.name for path in tmp_path.iterdir()} == {
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {
         "episode.png",
         "episode.gif",
         "controller.dot",

@@ -1,9 +1,12 @@
+import threading
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO, SAC, TD3
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -115,3 +118,26 @@ def test_an_id_is_shown_as_the_agents_own_normalization_shows_it():
     by_id, own = (evaluate(agent, env, 2, deterministic=True).mean for env in ("Lever-v0", envs))
     del gym.registry["Lever-v0"]
     assert by_id == pytest.approx(own, rel=1e-4)
+
+
+@pytest.mark.parametrize("given", ["vec_env", "inner"])
+def test_evaluating_in_an_agents_own_env_leaves_its_training_as_it_was(given, tmp_path):
+    def trained(evaluated):
+        inner = gym.make("CartPole-v1")
+        envs = VecNormalize(DummyVecEnv([lambda: Monitor(inner, str(tmp_path / str(evaluated)))]))
+        agent = PPO("MlpPolicy", envs, n_steps=8, batch_size=8, n_epochs=1, seed=0).learn(8)
+        if evaluated:
+            assert evaluate(agent, envs if given == "vec_env" else inner, 2).mean > 7
+        return agent.learn(8, reset_num_timesteps=False).policy.parameters_to_vector()
+
+    assert np.array_equal(trained(True), trained(False))
+    assert len({len(path.read_text().splitlines()) for path in tmp_path.iterdir()}) == 1
+
+
+def test_an_own_env_that_cannot_be_copied_starts_a_new_episode():
+    (inner := gym.make("CartPole-v1")).unwrapped.lock = threading.Lock()
+    agent = PPO("MlpPolicy", inner, n_steps=8, batch_size=8, n_epochs=1).learn(8)
+    with pytest.warns(UserWarning, match="cannot be copied"):
+        evaluate(agent, agent.get_env(), 1)
+    assert agent._last_obs[0] == pytest.approx(inner.unwrapped.state)
+    assert agent._last_episode_starts.all()

@@ -8,6 +8,8 @@ import torch
 
 from agents.experiments import load_run
 from agents.experiments.cli import main
+from agents.experiments.recipe import EnvRecipe
+from agents.experiments.runs.config import RunConfig
 from pomdp_gym import load_pomdp, make_model, save_pomdp
 from tests.agents.experiments.helpers import DEEP, MEASURED, run_folders, summary, train
 from tests.agents.experiments.make_fixtures import MODEL
@@ -133,3 +135,16 @@ def test_a_run_trains_on_the_model_that_its_file_holds(name, tmp_path):
     digest = load_pomdp(path).digest
     path.unlink()
     assert load_run(run_folders(tmp_path / "runs")[0])[1].unwrapped.model.digest == digest
+
+
+def test_a_run_on_rock_sample_11_keeps_its_table_and_its_rocks(folder):
+    def stored_as(**changes):
+        config = json.loads((folder / "config.json").read_text())
+        changes |= {"env": "POMDP/RockSample-v0", "env_kwargs": {"size": 11, "rocks": 11}, "model_file": None}
+        (folder / "config.json").write_text(json.dumps(config | changes))
+        return RunConfig.read(folder).env_kwargs
+
+    old = stored_as(digests={})
+    assert (old["table"], old["rocks"][:2]) == (True, [[4, 4], [8, 6]])
+    digests, _ = EnvRecipe("POMDP/RockSample-v0", {"size": 11, "rocks": 11}).digests()
+    assert stored_as(digests=digests) == {"size": 11, "rocks": 11}

@@ -47,6 +47,9 @@ def test_solve_reads_a_file_and_its_settings(tmp_path, capsys, limit, steps):
         ("Tiger --iterations 1000000000", "the limit"),
         ("Tiger --env-kwargs discount=0.999999999 max_episode_steps=-1", "the limit"),
         ("Tiger --env-kwargs env_id=3", "doors, accuracy"),
+        ("Tiger --horizon 0", "horizon is 0"),
+        ("Tiger --horizon 3 --out plan", "--out needs"),
+        ("Battleship --seconds 3", "takes --simulations"),
         ("Tigre", "Tiger"),
         ("CartPole-v1", "no POMDP model"),
     ],
@@ -66,3 +69,23 @@ def test_solve_saves_the_plan_and_draws_its_graph(tmp_path, capsys):
     dot = (tmp_path / "controller.dot").read_text("utf-8")
     assert (dot.count('label="listen'), dot.count('label="open-'), dot.count("->")) == (3, 2, 9)
     assert (tmp_path / "controller.png").exists()
+
+    assert main(["solve", "Tiger", *QUICK, "--nodes", "2", "--out", str(tmp_path)]) == 0
+    (tmp_path / "controller.dot").write_text("mine")
+    assert main(["solve", "Tiger", *QUICK, "--out", str(tmp_path)]) != 0
+    assert "holds controller.dot, which this command did not write" in capsys.readouterr().err
+    assert (tmp_path / "controller.dot").read_text() == "mine"
+
+
+def test_solve_plans_for_a_horizon_without_a_discount(capsys):
+    assert main(["solve", "Tiger", "--horizon", "3", "--env-kwargs", "discount=1"]) == 0
+    # Listen twice, then open if they agree: -2 + 10 × 0.85² - 100 × 0.15² - 2 × 0.85 × 0.15.
+    assert "best value, 3 steps: between 2.72 and 2.72" in capsys.readouterr().out
+
+
+def test_solve_plans_online_without_a_table(capsys):
+    settings = ["--env-kwargs", "size=2", "rocks=1", "table=false"]
+    assert main(["solve", "RockSample", "--episodes", "2", *settings]) == 0
+    out = capsys.readouterr().out
+    assert "There is no table" in out
+    assert numbers(r"online planner, 100 steps: (\S+)", out)[0] > 8

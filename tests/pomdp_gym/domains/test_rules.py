@@ -174,7 +174,7 @@ def test_a_map_reads_the_same_however_it_is_typed(text):
         ("Tiger", {"accuracy": 85}, "accuracy is 85"),
         ("PASQL", {"stay": float("nan")}, "stay is nan"),
         ("TMaze", {"length": True}, "length is True"),
-        ("RockSample", {"size": 50, "rocks": 16}, "the limit is 250,000"),
+        ("RockSample", {"size": 50, "rocks": 16, "table": True}, "the limit is 250,000"),
         ("RockSample", {"rocks": [(0, 7)]}, "coordinate is 7"),
         ("RockSample", {"rocks": [(0, 1), (0, 1)]}, "share a cell"),
         ("RockSample", {"rocks": [0, 1]}, "a count, or a list"),

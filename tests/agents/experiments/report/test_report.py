@@ -212,7 +212,7 @@ def test_there_is_no_share_solved_where_no_policy_is_better(tmp_path, no_figures
     write_runs(tmp_path, [-0.1, 0.1], env=[str(tmp_path / "coin.pomdp")])
     assert report(tmp_path) == 0
     (row,) = rows(tmp_path / "report/table.csv")
-    assert (row["solved"], float(row["planner_return"]) != 0) == ("", True)
+    assert (row["solved"], float(row["planner_return"])) == ("", 0)
     assert "cannot be told from the blind baseline" in unpadded(capsys.readouterr().out)
 
 

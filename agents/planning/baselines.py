@@ -1,0 +1,72 @@
+"""Sampled returns for a model without a table: of the blind policies, and of a planner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from agents.core.evaluation import Evaluation, evaluate
+from agents.planning.online import OnlinePlanner, looks_ahead
+from pomdp_gym.env import Model, POMDPEnv
+from pomdp_gym.generative import GenerativePOMDP
+
+EPISODES, TRIAL_EPISODES = 1000, 100
+MAX_REPEATED = 32  # actions that are tried as the blind baseline
+FEWEST_EPISODES = 30
+# Without and with a `lookahead`, which is far cheaper:
+SIMULATIONS = {False: 10, True: 40}  # for each iteration that an offline planner would get
+SEARCHES = {False: 3000, True: 15_000}  # in all the episodes of one estimate
+
+
+@dataclass
+class BlindPolicy:
+    """Repeats one action while it is allowed. Otherwise, or with None, it takes any allowed one."""
+
+    n_actions: int
+    repeated: int | None = None
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, None]:
+        draws = np.random.random((len(episode_start), self.n_actions))  # noqa: NPY002, for evaluate seeds it
+        if self.repeated is not None:
+            draws[:, self.repeated] = 1
+        return np.where(True if action_masks is None else action_masks, draws, -1).argmax(axis=1), None
+
+
+def sampled_baselines(
+    model: GenerativePOMDP, horizon: int, discount: float, seed: int
+) -> tuple[Evaluation, Evaluation]:
+    """The random policy's return, and the blind baseline's, which is chosen on other episodes."""
+
+    def play(repeated: int | None, episodes: int, seed: int) -> Evaluation:
+        policy = BlindPolicy(model.n_actions, repeated)
+        return evaluate(policy, POMDPEnv(model), episodes, seed, discount=discount, horizon=horizon)
+
+    actions = [None, *range(min(model.n_actions, MAX_REPEATED))]
+    best = max(actions, key=lambda action: play(action, TRIAL_EPISODES, seed + 1).mean)
+    random = play(None, EPISODES, seed)
+    return random, random if best is None else max(random, play(best, EPISODES, seed), key=lambda r: r.mean)
+
+
+def usual_simulations(model: Model, iterations: int = 25) -> int:
+    return SIMULATIONS[looks_ahead(model)] * iterations
+
+
+def affordable_episodes(planner: OnlinePlanner, horizon: int, seed: int) -> int:
+    """How many episodes the planner can play in a minute or so, going by the length of three."""
+    count = 0
+
+    def count_step() -> None:
+        nonlocal count
+        count += 1
+
+    evaluate(planner, POMDPEnv(planner.model), 3, seed + 1, horizon=horizon, on_step=count_step)
+    return int(np.clip(3 * SEARCHES[looks_ahead(planner.model)] // count, FEWEST_EPISODES, EPISODES))
