@@ -189,10 +189,7 @@ register("POMDP/TMaze-v0", tmaze)
 register("POMDP/LoadUnload-v0", load_unload)
 register("POMDP/CheeseMaze-v0", cheese_maze)
 register("POMDP/RockSample-v0", rock_sample)
-<<<<<<< HEAD
 for _task in TASKS:  # their episodes end by themselves
     register(f"POMDP/{_task.__name__}-v0", _task, max_episode_steps=None)
-=======
 register("POMDP/Battleship-v0", battleship, max_episode_steps=1000)
->>>>>>> f1ecfb1 (Plan online and for finite horizons, and add large RockSample and Battleship)
 register(FILE_ID, load_pomdp)

@@ -44,19 +44,6 @@ def inspect(
     agent, env = load_run(run, None, changes, allow_import, single_env=True)
     config = RunConfig.read(run)
     ((env_label, method),) = run_labels([replace(config, env_kwargs=config.env_kwargs | changes)])
-<<<<<<< HEAD
-    files, notes = pictures.inspect(
-        agent,
-        env,
-        out or run / "inspect",
-        steps=steps,
-        nodes=nodes,
-        seed=seed,
-        planner_iterations=planner_iterations,
-        horizon=config.protocol.get("horizon"),
-        title=f"{env_label}, {method}, seed {config.seed}",
-    )
-=======
     with outputs.writing(out, overwrite=overwrite) as new:
         files, notes = pictures.inspect(
             agent,
@@ -65,9 +52,9 @@ def inspect(
             steps=steps,
             nodes=nodes,
             seed=seed,
+            planner_iterations=planner_iterations,
             horizon=config.protocol.get("horizon"),
             title=f"{env_label}, {method}, seed {config.seed}",
         )
->>>>>>> f1ecfb1 (Plan online and for finite horizons, and add large RockSample and Battleship)
     print(*notes, sep="\n")
     print(f"Wrote {', '.join(file.name for file in files)} in {out}")
