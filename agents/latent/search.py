@@ -17,6 +17,7 @@ from agents.latent.states import blurred, cheapest_pairs, merge, split, with_sta
 from agents.latent.training import Trainer
 
 STATE_COST = 2.0  # the held-out log-likelihood that a state must earn, in nats
+FINAL_STATE_COST = 4.0  # more, since the best of many tries on the same pieces gains by chance too
 BLUR = 0.2
 TRIM_MISSES = 3
 
@@ -120,7 +121,7 @@ class StateSearch:
             counts = trainer.converge(trainer.stepwise_em(counts, rng))
             trainer = trainer.tuned(counts, by_action=True)
             losses, misses = best - trainer.scores(counts), misses + 1
-            if losses.sum() < STATE_COST * (n_states - counts.n_states) + standard_error(losses):
+            if losses.sum() < FINAL_STATE_COST * (n_states - counts.n_states) + standard_error(losses):
                 self._keep(counts, trainer)
                 misses = 0
 
