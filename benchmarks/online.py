@@ -130,16 +130,16 @@ def on_rocks(size: int, rocks: Any, simulations: int, seed: int, table: bool = F
 
 def rocks() -> None:
     for size, count in ((7, 8), (11, 11), (15, 15)):
-        measure(f"RockSample({size}, {count})", "2,000 simulations", 50, partial(on_rocks, size, count, 2000))
+        measure(f"RockSample({size}, {count})", "1,000 simulations", 55, partial(on_rocks, size, count, 1000))
     measure("RockSample(7, 8)", "table, 4,000 simulations", 10, partial(on_rocks, 7, 8, 4000, table=True))
 
 
 def layouts() -> None:
     def make(seed: int) -> tuple:
         cells = np.random.default_rng([seed, 1]).permutation(225)[:15].tolist()
-        return on_rocks(15, [divmod(cell, 15) for cell in cells], 2000, seed)
+        return on_rocks(15, [divmod(cell, 15) for cell in cells], 1000, seed)
 
-    measure("RockSample(15, 15), a layout for each seed", "2,000 simulations", 1, make, range(100, 300))
+    measure("RockSample(15, 15), a layout for each seed", "1,000 simulations", 1, make, range(100, 300))
 
 
 def battleship() -> None:
@@ -161,7 +161,7 @@ def unaided() -> None:
 
         measure(task, "offline", 20, partial(make, plan, 0))
         measure(task, "table, 1,000 simulations", 3, partial(make, model, 1000))
-        measure(task, "black box, 500 simulations", 2, partial(make, BlackBox(model), 500))
+        measure(task, "black box, 500 simulations", 1, partial(make, BlackBox(model), 500))
 
 
 def peer() -> None:

@@ -74,8 +74,8 @@ class OnlinePlanner:
         self.tracker: Tracker
         if isinstance(model, POMDP):
             self.tracker, self._table = ExactBelief(model), TableExpander(model, self.depth)
-        elif looks_ahead(model):
-            self.tracker = self.model.tracker
+        elif model.tracker is not None and looks_ahead(model):
+            self.tracker = model.tracker
         elif model.tracker is not None and model.offers("sample_belief"):
             self.tracker, self._stepper = model.tracker, Stepper(model)
         else:
@@ -176,7 +176,7 @@ def looks_ahead(model: Any) -> bool:
     """Whether the model has a `lookahead` that knows its rules: a subclass may have changed the steps."""
     for owner in (model, *type(model).__mro__):
         if "lookahead" in vars(owner):
-            return model.offers("lookahead") and model.tracker is not None
+            return model.offers("lookahead")
         if {"sample_step", "sample_steps"} & vars(owner).keys():
             break
     return False

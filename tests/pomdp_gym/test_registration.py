@@ -6,7 +6,6 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
 from pomdp_gym import make_model, register, save_pomdp
-from pomdp_gym.domains.memory import TASKS
 from pomdp_gym.registration import DOMAINS, FILE_ID, resolve
 
 PROJECT = """
@@ -42,12 +41,12 @@ def test_every_id_takes_the_common_keywords_alone_and_batched(env_id, tiger_file
     check_env(env.unwrapped)
     for model in (env.unwrapped.model, envs.model, make_model(env_id, **kwargs)):
         assert model.discount == 0.5
-        assert DOMAINS[env_id] in TASKS or model.outcomes.terminal[model.outcomes.restart].all()
+        assert not hasattr(model, "outcomes") or model.outcomes.terminal[model.outcomes.restart].all()
     env.reset(seed=0)
     assert env.step(0)[3]
     assert envs.reset(seed=0)[0].shape == (
         3,
-        model.tracker.size if DOMAINS[env_id] in TASKS else model.n_states,
+        model.n_states if hasattr(model, "outcomes") else model.tracker.size,
     )
     assert envs.step([0, 0, 0])[3].all()
 

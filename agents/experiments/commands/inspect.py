@@ -40,7 +40,9 @@ def inspect(
     run, changes = run.expanduser(), parse_env_kwargs(env_kwargs)
     out = (out or run / "inspect").expanduser()
     if not overwrite:
-        outputs.check_free(out, ("episode.png", "controller.dot", "controller.png"))
+        outputs.check_free(
+            out, ("episode.png", "controller.dot", "controller.png", "diagnosis.json", "diagnosis.png")
+        )
     agent, env = load_run(run, None, changes, allow_import, single_env=True)
     config = RunConfig.read(run)
     ((env_label, method),) = run_labels([replace(config, env_kwargs=config.env_kwargs | changes)])
