@@ -18,7 +18,7 @@ from agents.latent import Advice, Episodes, fit_pomdp, read_log
 from agents.latent.filtering import advance_each
 from agents.planning.point_based import best_actions
 
-SIZES = 10, 30, 100, 300, 1000
+SIZES = 10, 15, 30, 50, 100, 300, 1000
 # How much each forgets at a step, and how often it acts at random. The expert leaves almost nothing to gain.
 OPERATORS = {"random": (0, 1.0), "habitual": (0.4, 0.15), "rigid": (0.4, 0.02), "expert": (0, 0.02)}
 N_PLAYED = 4000
@@ -104,7 +104,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[300, 301])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[300])
     parser.add_argument("--tuning", action="store_true", help="only the systems that may be tuned on")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)

@@ -182,7 +182,7 @@ class LatentAgent(DiscreteAgent):
             return lambda _, rng: wander(self._player.n_actions, rng)
         fitted, plan, _, steps = self._scheduled
         exploiting = EXPLOITING_EPISODES[steps >= REFINING_FROM]
-        return Explorer(self._tracker_of(fitted), self._player.n_actions, plan, self._routes, exploiting)
+        return Explorer(self._tracker_of(fitted), self._player.n_actions, plan, self._routes, exploiting).act
 
     def _tracker_of(self, fitted: FittedModel) -> FittedBelief:
         return FittedBelief(fitted, self._player.symbols, self._player.first_action, self.previous_reward)

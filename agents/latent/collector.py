@@ -84,11 +84,17 @@ class Collector:
     def episodes(self) -> Episodes:
         """Every step so far. The open episode counts as cut short."""
         last = self._open.columns()
-        columns = {name: np.array(c + array(c.typecode, last[name])) for name, c in self._columns.items()}
+        columns: dict[str, Any] = {
+            name: np.array(c + array(c.typecode, last[name])) for name, c in self._columns.items()
+        }
         for name in ("readings", "first_readings"):
             columns[name] = columns[name].reshape(-1, len(self._sensors) or 1)
-        names = {"action_names": self.action_names, "observation_names": self.observation_names}
-        return Episodes(**columns, **names, columns=self._sensors)
+        return Episodes(
+            **columns,
+            action_names=self.action_names,
+            observation_names=self.observation_names,
+            columns=self._sensors,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {

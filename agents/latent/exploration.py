@@ -40,7 +40,7 @@ def find_routes(model: DenseModel, tried: np.ndarray, rng: np.random.Generator) 
 
 
 class Explorer(NamedTuple):
-    """A behavior for the collector."""
+    """`act` is a behavior for the collector."""
 
     tracker: FittedBelief
     n_actions: int
@@ -48,7 +48,7 @@ class Explorer(NamedTuple):
     routes: Routes
     exploiting: float  # the share of episodes whose legs all follow the plan
 
-    def __call__(self, episode: OpenEpisode, rng: np.random.Generator) -> Iterator[int]:
+    def act(self, episode: OpenEpisode, rng: np.random.Generator) -> Iterator[int]:
         belief = self.tracker.first_of(episode.observations[0])
         for action in self._legs(belief, rng):
             yield action

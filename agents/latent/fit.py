@@ -58,29 +58,41 @@ def fit_pomdp(
         other = _searched(corpus, max_states, rng, progress, one_state=True)
         search = max(search, other, key=lambda s: _gain(s, memoryless)[0] - STATE_COST * s.counts.n_states)
         gain, margin = _gain(search, memoryless)
-    is_as_simple = memoryless.n_states <= search.counts.n_states
-    prefers_memoryless = gain < (margin if is_as_simple else -margin) and memoryless.n_states <= max_states
 
     n_steps, tested = int(np.clip(FINAL_BUDGET // episodes.n_steps, *FINAL_STEPS)), pieces.take(is_tested)
-    plain = scores = _tested(memoryless.finish(corpus, rng)[0], corpus, tested)
-    if prefers_memoryless:
-        everything = Corpus(episodes, seed, corpus.channels)
-        (fitted, counts), trainer = memoryless.finish(everything, rng), memoryless.trainer.on(everything)
-    else:
-        scores = _tested(search.finish(rng, n_steps)[0], search.trainer.corpus, tested)
+    plain = _tested(memoryless.finish(corpus, rng)[0], corpus, tested)
+    scores = _tested(search.finish(rng, n_steps)[0], search.trainer.corpus, tested)
+    # Merging many states by the held-out pieces can fit their noise, which only the tested ones show.
+    holds = (scores - plain).sum() > -standard_error(scores - plain) - STATE_COST
+    helps, is_level = holds and gain > margin, holds and gain > -margin
+    is_smaller = search.counts.n_states < memoryless.n_states
+    if helps or (is_level and is_smaller) or memoryless.n_states > max_states:
         search.read(Corpus(episodes, seed, search.channels))
         (fitted, counts), trainer = search.finish(rng, n_steps), search.trainer
+    else:
+        trainer, scores = memoryless.trainer.on(Corpus(episodes, seed, corpus.channels)), plain
+        fitted, counts = memoryless.finish(trainer.corpus, rng)
 
     warnings = _coverage_warnings(counts.transition.sum(axis=2), episodes.action_names)
-    if gain < margin:
+    if not helps:
         warnings.append(
             "Memory does not help on this log: the fit predicts no better than a model without it."
         )
     if counts.n_states == max_states:
         warnings.append(f"The fit uses all {max_states} states that it may; a higher limit may fit better.")
-    error = standard_error(scores - scores.sum() * (tested.end - tested.begin) / tested.n_steps)
-    figures = (float(total / tested.n_steps) for total in (scores.sum(), plain.sum(), error))
-    return Fit(fitted, counts, trainer, discount, seed, *figures, tuple(warnings))
+    lengths = tested.end - tested.begin
+    error = standard_error(np.add.reduceat(scores - scores.mean(), lengths.cumsum() - lengths))
+    return Fit(
+        fitted,
+        counts,
+        trainer,
+        discount,
+        seed,
+        log_likelihood=float(scores.mean()),
+        memoryless_log_likelihood=float(plain.mean()),
+        standard_error=error / tested.n_steps,
+        warnings=tuple(warnings),
+    )
 
 
 def _searched(
@@ -116,10 +128,8 @@ def _gain(search: StateSearch, memoryless: Memoryless) -> tuple[float, float]:
 
 
 def _tested(fitted: FittedModel, corpus: Corpus, pieces: Pieces) -> np.ndarray:
-    """The log-likelihood of each of some pieces that had no part in the fit."""
-    lengths = pieces.end - pieces.begin
-    logs = Reader(fitted, corpus.episodes, pieces).log_likelihoods(corpus)
-    return np.add.reduceat(logs, lengths.cumsum() - lengths)
+    """The log-likelihood of each step of some pieces that had no part in the fit."""
+    return Reader(fitted, corpus.episodes, pieces).log_likelihoods(corpus)
 
 
 def _coverage_warnings(tried: np.ndarray, action_names: tuple[str, ...]) -> list[str]:

@@ -44,7 +44,7 @@ class FittedModel(NamedTuple):
     def without_sensors(cls, tables: list, events: list, openings: np.ndarray) -> FittedModel:
         """From the first four of the factors."""
         shape = len(tables[1]) + 1, 1, tables[0].shape[1]
-        factors, groups = Factors(*tables, np.zeros(shape, np.float32)), np.ones(shape, np.float32)
+        factors, groups = Factors._make([*tables, np.zeros(shape, np.float32)]), np.ones(shape, np.float32)
         return cls(factors, Events(*events), openings, np.zeros(0), (), np.zeros((1, 0), bool), groups)
 
     @classmethod
@@ -146,7 +146,7 @@ class FittedModel(NamedTuple):
             start = start[self.n_observations]
         if n_groups > 1:
             observation_names = tuple(f"{observation_names[0]}-{group}" for group in range(n_groups))
-        names = tuple(f"state-{k}" for k in range(n_states))
+        names = tuple(state_name(k) for k in range(n_states))
         return POMDP(
             outcomes, normalized(start), discount, names, action_names, observation_names, initial_observation
         )
@@ -179,6 +179,15 @@ class FittedModel(NamedTuple):
             np.full(len(state), x) for x in (action, observation + group, False, ended > 0)
         )
         return Outcomes(state, actions, next_state, observations, chance, rewards, restart, terminal)
+
+
+def state_name(number: int) -> str:
+    return f"state-{number}"
+
+
+def is_fitted(model: object) -> bool:
+    """The names of its states tell, since every file format keeps them."""
+    return isinstance(model, POMDP) and model.state_names[0] == state_name(0)
 
 
 def _likely(chances: np.ndarray) -> np.ndarray:

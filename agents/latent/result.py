@@ -15,7 +15,7 @@ from agents.latent.advice.advice import Advice
 from agents.latent.advice.recommending import recommend
 from agents.latent.corpus import Corpus, cut
 from agents.latent.episodes import MAX_STEPS, Column, Episodes
-from agents.latent.fitted import FittedModel
+from agents.latent.fitted import FittedModel, state_name
 from agents.latent.parameters import Factors, Sharing
 from agents.latent.scoring import Reader, renamed
 from agents.latent.sensors.emission import Smoothing
@@ -64,7 +64,7 @@ class Fit:
         beliefs = self._reader(episodes).beliefs_after()
         labels = [np.repeat(np.arange(len(episodes.lengths)), episodes.lengths), episodes.times]
         index = pd.MultiIndex.from_arrays(labels, names=["episode", "step"])
-        return pd.DataFrame(beliefs, index, [f"state-{k}" for k in range(beliefs.shape[1])], float)
+        return pd.DataFrame(beliefs, index, [*map(state_name, range(beliefs.shape[1]))], float)
 
     def recommend(self, horizon: int | None = None, sees_rewards: bool = True) -> Advice:
         """A cautious policy, and a 90% interval for its discounted return in the real system.
@@ -95,7 +95,8 @@ class Fit:
         log["columns"] = tuple(
             Column(name, None if names is None else tuple(names)) for name, names in log["columns"]
         )
-        episodes = Episodes(**{name: tuple(x) if isinstance(x, list) else x for name, x in log.items()})
+        log |= {name: tuple(log[name]) for name in ("action_names", "observation_names")}
+        episodes = Episodes(**log)
         fitted = FittedModel.restore(own["fitted"])
         sharing = Sharing(*content["sharing"])
         smoothings = tuple(Smoothing(*each) for each in content["smoothings"])

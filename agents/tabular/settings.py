@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 from agents.core.settings import Checked, checked, setting
 
@@ -43,7 +44,7 @@ class PASQLSettings(Checked):
         from agents.tabular.checks import numbers, periodic_policy  # here, so that --help loads no numpy
 
         try:
-            given = json.loads(self.behavior) if isinstance(self.behavior, str) else self.behavior
+            given: Any = json.loads(self.behavior) if isinstance(self.behavior, str) else self.behavior
         except json.JSONDecodeError as error:
             raise ValueError(f"behavior should be JSON, as in [[[0.2, 0.8], [1, 0]]]: {error}") from None
         periodic_policy("behavior", given, (checked("period", self.period, int, least=1), None, None))

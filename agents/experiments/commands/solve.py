@@ -114,7 +114,7 @@ def _play(env: str, plan: Plan, horizon: int, steps: int, episodes: int, seed: i
     print(f"{env}: {plan.model}")
     print(f"best value, {span}: between {plan.lower:.6g} and {plan.upper:.6g}", flush=True)
     result = evaluate(plan, POMDPEnv(plan.model), episodes, seed, horizon=steps)
-    print(f"planner's policy, {horizon:,} steps: {_sampled(result)}")
+    print(f"planner's policy, {horizon:,} steps: {_played(result, plan.model)}")
     _print_baselines(plan.model, horizon, seed)
 
 
@@ -139,7 +139,7 @@ def _solve_online(
     episodes = episodes or affordable_episodes(planner, steps, seed)
     with tqdm(desc=f"playing {episodes:,} episodes", unit=" steps", mininterval=0.5) as bar:
         result = evaluate(planner, POMDPEnv(model), episodes, seed, horizon=steps, on_step=bar.update)
-    print(f"online planner, {limit or steps:,} steps: {_sampled(result)}")
+    print(f"online planner, {limit or steps:,} steps: {_played(result, model)}")
     _print_baselines(model, limit or steps, seed)
 
 
@@ -156,6 +156,19 @@ def _print_baselines(model: Model, horizon: int, seed: int) -> None:
         returns = list(map(_sampled, sampled_baselines(model, horizon, model.discount, seed)))
     for name, text in zip(("random policy", "blind baseline", "best policy"), returns, strict=False):
         print(f"{name}, {horizon:,} steps: {text}")
+
+
+def _played(result: Evaluation, model: Model) -> str:
+    """The error of a fit is far larger than that of sampling it, so a fitted model gets no ±."""
+    from agents.latent.fitted import is_fitted
+
+    if not is_fitted(model):
+        return _sampled(result)
+    return (
+        f"about {result.mean:.3g} in this model\n"
+        "  This model was fitted, so no figure here is about the real system, where the policy may earn far\n"
+        "  less. `pomdp-gym fit` gives a cautious policy, and an interval for its real return."
+    )
 
 
 def _sampled(result: Evaluation) -> str:

@@ -29,7 +29,7 @@ def draw(path: Path, candidate: Candidate, episodes: Episodes, portraits: Portra
     states = states[np.argsort(-candidate.plan.vectors[states].max(axis=1), kind="stable")]
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "axes.titlesize": 10}):
         figure = Figure(figsize=(11, 4.5 + 0.8 * len(states)), layout="constrained")
-        top, middle, bottom = figure.subfigures(3, 1, hspace=0.04)
+        top, middle, bottom = figure.subfigures(3, 1, squeeze=False, hspace=0.04)[:, 0]
         _readings(top, candidate, episodes, portraits, states)
         _transitions(middle, candidate, episodes, states)
         _episode(bottom, candidate, episodes, states)
@@ -89,7 +89,7 @@ def _transitions(part: SubFigure, candidate: Candidate, episodes: Episodes, stat
 
 
 def _episode(part: SubFigure, candidate: Candidate, episodes: Episodes, states: np.ndarray) -> None:
-    longest = episodes.lengths.clip(max=MOST_STEPS).argmax(keepdims=True)
+    longest = np.array([episodes.lengths.clip(max=MOST_STEPS).argmax()])
     piece = first_steps(episodes, longest, MOST_STEPS)
     beliefs = Reader(candidate.fitted, episodes, piece, candidate.sees_rewards).beliefs_before()
     part.suptitle("The belief before each action, along one episode of the log")

@@ -30,6 +30,7 @@ N_RIVALS = 10  # of each of two kinds
 N_PLAYED = 400, 2000  # the fewest and the most episodes in each
 N_WALKS = 60
 DOUBT = 0.5  # an action that was tried n times leads to the unknown with the chance DOUBT / (DOUBT + n)
+FEW_EPISODES_DOUBT = 20  # over their number, it adds to DOUBT in the interval: a few miss whole states
 N_EXPERIMENTS = 3
 
 
@@ -47,9 +48,9 @@ class Unknown(NamedTuple):
             reward=((1 - doubt) * model.reward + doubt * value).astype(np.float32),
         )
 
-    def returns(self, trial: Trial, weights: np.ndarray) -> list[float]:
+    def returns(self, trial: Trial, weights: np.ndarray, doubt: float) -> list[float]:
         """The mean return if the unknown pays the worst, if there is none, and if it pays the best."""
-        known = np.cumprod(1 - DOUBT / (DOUBT + trial.tried), axis=0)
+        known = np.cumprod(1 - doubt / (doubt + trial.tried), axis=0)
         entering = np.diff(1 - known.mean(axis=1), prepend=0)
         lost = weights @ np.convolve(entering, self.going_on ** np.arange(len(weights)))[: len(weights)]
         earned = weights @ (known * trial.rewards).mean(axis=1)
@@ -81,11 +82,12 @@ def recommend(
     starts = stretches(episodes, horizon)
     candidate = Candidate(fitted, plan, sees_rewards, starts.opening)
     n_played = int(np.clip(episodes.n_steps / len(weights) * 2, *N_PLAYED))  # so that sampling widens little
+    doubt = DOUBT + FEW_EPISODES_DOUBT / len(starts.begin)
     returns, visits = np.empty((2, N_RIVALS, 3)), normalized(counts.visits)
     for reads_actions, i in np.ndindex(2, N_RIVALS):
         rival = draw_rival(fitted, counts, trainer, bool(reads_actions), rng)
         trial = candidate.play(rival, n_played, len(weights), rng)
-        returns[reads_actions, i] = unknown.returns(trial, weights)
+        returns[reads_actions, i] = unknown.returns(trial, weights, doubt)
         visits += normalized(trial.visits) / (2 * N_RIVALS)
     means = returns.mean(axis=1)
     margins = stdtrit(N_RIVALS - 1, 0.95) * returns.std(axis=1, ddof=1) * (1 + 1 / N_RIVALS) ** 0.5

@@ -10,7 +10,7 @@ import numpy as np
 from agents.latent.events import UNKNOWN
 from agents.latent.filtering import Evidence, advance_each
 from agents.latent.fitted import FittedModel
-from agents.latent.parameters import Factors, normalized_by_pair
+from agents.latent.parameters import Factors, normalized, normalized_by_pair
 from agents.latent.search import BLUR
 from agents.latent.sensors.channels import NO_READING
 from agents.latent.sensors.emission import CellSampler, Sampler
@@ -18,21 +18,23 @@ from agents.latent.states import blurred, split
 from agents.latent.training import Trainer
 from agents.planning.point_based import AlphaVectors, best_actions
 
+FEW_STATES = 3  # up to here, a rival that reads actions has four twins for each state, and not two
 MOST_STEPS = 60_000  # of a resampled log
 EM_BUDGET, EM_STEPS = 400_000, (12, 40)  # steps read, and steps of EM
 
 
 class Rival(NamedTuple):
-    """A model with the same events and cells as the fit, and how often it saw each action [A, K]."""
+    """A model with the same events and cells as the fit. Each of its states is a twin of one of the fit's."""
 
     fitted: FittedModel
-    tried: np.ndarray
+    choices: np.ndarray  # [A, K]: the share of each action in each state
+    tried: np.ndarray  # [A, K]: how often each action was taken in a state and its twins together
 
 
 def draw_rival(
     fitted: FittedModel, counts: Factors, trainer: Trainer, reads_actions: bool, rng: np.random.Generator
 ) -> Rival:
-    """Train on episodes that are drawn with replacement. Twice the states may find what the fit left out.
+    """Train on episodes that are drawn with replacement. More states may find what the fit left out.
 
     An operator who always remembers something leaves no reward to show that it matters. A rival that
     `reads_actions` finds it all the same, and so knows that the other actions were never tried there.
@@ -40,19 +42,24 @@ def draw_rival(
     corpus, trainer = trainer.corpus, trainer.listening()
     n_pieces, share = len(corpus.pieces.begin), min(1, MOST_STEPS / corpus.pieces.n_steps)
     pieces = corpus.pieces.take(rng.integers(n_pieces, size=int(n_pieces * share)))
-    counts = split(blurred(counts, BLUR), corpus.channels, stay=0.98, noise=0.5, rng=rng)
+    n_states = counts.n_states
+    for _ in range(2 if reads_actions and n_states <= FEW_STATES else 1):
+        counts = split(blurred(counts, BLUR), corpus.channels, stay=0.98, noise=0.5, rng=rng)
     for _ in range(np.clip(EM_BUDGET // pieces.n_steps, *EM_STEPS)):
         counts = replace(trainer, reads_actions=reads_actions).step(counts, pieces)
     factors = trainer.estimate(counts)
     factors = factors._replace(reward=normalized_by_pair(factors.reward, corpus.events))
-    return Rival(fitted._replace(factors=factors), counts.transition.sum(axis=2) / share)
+    taken = counts.transition.sum(axis=2) / share
+    together = taken.reshape(len(taken), -1, n_states).sum(axis=1)
+    choices = normalized(taken + 1e-9, axis=0).astype(np.float32)
+    return Rival(fitted._replace(factors=factors), choices, np.tile(together, counts.n_states // n_states))
 
 
 class Trial(NamedTuple):
     """Arrays [steps, episodes]."""
 
     rewards: np.ndarray  # expected, given the rival's state; 0 after an ending
-    tried: np.ndarray  # how often the log took the step's action in that state; infinite after an ending
+    tried: np.ndarray  # how often the log took the step's action in such a place; infinite after an ending
     visits: np.ndarray  # [K]: the policy's beliefs, summed
 
 
@@ -69,19 +76,25 @@ class Candidate(NamedTuple):
         openings = rng.choice(self.openings, n_episodes)
         states, cells = world.start(openings, rng)
         beliefs, going = own.first_beliefs(openings, cells), np.arange(n_episodes)
+        operators = rival.fitted.first_beliefs(openings, cells)  # what whoever acted in the log would know
         shape = horizon, n_episodes
         trial = Trial(np.zeros(shape), np.full(shape, np.inf), np.zeros(own.factors.n_states))
         for t in range(horizon):
             actions = best_actions(beliefs, *self.plan)
-            trial.tried[t, going] = rival.tried[actions, states]
+            operators *= rival.choices[actions]
+            usual = operators.sum(axis=1) * rival.tried.sum(axis=0)[states]
+            # Squared, the habit matters only where the log all but never broke it.
+            trial.tried[t, going] = np.minimum(usual**2, rival.tried[actions, states])
             trial.rewards[t, going] = world.expected_rewards[actions, states]
             trial.visits[:] += beliefs.sum(axis=0)
             states, evidence = world.step(states, actions, rng)
+            operators = normalized(operators + 1e-30)
+            advance_each(rival.fitted.factors, operators, evidence)
             if not self.sees_rewards:
                 evidence.events[:] = UNKNOWN
             advance_each(own.factors, beliefs, evidence)
             goes_on = evidence.symbols < own.n_observations
-            going, states, beliefs = going[goes_on], states[goes_on], beliefs[goes_on]
+            going, states, beliefs, operators = (x[goes_on] for x in (going, states, beliefs, operators))
         return trial
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from agents.latent.episodes import Column
 from agents.latent.sensors.channels import Channel
@@ -14,6 +15,7 @@ FEWEST_CUTS, MOST_CUTS = 8, 128  # quantiles of a real, and as many cuts at even
 COPY = 0.05  # a column is a copy of another that leaves under this share of its variety unexplained
 MOST_PARENTS, SIGNIFICANT = 8, 4.0  # standard errors
 FEW_ROWS, OUTLIER = 20, 5.0  # standard deviations
+EXACT = 1e-6  # parents that leave under this share of a column's spread make it a copy
 NONE = np.zeros(0, np.int64)
 
 
@@ -22,7 +24,8 @@ def choose_channels(
 ) -> tuple[Channel, ...]:
     """`states` are those that the rows are thought to show. A constant column gets no channel."""
     rows = np.linspace(0, len(readings) - 1, min(len(readings), MOST_ROWS)).astype(int)
-    sample, noise = readings[rows], _within_states(readings[rows], states[rows])
+    sample, states = readings[rows], states[rows]
+    noise = _within_states(_without_outliers(sample), states)
     channels: list[Channel] = []
     leading: dict[int, np.ndarray] = {}  # the columns that are no copies, with the cell of each row
 
@@ -39,8 +42,8 @@ def choose_channels(
         parents = np.array([other for other, cells in leading.items() if _determines(cells, coarse)][:1], int)
         if not len(parents):
             reals = [other for other in leading if is_real and columns[other].categories is None]
-            parents, slopes, unexplained = _regression(noise, column, reals)
-            if unexplained > 1e-6:
+            parents, slopes, unexplained = _regression(noise, states, column, reals)
+            if unexplained > EXACT:
                 add(column, parents, slopes, stands_in=False)
                 leading[column] = _cut(own, _edges(_present(readings[:, column]))) if is_real else own
         if len(parents):
@@ -72,7 +75,9 @@ def _edges(values: np.ndarray) -> np.ndarray:
         np.diff(np.unique(values[:MOST_ROWS]), prepend=-np.inf).min().clip(max=high - low), 1e-6 * scale
     )
     below = np.append(quantiles[1:][np.diff(quantiles) == 0], low) - step
-    return low + step * (np.unique(np.round((np.concatenate([quantiles, even, below]) - low) / step)) + 0.5)
+    return low + step * (
+        np.unique(np.round((np.concatenate([quantiles[1:], even, below]) - low) / step)) + 0.5
+    )
 
 
 def _determines(parent: np.ndarray, child: np.ndarray) -> bool:
@@ -88,42 +93,37 @@ def _determines(parent: np.ndarray, child: np.ndarray) -> bool:
     return bool(disagreeing.sum() / both.sum() < COPY * variety)
 
 
-def _within_states(readings: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Each reading less its state's mean. Outliers become NaN."""
-
-    def centered(values: np.ndarray) -> np.ndarray:
-        present = ~np.isnan(values)
-        means = np.bincount(states, np.nan_to_num(values)) / np.bincount(states, present).clip(min=1)
-        return values - means[states]
-
-    noise = np.full(readings.shape, np.nan)
-    for column, own in enumerate(readings.T):
+def _without_outliers(readings: np.ndarray) -> np.ndarray:
+    kept = readings.copy()
+    for own in kept.T:
         if len(values := _present(own)):
             low, high = np.quantile(values, [0.05, 0.95])
-            reach = OUTLIER * (high - low) / 3.3
-            noise[:, column] = centered(np.where(np.abs(own - (low + high) / 2) <= reach, own, np.nan))
-    return noise
+            own[np.abs(own - (low + high) / 2) > OUTLIER * (high - low) / 3.3] = np.nan
+    return kept
+
+
+def _within_states(readings: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Each reading less its state's mean."""
+    return readings - pd.DataFrame(readings).groupby(states).transform("mean").to_numpy()
 
 
 def _regression(
-    noise: np.ndarray, column: int, candidates: list[int]
+    noise: np.ndarray, states: np.ndarray, column: int, candidates: list[int]
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Parents by forward selection, their slopes, and the share of the column's spread that they leave."""
-    parents, slopes, residual, unexplained = NONE, np.zeros(0), noise[:, column], 1.0
-    while candidates and len(parents) < MOST_PARENTS and unexplained > 1e-6:
-        others = noise[:, candidates]
-        both = ~np.isnan(others + residual[:, None])
-        x, y = np.where(both, others, 0), np.where(both, residual[:, None], 0)
-        evidence = np.abs((x * y).sum(axis=0)) / (np.sqrt(((x * y) ** 2).sum(axis=0)) + 1e-300)
+    parents, slopes, residual, unexplained = NONE, np.zeros(0), noise[:, column].copy(), 1.0
+    while candidates and len(parents) < MOST_PARENTS and unexplained > EXACT:
+        products = np.nan_to_num(noise[:, candidates] * residual[:, None])
+        evidence = np.abs(products.sum(axis=0)) / (np.linalg.norm(products, axis=0) + 1e-300)
         chosen = np.append(parents, candidates[evidence.argmax()])
-        complete = noise[:, [column, *chosen]]
-        complete = complete[~np.isnan(complete).any(axis=1)]
-        if evidence.max() < SIGNIFICANT or len(complete) < FEW_ROWS:
+        rows = ~np.isnan(noise[:, [column, *chosen]]).any(axis=1)
+        if evidence.max() < SIGNIFICANT or rows.sum() < FEW_ROWS:
             break
         candidates = [other for other in candidates if other != chosen[-1]]
-        parents, slopes = chosen, np.linalg.lstsq(complete[:, 1:], complete[:, 0])[0]
-        residual = noise[:, column] - noise[:, parents] @ slopes
-        unexplained = float(np.nanstd(residual) / complete[:, 0].std())
+        own, others = np.split(_within_states(noise[rows][:, [column, *chosen]], states[rows]), [1], axis=1)
+        parents, slopes = chosen, np.linalg.lstsq(others, own[:, 0])[0]
+        residual[:], residual[rows] = np.nan, own[:, 0] - others @ slopes
+        unexplained = float(residual[rows].std() / own.std())
     return parents, slopes, unexplained
 
 

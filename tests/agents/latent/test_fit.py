@@ -86,3 +86,62 @@ def test_a_seed_decides_the_fit(random_play):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def hidden_bit(lengths, conditions, rng):
+    """A bit that seldom flips, seen with errors. Under condition 0 it is always off."""
+    bits = [(rng.random(n) < 0.05).cumsum() % 2 * (c > 0) for n, c in zip(lengths, conditions, strict=True)]
+    seen, n = np.concatenate(bits) ^ (rng.random(sum(lengths)) < 0.1), len(lengths)
+    return Episodes(0 * seen, seen, 0.0 * seen, lengths, [False] * n, [-1] * n, ("wait",), ("off", "on"))
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_conditions_that_come_in_turn_lie_on_both_sides(shift):
+    log = hidden_bit([30] * 150, (np.arange(150) + shift) % 3 == 0, np.random.default_rng(0))
+    assert fit_pomdp(log).model.n_states in (2, 3)
+
+
+def test_one_long_episode_among_short_ones_shows_its_states():
+    log = hidden_bit([990] + [2] * 11, [1] * 12, np.random.default_rng(0))
+    assert [fit_pomdp(log, seed=seed).model.n_states for seed in range(5)] == [2] * 5
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_gets_the_model_without_memory_and_an_honest_figure(seed):
+    def noise(rng):
+        steps = rng.integers(3, size=3000), rng.integers(60, size=3000), rng.normal(size=3000)
+        return Episodes(
+            *steps, [30] * 100, [False] * 100, [-1] * 100, ("a", "b", "c"), tuple(map(str, range(60)))
+        )
+
+    rng = np.random.default_rng(seed)
+    fit = fit_pomdp(noise(rng))
+    assert fit.model.n_states == 1 and fit.log_likelihood == fit.memoryless_log_likelihood
+    assert "Memory does not help" in fit.warnings[0]
+    assert fit.log_likelihood < fit.score(noise(rng)) + 3 * fit.standard_error
+
+
+def test_many_symbols_with_a_short_memory_are_no_worse_than_the_last_symbol():
+    rng = np.random.default_rng(0)
+    following, seen = rng.dirichlet([0.1] * 40, 40), [0]
+    while len(seen) < 3000:
+        seen.append(rng.choice(40, p=following[seen[-1]]))
+    none = np.zeros(3000, int)
+    fit = fit_pomdp(Episodes(none, seen, none, [3000], [False], [-1], ("wait",), tuple(map(str, range(40)))))
+    assert fit.log_likelihood > fit.memoryless_log_likelihood - 0.05
+
+
+def test_another_log_is_matched_by_name_and_a_new_symbol_is_no_evidence(tiger_log):
+    fit = fit_pomdp(tiger_log)
+
+    def heard(observations, names):
+        steps = [0] * len(observations), observations, [-1] * len(observations)
+        return Episodes(*steps, [len(observations)], [False], [-1], ("listen",), names)
+
+    left, right = tiger_log.observation_names
+    log = heard([1, 1, 2, 0], (right, left, "roar"))
+    assert fit.beliefs(log).max(axis=1).tolist() == pytest.approx([0.85, 0.97, 0.97, 0.85], abs=0.02)
+    assert -np.inf < fit.score(log) < -2
+    assert fit.score(heard([0, 0], (left,))) == pytest.approx(np.log((0.85**2 + 0.15**2) / 2) / 2, abs=0.03)
+    with pytest.raises(ValueError, match="knows no action 'flee'"):
+        fit.score(replace(log, action_names=("flee",)))

@@ -1,0 +1,139 @@
+import runpy
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from agents.experiments.cli import main
+from agents.latent import Episodes, fit_pomdp, read_log
+from agents.latent.advice.logged import logged_returns, stretches
+from benchmarks.systems import Category, fork, machine, tiger, with_noise
+
+pytestmark = pytest.mark.filterwarnings("ignore:these columns were taken")
+
+
+def habitual_log(system, n, seed=0, noise=0.15):
+    rng = np.random.default_rng(seed)
+    return system.log(with_noise(system.planner(forgetting=0.4), noise, len(system.actions), rng), n, rng)
+
+
+def real_returns(make_policy, system, n):
+    """Of an exported policy, which meets each reading by its column's name."""
+    policies, last = [make_policy() for _ in range(n)], [None] * n
+
+    def act(step):
+        for i in np.flatnonzero(step.going):
+            readings = {}
+            for sensor, value in zip(system.sensors, step.readings[i], strict=True):
+                named = (
+                    sensor.values[int(value)] if isinstance(sensor, Category) and value == value else value
+                )
+                readings[sensor.name] = named if value == value else None
+            policy = policies[i]
+            last[i] = (
+                policy.start(readings)
+                if step.actions is None
+                else policy.step(last[i], readings, step.rewards[i])
+            )
+        return np.array([*map(system.actions.index, last)])
+
+    return system.returns(act, n, np.random.default_rng(1))
+
+
+@pytest.fixture(scope="module")
+def machine_fit():
+    log = habitual_log(machine(), 60)
+    return fit_pomdp(read_log(log.assign(fahrenheit=log.temperature * 1.8 + 32)), 0.97)
+
+
+@pytest.fixture(scope="module")
+def advice(machine_fit):
+    return machine_fit.recommend()
+
+
+def test_the_exported_policy_earns_what_its_interval_says(advice, tmp_path):
+    advice.export(path := tmp_path / "policy.py")
+    real = real_returns(runpy.run_path(path)["Policy"], machine(), 40).mean()
+    assert advice.logged < advice.low < real < advice.high + 1 and advice.is_gain
+    assert real > 22  # the planner earns 23.5, and 20.1 without seeing rewards
+    with pytest.raises(FileExistsError):
+        advice.export(path)
+
+
+def test_the_exported_policy_has_the_fits_beliefs(machine_fit, advice):
+    log = habitual_log(machine(), 1, seed=5).assign(fahrenheit=np.nan)
+    policy, beliefs = advice.policy(), []
+    first, *rows = log.to_dict("records")
+    policy.start(first)
+    for row in rows:
+        policy.step(row["action"], row, row["reward"])
+        beliefs.append(policy.belief)
+    np.testing.assert_allclose(beliefs, machine_fit.beliefs(read_log(log, real="fahrenheit")), atol=1e-4)
+    assert policy.columns == ["vibration", "temperature"]  # the others add nothing
+    with pytest.raises(ValueError, match="give None for a missing one"):
+        policy.step("run", {"vibraton": 1.0, "temperature": None})
+
+
+def test_rewards_that_are_not_seen_in_time_are_not_used(machine_fit, advice):
+    blind = machine_fit.recommend(horizon=100, sees_rewards=False)
+    assert blind.estimate < advice.estimate - 2
+    first, second, readings = blind.policy(), blind.policy(), {"vibration": 1.2, "temperature": None}
+    for policy, reward in ((first, 1.0), (second, -3.0)):
+        policy.step(policy.start(readings), readings, reward)
+    assert (first.belief == second.belief).all()
+
+
+def test_a_short_log_proves_nothing_and_says_what_to_try():
+    system = machine()
+    advice = fit_pomdp(read_log(habitual_log(system, 10)), 0.97).recommend()
+    assert not advice.is_gain and advice.low < real_returns(advice.policy, system, 20).mean()
+    assert "cannot show" in str(advice) and f"{advice.experiments[0].action!r} in state-" in str(advice)
+
+
+def test_what_an_operator_always_remembers_is_not_taken_to_be_needless():
+    system, rng = fork(), np.random.default_rng(0)
+    advice = fit_pomdp(read_log(system.log(system.planner(), 300, rng))).recommend()
+    assert advice.low <= real_returns(advice.policy, system, 200).mean() and not advice.is_gain
+
+
+def test_the_logged_return_goes_on_where_an_episode_was_cut_short():
+    # Every step pays 1, and half of the episodes that reach their second step end there.
+    lengths, ended = [1] * 8 + [2, 2, 3, 3], [False] * 8 + [True, True, False, False]
+    steps = np.zeros(sum(lengths), int)
+    log = Episodes(steps, steps, steps + 1.0, lengths, ended, [-1] * 12, ("wait",), ("nothing",))
+    assert logged_returns(log, stretches(log, 3), 0.5, 3).mean() == pytest.approx(1 + 0.5 + 0.25 / 2)
+
+
+def test_names_stay_text_in_a_file_that_needs_only_numpy(tmp_path):
+    names = ('"""\nraise SystemExit(3) #', "ö'\\", "$x^{$")
+    log = read_log(habitual_log(tiger(), 20, noise=0.5).rename(columns={"growl": "{TABLES}"}))
+    advice = fit_pomdp(replace(log, action_names=names)).recommend()
+    advice.export(tmp_path / "policy.py")
+    advice.plot(tmp_path / "picture.png")
+    code = "import policy, sys; print(ascii(policy.Policy().actions), {'agents', 'pandas'} & {*sys.modules})"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert done.stdout == f"{list(names)!a} set()\n"
+
+
+def test_the_command_prints_the_advice_and_solve_gives_no_narrow_error(tmp_path, capsys):
+    habitual_log(machine(), 10).rename(columns={"episode": "unit"}).to_csv(log := tmp_path / "log.csv")
+    assert main(["fit", str(log)]) == 2
+    assert "name it with --episode NAME, or give --episode with no name" in capsys.readouterr().err
+    files = [f"--{flag}={tmp_path / name}" for flag, name in (("out", "m.npz"), ("policy", "p.py"))]
+    assert main(["fit", str(log), *files, "--episode", "unit", "--observation", "vibration"]) == 0
+    said = capsys.readouterr().out
+    assert "vibration (real)" in said and "not used: temperature, humidity" in said and "cannot show" in said
+    assert (tmp_path / "p.py").exists()
+    assert main(["solve", str(tmp_path / "m.npz"), "--iterations", "2", "--episodes", "50"]) == 0
+    said = capsys.readouterr().out
+    assert "±" not in said and "real system" in said
+
+
+def test_a_log_without_rewards_gets_a_fit_but_no_advice():
+    fit = fit_pomdp(read_log(habitual_log(tiger(), 5).drop(columns="reward"), reward=[]))
+    with pytest.raises(ValueError, match="no rewards"):
+        fit.recommend()
