@@ -29,7 +29,7 @@ test: lint
 docs: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[docs]"
 	rm -rf build/pages && mkdir -p build/pages
-	cp -r README.md docs results examples benchmarks build/pages
+	cp -r README.md CHANGELOG.md docs results examples benchmarks build/pages
 	$(BIN)/mkdocs build
 
 # The parts run in turn, because each needs the machine to itself.

@@ -11,7 +11,12 @@ import pytest
 from benchmarks import results_page
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "results" / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def name(page):
@@ -24,8 +29,9 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
 def test_the_examples_run(page, tmp_path):
-    (tmp_path / "examples.py").write_text("\n".join(examples(page)), encoding="utf-8")
-    subprocess.run([sys.executable, "examples.py"], cwd=tmp_path, check=True)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "page.py").write_text("\n".join(examples(page)), encoding="utf-8")
+    subprocess.run([sys.executable, "page.py"], cwd=tmp_path, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -15,7 +15,7 @@ NEGLIGIBLE = 1e-8
 compiled = njit(cache=True, fastmath=True, error_model="numpy")
 
 
-class Evidence(NamedTuple):
+class StepEvidence(NamedTuple):
     """Some steps, in a model's own numbers."""
 
     actions: np.ndarray
@@ -74,7 +74,7 @@ def advance(
 
 
 @compiled
-def advance_each(model: Factors, beliefs: np.ndarray, steps: Evidence) -> None:
+def advance_each(model: Factors, beliefs: np.ndarray, steps: StepEvidence) -> None:
     """One step for each row of `beliefs`, in place."""
     _, transition, emission, reward, sensors = model
     for i in range(len(beliefs)):
@@ -84,7 +84,7 @@ def advance_each(model: Factors, beliefs: np.ndarray, steps: Evidence) -> None:
 
 @compiled
 def follow(
-    model: Factors, firsts: np.ndarray, lengths: np.ndarray, steps: Evidence, beliefs: np.ndarray
+    model: Factors, firsts: np.ndarray, lengths: np.ndarray, steps: StepEvidence, beliefs: np.ndarray
 ) -> np.ndarray:
     """The log-probability of each step of some episodes. If `beliefs` has rows, they get those after each."""
     _, transition, emission, reward, sensors = model

@@ -8,7 +8,7 @@ import numpy as np
 
 from agents.latent.corpus import Corpus
 from agents.latent.events import NO_EVENTS, UNKNOWN, Events
-from agents.latent.filtering import Evidence
+from agents.latent.filtering import StepEvidence
 from agents.latent.parameters import Factors, normalized, normalized_by_pair
 from agents.latent.sensors.channels import NO_READING, Channel, cells_of
 from agents.latent.sensors.emission import grouped, likelihoods
@@ -82,14 +82,14 @@ class FittedModel(NamedTuple):
 
     def evidence(
         self, actions: np.ndarray, symbols: np.ndarray, readings: np.ndarray, rewards: np.ndarray | None
-    ) -> Evidence:
+    ) -> StepEvidence:
         """Of some steps. Without `rewards`, these say nothing of the state."""
         symbols = np.where(symbols < self.factors.emission.shape[1], symbols, UNKNOWN)
         if rewards is None:
             events = np.full(len(actions), UNKNOWN)
         else:
             events = self.events.find(actions, symbols, self.reward_edges.searchsorted(rewards))
-        return Evidence(actions, symbols, events, self.cells(readings))
+        return StepEvidence(actions, symbols, events, self.cells(readings))
 
     def expected_rewards(self) -> np.ndarray:
         """[A, K]"""

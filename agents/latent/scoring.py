@@ -9,7 +9,7 @@ import numpy as np
 from agents.latent.corpus import Corpus, Pieces
 from agents.latent.episodes import ENDING, GAP, READING, UNOBSERVED, Column, Episodes
 from agents.latent.events import UNKNOWN
-from agents.latent.filtering import Evidence, follow
+from agents.latent.filtering import StepEvidence, follow
 from agents.latent.fitted import FittedModel
 from agents.latent.sensors.channels import log_densities_in_cells
 
@@ -25,7 +25,9 @@ class Reader:
         ended, seen = np.divmod(episodes.symbols[steps], len(episodes.observation_names))
         symbols = np.where(seen < n_known, seen + n_known * ended, UNKNOWN)
         rewards = episodes.rewards[steps] if sees_rewards else None
-        self._evidence: Evidence = fitted.evidence(episodes.actions[steps], symbols, self._readings, rewards)
+        self._evidence: StepEvidence = fitted.evidence(
+            episodes.actions[steps], symbols, self._readings, rewards
+        )
         is_cut = pieces.opening > len(episodes.observation_names)
         openings = np.where(is_cut, n_known + 1, pieces.opening.clip(max=n_known))
         firsts = np.vstack([episodes.first_readings, np.full((1, len(episodes.columns)), np.nan)])
@@ -52,7 +54,7 @@ class Reader:
         """
         fitted, (actions, symbols, events, cells) = self._fitted, self._evidence
         is_new, none = events == UNKNOWN, np.zeros((0, fitted.factors.n_states), np.float32)
-        evidence = Evidence(actions, np.where(is_new, UNKNOWN, symbols), events, cells)
+        evidence = StepEvidence(actions, np.where(is_new, UNKNOWN, symbols), events, cells)
         logs = follow(fitted.factors, self.first_beliefs, self._lengths, evidence, none)
         n_events, n_steps, n_single = (
             np.bincount(corpus.events.action, weights, corpus.n_actions)

@@ -16,7 +16,7 @@ from scipy.special import stdtrit
 
 from agents.latent.advice.advice import Advice, Experiment
 from agents.latent.advice.logged import logged_returns, stretches
-from agents.latent.advice.trial import Candidate, Trial, draw_rival
+from agents.latent.advice.trial import Candidate, Playout, draw_rival
 from agents.latent.fitted import FittedModel
 from agents.latent.parameters import Factors, normalized
 from agents.latent.settings import MAX_HORIZON
@@ -48,7 +48,7 @@ class Unknown(NamedTuple):
             reward=((1 - doubt) * model.reward + doubt * value).astype(np.float32),
         )
 
-    def returns(self, trial: Trial, weights: np.ndarray, doubt: float) -> list[float]:
+    def returns(self, trial: Playout, weights: np.ndarray, doubt: float) -> list[float]:
         """The mean return if the unknown pays the worst, if there is none, and if it pays the best."""
         known = np.cumprod(1 - doubt / (doubt + trial.tried), axis=0)
         entering = np.diff(1 - known.mean(axis=1), prepend=0)

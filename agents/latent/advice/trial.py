@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.latent.events import UNKNOWN
-from agents.latent.filtering import Evidence, advance_each
+from agents.latent.filtering import StepEvidence, advance_each
 from agents.latent.fitted import FittedModel
 from agents.latent.parameters import Factors, normalized, normalized_by_pair
 from agents.latent.search import BLUR
@@ -55,7 +55,7 @@ def draw_rival(
     return Rival(fitted._replace(factors=factors), choices, np.tile(together, counts.n_states // n_states))
 
 
-class Trial(NamedTuple):
+class Playout(NamedTuple):
     """Arrays [steps, episodes]."""
 
     rewards: np.ndarray  # expected, given the rival's state; 0 after an ending
@@ -71,14 +71,14 @@ class Candidate(NamedTuple):
     sees_rewards: bool
     openings: np.ndarray  # of the log's episodes
 
-    def play(self, rival: Rival, n_episodes: int, horizon: int, rng: np.random.Generator) -> Trial:
+    def play(self, rival: Rival, n_episodes: int, horizon: int, rng: np.random.Generator) -> Playout:
         own, world = self.fitted, _World(rival.fitted)
         openings = rng.choice(self.openings, n_episodes)
         states, cells = world.start(openings, rng)
         beliefs, going = own.first_beliefs(openings, cells), np.arange(n_episodes)
         operators = rival.fitted.first_beliefs(openings, cells)  # what whoever acted in the log would know
         shape = horizon, n_episodes
-        trial = Trial(np.zeros(shape), np.full(shape, np.inf), np.zeros(own.factors.n_states))
+        trial = Playout(np.zeros(shape), np.full(shape, np.inf), np.zeros(own.factors.n_states))
         for t in range(horizon):
             actions = best_actions(beliefs, *self.plan)
             operators *= rival.choices[actions]
@@ -120,7 +120,7 @@ class _World:
 
     def step(
         self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, Evidence]:
+    ) -> tuple[np.ndarray, StepEvidence]:
         following = self._transition(actions * self._n_states + states, rng)
         arrivals = actions * self._n_states + following
         symbols = self._symbol(arrivals, rng)
@@ -128,4 +128,4 @@ class _World:
         totals = self._reward[possible, states[:, None]].cumsum(axis=1)
         classes = (totals > totals[:, -1:] * rng.random((len(states), 1))).argmax(axis=1)
         events = possible[np.arange(len(states)), classes]
-        return following, Evidence(actions, symbols, events, self._cells(arrivals, rng))
+        return following, StepEvidence(actions, symbols, events, self._cells(arrivals, rng))
