@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from agents.latent.advice.exporting import policy_tables, write_policy
 from agents.latent.advice.policy import Policy
@@ -62,7 +61,7 @@ class Advice:
         draw(_free(path, overwrite), self.candidate, self.corpus.episodes, self._portraits)
 
     def __str__(self) -> str:
-        digits = max(0, 2 - int(np.floor(np.log10(max(self.high - self.low, 1e-9)))) - 1)
+        digits = max(0, 2 - math.floor(math.log10(max(self.high - self.low, 1e-9))))
         low, estimate, high, logged, margin = (
             f"{x:,.{digits}f}" for x in (self.low, self.estimate, self.high, self.logged, self.logged_margin)
         )

@@ -2,16 +2,24 @@ import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from agents.experiments.cli import main
 from agents.latent import Episodes, fit_pomdp, read_log
+from agents.latent.advice import recommending, trial
 from agents.latent.advice.logged import logged_returns, stretches
 from benchmarks.systems import Category, fork, machine, tiger, with_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:these columns were taken")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_rivals():
+    with patch.object(recommending, "N_RIVALS", 4), patch.object(trial, "EM_BUDGET", 60_000):
+        yield
 
 
 def habitual_log(system, n, seed=0, noise=0.15):
@@ -44,7 +52,7 @@ def real_returns(make_policy, system, n):
 
 @pytest.fixture(scope="module")
 def machine_fit():
-    log = habitual_log(machine(), 60)
+    log = habitual_log(machine(), 100)
     return fit_pomdp(read_log(log.assign(fahrenheit=log.temperature * 1.8 + 32)), 0.97)
 
 
