@@ -147,7 +147,7 @@ def battleship() -> None:
         env = gym.make("POMDP/Battleship-v0")
         return OnlinePlanner(env.unwrapped.model, seed=seed).for_env(env), env, None
 
-    measure("Battleship", "one step ahead", 100, make)
+    measure("Battleship", "one step ahead", 150, make)
 
 
 def unaided() -> None:
@@ -170,7 +170,7 @@ def peer() -> None:
 
     task, (_, env, luck) = "RockSample(11, 11)", on_rocks(11, 11, 1, 0)
     sampled = SampledRocks(11, luck.model.sites, 20.0, 0.0, False)
-    measure(task, "pomdp-py's POMCP", 3, lambda seed: (Peer(luck.model, 350, seed), env, luck))
+    measure(task, "pomdp-py's POMCP", 3, lambda seed: (Peer(luck.model, 520, seed), env, luck))
     measure(task, "ours", 2, partial(on_rocks, 11, 11, 50_000))
     measure(task, "ours, sampling only", 1, lambda seed: (OnlinePlanner(sampled, 600, seed), env, luck))
 

@@ -15,8 +15,8 @@ from agents.core.lookup import find_any_model
 from agents.core.player import Player
 from agents.core.spaces import NoEnv, Symbols, space_to_json
 from agents.core.storage import read_arrays, write_arrays
-from agents.core.trackers import Tracker
 from pomdp_gym._checks import whole_number
+from pomdp_gym.trackers import Tracker
 
 DEFAULT_GAMMA = 0.99
 

@@ -8,9 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
-from pomdp_gym.trackers import Forecast, Tracker, batch_of
-
-__all__ = ["Forecast", "Tracker", "TrackerObservation", "batch_of"]
+from pomdp_gym.trackers import Tracker, batch_of
 
 
 class TrackerObservation(gym.Wrapper, RecordConstructorArgs):

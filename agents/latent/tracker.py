@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from agents.core.spaces import Symbols
-from agents.core.trackers import Forecast, Tracker
 from agents.latent.events import UNKNOWN
 from agents.latent.filtering import advance, advance_each
 from agents.latent.fitted import FittedModel
 from agents.latent.spaces import Readings
+from pomdp_gym.trackers import Forecast, Tracker
 
 NO_CELLS = np.zeros(0, np.uint32)
 

@@ -42,7 +42,7 @@ class BlindPolicy:
 
 
 def sampled_baselines(
-    model: GenerativePOMDP, horizon: int, discount: float, seed: int
+    model: GenerativePOMDP, horizon: int | None, discount: float, seed: int
 ) -> tuple[Evaluation, Evaluation]:
     """The random policy's return, and the blind baseline's, which is chosen on other episodes."""
 
@@ -60,7 +60,7 @@ def usual_simulations(model: Model, iterations: int = 25) -> int:
     return SIMULATIONS[looks_ahead(model)] * iterations
 
 
-def affordable_episodes(planner: OnlinePlanner, horizon: int, seed: int) -> int:
+def affordable_episodes(planner: OnlinePlanner, horizon: int | None, seed: int) -> int:
     """How many episodes the planner can play in a minute or so, going by the length of three."""
     count = 0
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from agents.core.lookup import find_model, find_view
-from agents.core.trackers import Forecast, Tracker
 from agents.planning.names import ModelNames, Numbering
 from agents.planning.transitions import Branches, first_branches
 from pomdp_gym.compiling import njit
 from pomdp_gym.model import POMDP, Outcomes, need_table
+from pomdp_gym.trackers import Forecast, Tracker
 
 Beliefs = tuple[np.ndarray, np.ndarray, np.ndarray]  # sparse and end to end: offsets, states, weights
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from agents.core.trackers import Tracker
 from agents.planning.names import UNKNOWN, ModelNames, Numbering
 from agents.planning.returns import ROUNDING, counted_steps
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
+from pomdp_gym.trackers import Tracker
 
 MAX_PAIRS = 2**26  # nodes × states
 MAX_CHAIN_ENTRIES = 2**25  # about 1 GB while the chain is built

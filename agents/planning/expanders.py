@@ -13,6 +13,7 @@ from agents.planning.sampling import Stepper, content, resample
 from agents.planning.stages import first_bounds
 from agents.planning.transitions import Belief, Branches, make_transitions
 from agents.planning.tree import Expansion
+from pomdp_gym.compiling import njit
 from pomdp_gym.generative import GenerativePOMDP, Lookahead, checked_mask
 from pomdp_gym.model import POMDP
 
@@ -56,25 +57,35 @@ class ModelExpander:
 
     def __init__(self, model: GenerativePOMDP, rng: np.random.Generator) -> None:
         self.model, self.rng = model, rng
-        self._is_checked = False
 
     def __call__(self, belief: Any, steps_left: int, reach: float) -> Expansion:
-        ahead = self.model.lookahead(belief, self.rng)
+        rewards, actions, probabilities, beliefs, lower, upper = self.model.lookahead(belief, self.rng)
+        rewards, probabilities, lower, upper = (
+            np.asarray(c, float) for c in (rewards, probabilities, lower, upper)
+        )
+        ahead = Lookahead(rewards, np.asarray(actions, np.int64), probabilities, beliefs, lower, upper)
         sizes = {len(column) for column in ahead[1:]}
         if len(ahead.rewards) != self.model.n_actions or len(sizes) > 1:  # compiled code checks no index
             raise self._wrong("a reward for each action, and one entry for each branch in the other fields")
-        if not self._is_checked:
-            self._is_checked = True
-            numbers = [ahead.probabilities, ahead.lower, ahead.upper]
-            if not (np.isfinite(numbers).all() and (ahead.rewards < np.inf).all()):
-                raise self._wrong("finite numbers")
-            if (np.diff(ahead.actions) < 0).any():
-                raise self._wrong("its branches in the order of their actions")
+        if not _is_sound(rewards, ahead.actions, probabilities, lower, upper):
+            raise self._wrong("finite numbers, and its branches in the order of their actions")
         n_bytes = getattr(ahead.beliefs, "nbytes", None) or len(content(ahead.beliefs))
         return Expansion(ahead, int(np.count_nonzero(ahead.rewards > -np.inf)), n_bytes)
 
     def _wrong(self, wanted: str) -> ValueError:
         return ValueError(f"{type(self.model).__name__}.lookahead should return {wanted}")
+
+
+@njit(cache=True)
+def _is_sound(
+    rewards: np.ndarray, actions: np.ndarray, probabilities: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> bool:
+    sound = True
+    for reward in rewards:
+        sound &= reward < np.inf
+    for i in range(len(actions)):
+        sound &= np.isfinite(probabilities[i] + lower[i] + upper[i]) and actions[max(i - 1, 0)] <= actions[i]
+    return sound
 
 
 class Weighted(NamedTuple):

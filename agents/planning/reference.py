@@ -110,7 +110,7 @@ def _without_table(
 ) -> ReferenceReturns:
     if (known := model.known_returns(horizon, discount)) is not None:
         return ReferenceReturns(float(known.random), float(known.best), 0.0, float(known.blind), KNOWN)
-    steps = played_steps(horizon, discount)
+    steps = simulated_steps(horizon, discount)
     planner = OnlinePlanner(
         with_discount(model, discount), usual_simulations(model, iterations), seed, horizon=steps
     )
@@ -126,3 +126,8 @@ def played_steps(horizon: int | None, discount: float) -> int:
     if horizon is not None:
         return steps
     return whole_number(f"the horizon of discount {discount}", effective_horizon(discount), most=MAX_HORIZON)
+
+
+def simulated_steps(horizon: int | None, discount: float) -> int | None:
+    """`played_steps` for a simulator. With neither a limit nor a discount, episodes must end."""
+    return None if horizon is None and discount == 1 else played_steps(horizon, discount)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from agents.core.trackers import Forecast
 from agents.predictive.policy import MlpLstmPolicy
 from agents.recurrent.tracker import NetworkTracker
+from pomdp_gym.trackers import Forecast
 
 
 class PredictiveTracker(NetworkTracker):

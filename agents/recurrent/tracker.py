@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from agents.core.trackers import Tracker
 from agents.recurrent.actor import make_actor
 from agents.recurrent.policy import RecurrentPolicy
+from pomdp_gym.trackers import Tracker
 
 
 class NetworkTracker(Tracker):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from agents.core.spaces import Symbols
-from agents.core.trackers import Tracker
 from agents.tabular.agent_state import StateUpdate
+from pomdp_gym.trackers import Tracker
 
 
 class TableTracker(Tracker):

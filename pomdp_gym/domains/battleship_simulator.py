@@ -24,7 +24,6 @@ class Battleship(BatchedPOMDP):
     """Cells and actions are numbered in reading order. A second shot at a cell shows the same again."""
 
     observation_space, discount = gym.spaces.Discrete(3), 1.0
-    observation_names = ("miss", "hit")
 
     def __init__(self, size: int, ships: Sequence[int]) -> None:
         self.size, self.ships, self.n_actions = size, tuple(ships), size**2

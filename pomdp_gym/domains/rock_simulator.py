@@ -33,7 +33,6 @@ class RockSample(BatchedPOMDP):
     """A state is x, y, and 1 for each good rock. Actions and observations are numbered as in the table."""
 
     observation_space = gym.spaces.Discrete(4)
-    observation_names = ("none", "good", "bad")
     tracker: RockBelief
 
     def __init__(

@@ -13,10 +13,10 @@ from agents.analysis.inspection.readout import forecasts, memories
 from agents.analysis.inspection.recording import Playthrough, Recording
 from agents.analysis.inspection.subject import Subject
 from agents.core.storage import replacing
-from agents.core.trackers import Forecast
 from pomdp_gym.frames import labeled_frame
 from pomdp_gym.model import POMDP
 from pomdp_gym.rendering import Renderer
+from pomdp_gym.trackers import Forecast
 
 DECODED_STEPS = 10_000
 MAX_BELIEF_WORK = 2 * 10**8  # states × steps

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from agents.analysis.inspection.recording import Playthrough
-from agents.core.trackers import Forecast, Tracker, batch_of
+from pomdp_gym.trackers import Forecast, Tracker, batch_of
 
 
 def memories(tracker: Tracker, env: gym.Env, episode: Playthrough) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from agents.core.trackers import Tracker
 from pomdp_gym.batch import make_batch
+from pomdp_gym.trackers import Tracker
 
 ROUNDS, ROUND_STEPS = 5, 20_000
 MAX_ENTRIES = 5_000_000  # features that one round keeps

@@ -15,8 +15,8 @@ from agents.analysis.inspection.recording import Recording, record
 from agents.core.envs import for_evaluation, made_for
 from agents.core.evaluation import Evaluation, evaluate
 from agents.core.lookup import default_horizon, find_model
-from agents.core.trackers import Tracker
 from pomdp_gym.model import POMDP
+from pomdp_gym.trackers import Tracker
 
 MAX_EPISODES = 2000  # that are recorded
 EPISODES, MODEL_FREE_EPISODES = 2000, 100  # of an evaluation; other projects' envs are slower

@@ -110,9 +110,8 @@ def _play(env: str, plan: Plan, horizon: int, steps: int, episodes: int, seed: i
     from agents.core.evaluation import evaluate
     from pomdp_gym.env import POMDPEnv
 
-    span = f"{horizon:,} steps" if plan.horizon else "no time limit"
     print(f"{env}: {plan.model}")
-    print(f"best value, {span}: between {plan.lower:.6g} and {plan.upper:.6g}", flush=True)
+    print(f"best value, {_span(plan.horizon)}: between {plan.lower:.6g} and {plan.upper:.6g}", flush=True)
     result = evaluate(plan, POMDPEnv(plan.model), episodes, seed, horizon=steps)
     print(f"planner's policy, {horizon:,} steps: {_played(result, plan.model)}")
     _print_baselines(plan.model, horizon, seed)
@@ -126,11 +125,11 @@ def _solve_online(
     from agents.core.evaluation import evaluate
     from agents.planning import OnlinePlanner
     from agents.planning.baselines import affordable_episodes, usual_simulations
-    from agents.planning.reference import played_steps
+    from agents.planning.reference import played_steps, simulated_steps
     from pomdp_gym.env import POMDPEnv
     from pomdp_gym.model import POMDP
 
-    steps = played_steps(limit, model.discount)
+    steps = (played_steps if isinstance(model, POMDP) else simulated_steps)(limit, model.discount)
     simulations = usual_simulations(model) if simulations is None else simulations
     planner = OnlinePlanner(model, simulations, seed, horizon=steps)
     why = "" if isinstance(model, POMDP) else "There is no table, so there are no bounds. "
@@ -139,11 +138,11 @@ def _solve_online(
     episodes = episodes or affordable_episodes(planner, steps, seed)
     with tqdm(desc=f"playing {episodes:,} episodes", unit=" steps", mininterval=0.5) as bar:
         result = evaluate(planner, POMDPEnv(model), episodes, seed, horizon=steps, on_step=bar.update)
-    print(f"online planner, {limit or steps:,} steps: {_played(result, model)}")
+    print(f"online planner, {_span(limit or steps)}: {_played(result, model)}")
     _print_baselines(model, limit or steps, seed)
 
 
-def _print_baselines(model: Model, horizon: int, seed: int) -> None:
+def _print_baselines(model: Model, horizon: int | None, seed: int) -> None:
     from agents.planning import blind_return, random_return
     from agents.planning.baselines import sampled_baselines
     from pomdp_gym.model import POMDP
@@ -155,7 +154,11 @@ def _print_baselines(model: Model, horizon: int, seed: int) -> None:
     else:
         returns = list(map(_sampled, sampled_baselines(model, horizon, model.discount, seed)))
     for name, text in zip(("random policy", "blind baseline", "best policy"), returns, strict=False):
-        print(f"{name}, {horizon:,} steps: {text}")
+        print(f"{name}, {_span(horizon)}: {text}")
+
+
+def _span(horizon: int | None) -> str:
+    return f"{horizon:,} steps" if horizon else "no time limit"
 
 
 def _played(result: Evaluation, model: Model) -> str:

@@ -8,7 +8,7 @@ from gymnasium.wrappers import TimeLimit
 from agents import TrackerObservation, evaluate
 from agents.core import evaluation
 from agents.planning import OnlinePlanner, ParticleBelief, reference_returns, solve, tree
-from pomdp_gym import GenerativePOMDP, POMDPEnv, make_model
+from pomdp_gym import GenerativePOMDP, Lookahead, POMDPEnv, make_model
 from pomdp_gym.domains.rock_simulator import RockSample
 from tests.simulators import Parity
 
@@ -195,6 +195,11 @@ class Raises(Doors):
         raise KeyError("mine")
 
 
+class NaNLookahead(Parity):
+    def lookahead(self, belief, rng):
+        return Lookahead([0, 0], [0], [1], [belief], [np.nan], [1])
+
+
 class NoLikelihood(NoisyDoors):
     likelihood = GenerativePOMDP.likelihood
 
@@ -210,6 +215,7 @@ class NaNLikelihood(NoisyDoors):
         (Changes(), "changed the state that it was given"),
         (LateNaN(), "returned the reward nan"),
         (Raises(), r"mine'\nThe planner asked Raises for action \d in the state"),
+        (NaNLookahead(), "lookahead should return finite numbers"),
         (NoLikelihood(), "give it a method likelihood"),
         (NaNLikelihood(), "one finite number"),
     ],
