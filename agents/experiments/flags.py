@@ -17,8 +17,14 @@ from agents.experiments.values import is_named_tables
 
 _DESCRIPTION = """Train agents: every env with every algorithm and seed.
 
-The same command skips the runs that are finished and continues the others. The deep agents' defaults
-shown here are replay-a2c's; a run's config.json holds the values that it used."""
+The same command skips the runs that are finished and continues the others."""
+_COMMON_NOTE = "These are the common flags. --help-all lists every flag, with each agent's settings."
+_ALL_NOTE = "The deep agents' defaults shown here are replay-a2c's; a run's config.json holds its own."
+_COMMON = {
+    "run": ("env", "env_kwargs", "algo", "steps", "seed", "n_seeds"),
+    "deep_agent": ("cell", "auxiliaries"),
+    "study": ("out", "jobs", "sweep", "resume"),
+}
 _TITLES = {"belief-a2c": "deep_agent", "module:Class": "outside_algorithm"}
 
 
@@ -36,6 +42,25 @@ class Starting:
 
 def parse_flags(args: Sequence[str], prog: str) -> dict[str, Any]:
     """The flags that the user gave, and only those. Values stay text, to be checked with a sweep file's."""
+    groups, note = _flags(), _ALL_NOTE
+    flags = {name: flag for group in groups.values() for name, flag in group.items()}
+    if "--help-all" in args:
+        args = ["--help"]
+    elif "--help" in args or "-h" in args:
+        groups = {group: {name: flags[name] for name in names} for group, names in _COMMON.items()}
+        args, note = ["--help"], _COMMON_NOTE
+    form = make_dataclass(
+        "Train",
+        [(title, TypedDict(title, group, total=False)) for title, group in groups.items()],  # type: ignore[operator]
+    )
+    config = (tyro.conf.OmitArgPrefixes,)
+    names = [*flags, "help_all"]
+    given = parse_arguments(form, args, prog, names, description=f"{_DESCRIPTION}\n\n{note}", config=config)
+    return {name: value for group in vars(given).values() for name, value in group.items()}
+
+
+def _flags() -> dict[str, dict[str, Any]]:
+    """Each flag's annotated type, under the first heading that has it."""
     classes = _groups()
     described = {group: _describe(options) for group, options in classes.items()}
     described["selection"]["algo"] += f" The choices: {', '.join(algorithms())}."
@@ -47,13 +72,7 @@ def parse_flags(args: Sequence[str], prog: str) -> dict[str, Any]:
                 texts = {other: about[name] for other, about in described.items() if name in about}
                 groups.setdefault(group, {})[name] = _flag(kind, texts)
                 seen.add(name)
-    form = make_dataclass(
-        "Train",
-        [(group, TypedDict(group, flags, total=False)) for group, flags in groups.items()],  # type: ignore[operator]
-    )
-    config = (tyro.conf.OmitArgPrefixes,)
-    given = parse_arguments(form, args, prog, seen, description=_DESCRIPTION, config=config)
-    return {name: value for flags in vars(given).values() for name, value in flags.items()}
+    return groups
 
 
 def _groups() -> dict[str, type]:

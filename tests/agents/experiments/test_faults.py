@@ -127,7 +127,7 @@ def test_each_hparams_column_has_one_type(tmp_path):
 def test_the_help_is_whole_in_any_encoding(monkeypatch):
     monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
     with pytest.raises(SystemExit, match="0"):
-        main(["train", "--help"])
+        main(["train", "--help-all"])
     out.seek(0)
     assert "--normalize-rewards" in out.read()
 

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -28,12 +29,23 @@ def from_toml(tmp_path, text, flags=""):
 
 def test_every_setting_is_a_documented_flag(capsys):
     with pytest.raises(SystemExit):
-        main(["train", "--help"])
+        main(["train", "--help-all"])
     text = " ".join(capsys.readouterr().out.replace("│", " ").split())
     for options in (RunSelection, Protocol, Execution, WindowSettings, Settings, PASQLSettings):
         for field in fields(options):
             assert f"--{field.name.replace('_', '-')}" in text
     assert "--n-seeds INT How many consecutive seeds to run. (default: 1)" in text
+
+
+@pytest.mark.parametrize("args", [["--help"], ["-h"], ["--env", "Tiger", "--gamma", "0.9", "--help"]])
+def test_the_help_shows_a_dozen_flags_and_the_way_to_the_rest(capsys, args):
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", *args])
+    text = capsys.readouterr().out
+    shown = re.findall(r"^\W (--[\w-]+)", text, re.MULTILINE)
+    assert len(shown) == 12
+    assert {"--env", "--algo", "--steps", "--cell", "--out"} <= set(shown)
+    assert "--help-all" in text
 
 
 def test_help_loads_no_heavy_library():
