@@ -38,7 +38,7 @@ results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results onl
 
 sweep-%: $(INSTALLED)
 	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
-	$(BIN)/pomdp-gym report runs/results/$* --out results/$* --overwrite --planner-iterations 100 --allow-import examples.gated_cell
+	$(BIN)/pomdp-gym report runs/results/$* --out results/$* --overwrite --planner-iterations 100
 
 # A script that fails leaves the committed file as it was.
 speed-%: $(INSTALLED)

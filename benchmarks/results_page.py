@@ -1,6 +1,6 @@
-"""Rebuilds the tables of results/README.md and the figures beside it, from the committed CSV files alone.
+"""Rebuilds the tables of the front page and of results/, and the figures, from the committed CSV files alone.
 
-A table stands in the page between `<!-- name -->` and `<!-- end -->`, where name is a key of TABLES.
+A table stands in a page between `<!-- name -->` and `<!-- end -->`, where name is a key of TABLES.
 """
 
 import re
@@ -9,16 +9,22 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import matplotlib as mpl
 import pandas as pd
 
-from agents.experiments.report import figure, results, table
+from agents.experiments.report import figure, results, style, table
 from agents.experiments.report.selection import ReportView, select
 from agents.tabular.plot import draw
 
 RESULTS = Path(__file__).parents[1] / "results"
-PAGE = RESULTS / "README.md"
+PAGES = [RESULTS.parent / "README.md", *sorted(RESULTS.rglob("README.md"))]
 SWEEPS = sorted(path.parent.name for path in RESULTS.glob("*/runs.csv"))
-SHOWN = [sweep for sweep in SWEEPS if not sweep.endswith("_tuning")]  # the page only links to those
+SHOWN = [sweep for sweep in SWEEPS if not sweep.endswith("_tuning")]  # the pages only link to those
+PLANNER = "The planner"
+STOCK = "sb3-contrib's RecurrentPPO"
+LABELS = {"sb3_contrib:RecurrentPPO": STOCK, "recurrent-ppo cell=lstm": "recurrent-ppo"}
+COMPARED = ["replay-ppo", "replay-a2c", "recurrent-ppo", STOCK]
+HALLWAYS = ["Hallway", "Hallway2"]
 
 
 def view(sweep: str) -> ReportView:
@@ -37,6 +43,65 @@ def reported(sweep: str) -> list[dict]:
     return frame.drop(columns=["Steps to solve", "Seconds", "Random", "Blind"], errors="ignore").to_dict(
         "records"
     )
+
+
+def compared() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The runs and curves of our main deep agents and of RecurrentPPO, on the poster's three domains."""
+    sweeps = [results.read(RESULTS / sweep) for sweep in ("poster", "reliability", "stock_ppo")]
+    joined = (pd.concat(frames, ignore_index=True) for frames in zip(*sweeps, strict=True))
+    runs, curves = (frame.replace({"method": LABELS}) for frame in joined)
+    return runs[runs.method.isin(COMPARED)], curves[curves.method.isin(COMPARED)]
+
+
+def mean_returns() -> pd.DataFrame:
+    """A row for the planner and for each agent, and a column for each domain."""
+    runs, _ = compared()
+    deep = runs.pivot_table("return_mean", "method", "env").loc[COMPARED]
+    others = {
+        PLANNER: runs.groupby("env").planner_return.max(),
+        "latent": pd.read_csv(RESULTS / "latent" / "domains.csv").groupby("domain")["return"].mean(),
+    }
+    return pd.concat([pd.DataFrame(others).T, deep])[deep.columns]
+
+
+def returns() -> list[dict]:
+    return [
+        {"Agent": agent, **row.map("{:.2f}".format).to_dict()} for agent, row in mean_returns().iterrows()
+    ]
+
+
+def headlines() -> list[dict]:
+    means, scores = mean_returns(), suite_runs().pivot_table("score", "model", "agent")
+    timed = pd.concat(pd.read_csv(RESULTS / "speed" / f"{name}.csv") for name in ("recurrent", "simulator"))
+    speeds = timed.set_index(["measure", "peer"])
+    training = speeds.loc["recurrent-ppo, a whole run of 100,000 steps", "RecurrentPPO with one LSTM"]
+    stepping = speeds.loc["gym.make: Hallway", "FrozenLake-v1"]
+    rows = [
+        *(
+            (
+                f"[Return on {env}](results/poster/README.md), where the planner has {mean[PLANNER]:.2f}",
+                f"`replay-ppo`: {mean['replay-ppo']:.2f}",
+                f"{STOCK}: {mean[STOCK]:.2f}",
+            )
+            for env, mean in means[HALLWAYS].items()
+        ),
+        (
+            f"[Score on {len(scores)} public models](results/suite/README.md), where the planner has 1",
+            f"`latent`: {scores['latent'].mean():.2f}",
+            f"`replay-a2c`: {scores['replay-a2c'].mean():.2f}",
+        ),
+        (
+            "[Training steps a second](results/speed/README.md), at matched settings",
+            f"`recurrent-ppo`: {training.value:,.0f}",
+            f"RecurrentPPO with one LSTM: {training.peer_value:,.0f}",
+        ),
+        (
+            "[Env steps a second](results/speed/README.md)",
+            f"Hallway: {stepping.value:,.0f}",
+            f"Gymnasium's FrozenLake: {stepping.peer_value:,.0f}",
+        ),
+    ]
+    return [dict(zip(("Measure", "Result", "For comparison"), row, strict=True)) for row in rows]
 
 
 def same_return() -> list[dict]:
@@ -77,12 +142,16 @@ def latent() -> list[dict]:
     ]
 
 
-def suite() -> list[dict]:
-    """Models on which every agent has at least 0.9 share one row."""
+def suite_runs() -> pd.DataFrame:
     frame = pd.concat(
         pd.read_csv(path).assign(agent=path.stem) for path in sorted(RESULTS.glob("suite/*.csv"))
     )
-    frame["score"] = frame.score.clip(0, 1)
+    return frame.assign(score=frame.score.clip(0, 1))
+
+
+def suite() -> list[dict]:
+    """Models on which every agent has at least 0.9 share one row."""
+    frame = suite_runs()
     scores = frame.pivot_table("score", "model", "agent")
     easy = (scores >= 0.9).all(axis=1)
     lines = {
@@ -103,8 +172,8 @@ def pasql(name: str) -> pd.DataFrame:
 def periods() -> list[dict]:
     frame = pasql("periods").set_index("period")
     return [
-        {"Period": name.capitalize(), **frame[name].map(style.format).to_dict()}
-        for name, style in (("published", "{:.3f}"), ("computed", "{:.4f}"))
+        {"Period": name.capitalize(), **frame[name].map(digits.format).to_dict()}
+        for name, digits in (("published", "{:.3f}"), ("computed", "{:.4f}"))
     ]
 
 
@@ -147,7 +216,8 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
-    **{rows.__name__: rows for rows in (same_return, latent, suite, periods, six_states, search, speed)},
+    **{rows.__name__: rows for rows in (headlines, returns, same_return, latent, suite)},
+    **{rows.__name__: rows for rows in (periods, six_states, search, speed)},
 }
 
 
@@ -175,8 +245,15 @@ def draw_iterates() -> None:
     draw(steps, cells, values, limit).savefig(RESULTS / "pasql" / "iterates.png")
 
 
+def draw_front_page() -> None:
+    with mpl.rc_context(style.RC):
+        figure.draw(select(*compared(), HALLWAYS, COMPARED)).savefig(RESULTS / "curves.png", dpi=200)
+
+
 if __name__ == "__main__":
-    PAGE.write_text(rebuilt(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(rebuilt(page.read_text(encoding="utf-8")), encoding="utf-8")
+    draw_front_page()
     for sweep in SWEEPS:
         figure.write(RESULTS / sweep, view(sweep))
     draw_iterates()

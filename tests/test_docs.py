@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
-    ROOT / "results" / "README.md",
+    *sorted((ROOT / "results").rglob("README.md")),
     *sorted((ROOT / "docs").glob("*.md")),
 ]
 
@@ -44,8 +44,8 @@ def test_the_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
-def test_the_results_page_shows_the_committed_numbers():
-    page = results_page.PAGE.read_text(encoding="utf-8")
+def test_the_results_pages_show_the_committed_numbers():
+    page = "".join(path.read_text(encoding="utf-8") for path in results_page.PAGES)
     assert set(re.findall(r"<!-- (\w+) -->", page)) == {*results_page.TABLES, "end"}
     assert page == results_page.rebuilt(page), "run `make page`"
 
