@@ -54,6 +54,7 @@ class Corpus:
         actions, symbols, classes = (column[used] for column in outcomes)
         self.events = Events.of(actions, symbols, classes, episodes.rewards[used])
         self.steps = self.events.nearest(*outcomes).astype(np.uint32)  # the event of each step
+        self.has_exact_rewards = bool((self.events.reward[self.steps[used]] == episodes.rewards[used]).all())
         self.event_counts = np.bincount(self.steps[used])
         held_out = one_in(HELD_OUT_ONE_IN, self.pieces, seed)
         self.training, self.held_out = self.pieces.take(~held_out), self.pieces.take(held_out)

@@ -17,7 +17,7 @@ from agents.latent.corpus import Corpus, cut
 from agents.latent.episodes import MAX_STEPS, Column, Episodes
 from agents.latent.fitted import FittedModel, state_name
 from agents.latent.parameters import Factors, Sharing
-from agents.latent.scoring import Reader, renamed
+from agents.latent.scoring import Reader, n_new_categories, renamed
 from agents.latent.sensors.emission import Smoothing
 from agents.latent.settings import MAX_HORIZON
 from agents.latent.training import Trainer
@@ -57,7 +57,9 @@ class Fit:
 
     def score(self, episodes: Episodes) -> float:
         """The mean log-likelihood of a step of another log. Its names are matched with the fit's."""
-        return float(self._reader(episodes).log_likelihoods(self.trainer.corpus).mean())
+        total = self._reader(episodes).log_likelihoods(self.trainer.corpus).sum()
+        total += n_new_categories(episodes, self.episodes) * np.log(0.5 / (self.episodes.n_steps + 1))
+        return float(total / episodes.n_steps)
 
     def beliefs(self, episodes: Episodes) -> pd.DataFrame:
         """The belief after each step, from all that its episode has shown so far, rewards included."""
@@ -70,7 +72,7 @@ class Fit:
         """A cautious policy, and a 90% interval for its discounted return in the real system.
 
         Args:
-            horizon: The steps that the return covers. By default, those of the longest episode.
+            horizon: The steps that the return covers. By default, the longest episode's that still count.
             sees_rewards: Whether each reward is known before the next action, so that it is evidence.
         """
         horizon = checked("horizon", horizon, int | None, least=1, most=MAX_HORIZON)

@@ -24,7 +24,8 @@ class Reader:
         self._readings, self._lengths = episodes.readings[steps], pieces.end - pieces.begin
         ended, seen = np.divmod(episodes.symbols[steps], len(episodes.observation_names))
         symbols = np.where(seen < n_known, seen + n_known * ended, UNKNOWN)
-        rewards = episodes.rewards[steps] if sees_rewards else None
+        self._rewards = episodes.rewards[steps]
+        rewards = self._rewards if sees_rewards else None
         self._evidence: StepEvidence = fitted.evidence(
             episodes.actions[steps], symbols, self._readings, rewards
         )
@@ -53,6 +54,8 @@ class Reader:
         share of an action's steps whose event occurred once. All that it never met have an equal part in it.
         """
         fitted, (actions, symbols, events, cells) = self._fitted, self._evidence
+        if corpus.has_exact_rewards:
+            events = np.where(np.isclose(fitted.events.reward[events], self._rewards), events, UNKNOWN)
         is_new, none = events == UNKNOWN, np.zeros((0, fitted.factors.n_states), np.float32)
         evidence = StepEvidence(actions, np.where(is_new, UNKNOWN, symbols), events, cells)
         logs = follow(fitted.factors, self.first_beliefs, self._lengths, evidence, none)
@@ -97,6 +100,18 @@ def renamed(episodes: Episodes, like: Episodes) -> Episodes:
     return replace(
         same, observations=numbers[episodes.observations], first_observations=first, observation_names=names
     )
+
+
+def n_new_categories(episodes: Episodes, like: Episodes) -> int:
+    """How many readings of the steps `renamed` turns into gaps."""
+    own, values = as_columns(episodes)
+    known = {column.name.lower(): column.categories for column in like.columns if column.categories}
+    count = 0
+    for column, readings in zip(own, values[: episodes.n_steps].T, strict=True):
+        if column.categories and (names := known.get(column.name.lower())):
+            new = [i for i, name in enumerate(column.categories) if name not in (*names, GAP, ENDING)]
+            count += int(np.isin(readings, new).sum())
+    return count
 
 
 def _used_actions(episodes: Episodes) -> list[str]:

@@ -56,7 +56,7 @@ def fit(
         policy: The Python file to write the recommended policy to. It needs only numpy.
         picture: The .png, .pdf or .svg file to draw the states and the policy in.
         discount: The discount of the returns, and of the model file. It does not change the fit.
-        horizon: The steps that a return covers. By default, those of the longest episode.
+        horizon: The steps that a return covers. By default, those of the longest episode that still count.
         sees_rewards: Whether each reward is known before the next action, so that it is evidence.
         max_states: The most latent states. Held-out episodes choose how many of them are used.
         seed: Seeds the fit.

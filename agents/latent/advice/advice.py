@@ -65,10 +65,11 @@ class Advice:
         low, estimate, high, logged, margin = (
             f"{x:,.{digits}f}" for x in (self.low, self.estimate, self.high, self.logged, self.logged_margin)
         )
+        spread = f"± {margin}" if self.logged_margin < math.inf else "in one episode, which gives no interval"
         lines = [
             f"discounted return over {self.horizon:,} steps in the real system, with 90% intervals:",
             f"  recommended policy: {estimate}, between {low} and {high}",
-            f"  whoever acted in the log: {logged} ± {margin}",
+            f"  whoever acted in the log: {logged} {spread}",
         ]
         if self.is_gain:
             return "\n".join([*lines, "The log shows that the policy is a gain."])

@@ -10,11 +10,16 @@
 from __future__ import annotations
 
 import json
+import re
+import unicodedata
+import warnings
 from typing import Any
 
 import numpy as np
 
 TABLES = "{}"
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"}
+FLAGS = {"true": ("true", "t", "1", "yes"), "false": ("false", "f", "0", "no")}
 
 
 class Policy:
@@ -59,19 +64,22 @@ class Policy:
         return self.actions[self._given["choices"][(self.belief @ self._vectors).argmax()]]
 
     def _values(self, readings: dict[str, Any]) -> np.ndarray:
-        """A number for each column. A category that the log never showed counts as missing."""
+        """A number for each column, or NaN."""
         if not isinstance(readings, dict) or any(name not in readings for name in self.columns):
             raise ValueError(
                 f"the readings should be a dict with {self.columns}; give None for a missing one"
             )
         values = []
         for name, categories in self._given["columns"].items():
-            value = readings[name]
+            is_missing = _name(readings[name]).lower() in MISSING or readings[name] is None
             if categories is None:
-                values.append(np.nan if value is None else float(value))
+                values.append(np.nan if is_missing else float(readings[name]))
+            elif is_missing:
+                values.append(
+                    categories.index(self._given["gap"]) if self._given["gap"] in categories else np.nan
+                )
             else:
-                category = self._given["gap"] if value is None or value != value else _name(value)
-                values.append(categories.index(category) if category in categories else np.nan)
+                values.append(_category(name, readings[name], categories))
         if np.isinf(values).any():
             raise ValueError(f"the readings should be finite; found {readings}")
         return np.array(values, float)
@@ -98,8 +106,16 @@ class Policy:
 
 
 def _name(value: Any) -> str:
-    return (
-        str(int(value))
-        if isinstance(value, (float, np.floating)) and value % 1 == 0
-        else " ".join(str(value).split())
-    )
+    """As the log's reader spells it."""
+    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
+    return re.sub(r"^([+-]?\d+)[.,](?!000$)0+$", r"\1", text)
+
+
+def _category(column: str, value: Any, categories: list[str]) -> float:
+    name = _name(value)
+    spellings = FLAGS.get(name.lower(), (name.lower(),))
+    matches = [name] if name in categories else [each for each in categories if each.lower() in spellings]
+    if len(matches) != 1:
+        warnings.warn(f"the log never showed {column} as {name!r}, so it counts as missing", stacklevel=4)
+        return np.nan
+    return categories.index(matches[0])

@@ -42,10 +42,12 @@ class Unknown(NamedTuple):
     going_on: float  # the chance that a step does not end its episode
 
     def cautious(self, model: DenseModel, tried: np.ndarray) -> DenseModel:
-        doubt, value = DOUBT / (DOUBT + tried), self.worst / (1 - model.discount * self.going_on)
+        # Without endings, a constant changes no choice, and a large one would drown the rest in float32.
+        offset = self.worst if self.going_on == 1 else 0.0
+        doubt, value = DOUBT / (DOUBT + tried), (self.worst - offset) / (1 - model.discount * self.going_on)
         return model._replace(
             transition=(model.transition * (1 - doubt[:, :, None])).astype(np.float32),
-            reward=((1 - doubt) * model.reward + doubt * value).astype(np.float32),
+            reward=((1 - doubt) * (model.reward - offset) + doubt * value).astype(np.float32),
         )
 
     def returns(self, trial: Playout, weights: np.ndarray, doubt: float) -> list[float]:
@@ -71,7 +73,8 @@ def recommend(
         raise ValueError("the log has no rewards that differ, so no policy is better than another")
     reach = math.ceil(math.log(NEGLIGIBLE_WEIGHT, max(discount, 1e-9))) if discount < 1 else MAX_HORIZON
     horizon = horizon or min(int(episodes.lengths.max()), reach, LONGEST_DEFAULT_HORIZON)
-    weights = discount ** np.arange(min(horizon, reach))
+    weights = discount ** np.arange(horizon)
+    weights = np.add.reduceat(weights, range(min(horizon, reach)))  # the last step stands for all after it
     extremes = np.append(episodes.rewards, 0) if episodes.terminated.any() else episodes.rewards
     unknown = Unknown(extremes.min(), extremes.max(), 1 - episodes.terminated.sum() / episodes.n_steps)
     tried = counts.transition.sum(axis=2)

@@ -14,7 +14,7 @@ from agents.core.tables import MISSING, MISSING_NUMBER, is_number, refuse
 from agents.latent.episodes import MAX_OBSERVATIONS
 
 MOST_WHOLE_CATEGORIES = 16  # beside other sensors, whole numbers with more values are measurements
-WHOLE = re.compile(r"([+-]?\d+)(?:[.,]0+)?")
+WHOLE = re.compile(r"([+-]?\d+)(?:[.,](?!000$)0+)?")  # 1,000 may be a thousand
 FLAGS = dict.fromkeys(("0", "false", "f", "no", "n", *MISSING_NUMBER), False)
 FLAGS |= dict.fromkeys(("1", "true", "t", "yes", "y"), True)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from agents.core.tables import numbers, refuse
+from agents.core.tables import heading, numbers, refuse
 from agents.latent.logs.cells import flags
 from agents.latent.logs.roles import Roles
 
@@ -54,7 +54,9 @@ def order_of_rows(table: pd.DataFrame, roles: Roles, episode: np.ndarray, time_i
     if (repeats := within & (steps == 0)).any():
         raise _repeated_time(table.iloc[order[repeats.argmax() :][:2]], roles)
     directions = np.sign(np.diff(times[as_written])[within])
-    if not time_is_given and len(np.unique(directions)) > 1 and len(np.unique(steps[within])) > 1:
+    # A column named "time" may be a duration, or a clock that passes midnight.
+    is_plain = len(np.unique(steps[within])) <= 1 and heading(column.name) != "time"
+    if len(np.unique(directions)) > 1 and not (time_is_given or is_plain):
         raise ValueError(
             f"{column.name} both rises and falls within an episode. If it is the time of each row, "
             f"give time={column.name!r} to sort by it. {AS_THEY_STAND}"

@@ -25,7 +25,7 @@ def table(counts: np.ndarray, channel: Channel, blur: float = 0.0) -> np.ndarray
 
 def bell(counts: np.ndarray, channel: Channel, freedom: float) -> np.ndarray:
     """Student's t with these degrees of `freedom`, or the normal, plus outliers that it cannot explain."""
-    bounds = channel.bounds[:, None]
+    bounds = (channel.bounds[:, None] - channel.edges[0]) / np.ptp(channel.edges)
     centers, widths = (bounds[1:] + bounds[:-1]) / 2, np.diff(bounds, axis=0)
     weights = counts + PRIOR * _normalized(counts.sum(axis=1, keepdims=True) + 1e-9)
     shares = _normalized(weights).cumsum(axis=0)

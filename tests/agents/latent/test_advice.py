@@ -5,6 +5,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from agents.experiments.cli import main
@@ -103,7 +104,8 @@ def test_a_short_log_proves_nothing_and_says_what_to_try():
 def test_what_an_operator_always_remembers_is_not_taken_to_be_needless():
     system, rng = fork(), np.random.default_rng(0)
     advice = fit_pomdp(read_log(system.log(system.planner(), 300, rng))).recommend()
-    assert advice.low <= real_returns(advice.policy, system, 200).mean() and not advice.is_gain
+    assert advice.estimate > 3.9 and real_returns(advice.policy, system, 20).mean() < 1  # the fit is fooled
+    assert advice.low < 1 and not advice.is_gain
 
 
 def test_the_logged_return_goes_on_where_an_episode_was_cut_short():
@@ -145,3 +147,43 @@ def test_a_log_without_rewards_gets_a_fit_but_no_advice():
     fit = fit_pomdp(read_log(habitual_log(tiger(), 5).drop(columns="reward"), reward=[]))
     with pytest.raises(ValueError, match="no rewards"):
         fit.recommend()
+
+
+def alarm_log(offset=0.0):
+    """A fix pays 1 after an alarm, and costs 1 otherwise."""
+    rng = np.random.default_rng(0)
+    alarm, fixes = rng.random((2, 20, 31)) < 0.5
+    columns = {
+        "episode": np.repeat(range(20), 30),
+        "action": np.where(fixes[:, 1:], "fix", "run").ravel(),
+        "observation": np.where(alarm[:, 1:], "true", "false").ravel(),
+        "reward": offset + (fixes[:, 1:] * np.where(alarm[:, :-1], 1, -1)).ravel(),
+    }
+    return read_log(pd.DataFrame(columns))
+
+
+def test_a_constant_in_the_rewards_only_shifts_the_advice():
+    plain, shifted = (fit_pomdp(alarm_log(offset), 0.7).recommend(30) for offset in (0, -1e5))
+    shift = -1e5 * (1 - 0.7**30) / 0.3
+    assert shifted.estimate - shift == pytest.approx(plain.estimate, abs=0.2)
+    assert shifted.logged - shift == pytest.approx(plain.logged)
+
+
+def test_the_policy_knows_a_category_by_its_usual_spellings():
+    policy = fit_pomdp(alarm_log(), 0.7).recommend().policy()
+    policy.start()
+    for alarm in ("true", True, np.True_, " TRUE"):
+        assert policy.step("run", {"observation": alarm}) == "fix"
+    assert policy.step("run", {"observation": False}) == "run"
+    policy.step("run", {"observation": pd.NA})
+    with pytest.warns(UserWarning, match="never showed observation as 'maybe'"):
+        policy.step("run", {"observation": "maybe"})
+
+
+def test_new_rewards_and_categories_lower_the_score():
+    log = alarm_log()
+    fit = fit_pomdp(log)
+    assert fit.score(replace(log, rewards=1000 * log.rewards)) < fit.score(log) - 2
+    table = pd.DataFrame({"episode": 0, "action": "a", "obs_a": ["x", "y"] * 20, "obs_b": 0.5, "reward": 0})
+    fit = fit_pomdp(read_log(table))
+    assert fit.score(read_log(table.assign(obs_a="z"))) < fit.score(read_log(table)) - 2

@@ -131,6 +131,16 @@ def test_the_other_numbers_tell_what_a_point_marks(written):
     assert read_log(written(text.format("0.5"))).rewards.tolist() == [1.2, 0.5]
 
 
+def test_a_thousand_is_not_the_name_one(written):
+    episodes = read_log(written("episode;action;observation;reward\n1;1;x;0\n1;1,000;x;0\n"))
+    assert episodes.action_names == ("1", "1,000")
+
+
+def test_a_clock_that_passes_midnight_is_not_sorted(written):
+    with pytest.raises(ValueError, match="both rises and falls"):
+        read_log(written("time," + HEADER + "".join(f"{(6 + t) % 24}:00,1,a,x,0,0\n" for t in range(24))))
+
+
 def test_every_spelling_of_a_gap_is_one_gap_and_none_may_be_a_name(written):
     rows = "1,none,none,0,0\n1,a,NA,0,0\n1,a,NaN,0,0\n1,a,,0,0\n1,a,null,0,0\n"
     episodes = read_log(written(HEADER + rows))
