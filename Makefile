@@ -4,8 +4,11 @@ INSTALLED := .venv/installed
 JOBS ?= 2
 SWEEPS := $(basename $(notdir $(wildcard results/sweeps/*.toml)))
 SPEED := simulator recurrent cells other_envs memory fit pasql planner files jobs report command_line
+QUICK := pomdp_gym/test_model pomdp_gym/test_wrappers pomdp_gym/formats/test_writer \
+	agents/core/test_settings agents/core/test_evaluation agents/planning/test_point_based agents/latent/test_messages \
+	agents/predictive/test_losses agents/recurrent/test_targets agents/tabular/test_analysis
 
-.PHONY: setup train test lint docs results pasql-results online-results benchmark-runs page
+.PHONY: setup train test quick lint docs results pasql-results online-results benchmark-runs page
 
 setup: $(INSTALLED)
 
@@ -25,6 +28,10 @@ lint: $(INSTALLED)
 
 test: lint
 	$(BIN)/pytest --numprocesses 2
+
+# For use between edits: the models, the wrappers, and the cheapest checks of each family of agents.
+quick: $(INSTALLED)
+	$(BIN)/pytest --quiet $(QUICK:%=tests/%.py)
 
 docs: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[docs]"
