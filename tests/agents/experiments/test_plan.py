@@ -133,7 +133,7 @@ def test_env_kwargs_are_typed():
         ("--env Tiger --horizon 1e9", "the limit is"),
         ("--env Tiger --jobs 1e9", "the limit is"),
         ("--env Tiger --algo window-a2c --window-size 1e9", "window_size is 1,000,000,000; the limit is"),
-        ("--env Tiger --algo pasql --period 1e9", "period is too large"),
+        ("--env Tiger --algo pasql --period 1e9", "the limit is 10,000"),
         ("--env CartPole-v1 --n-envs 5000", "n_envs"),
         ("--env Tiger --wrappers size=3", "each before its key=value words"),
         ("--env Tiger --wrappers Noise", "module:name"),
