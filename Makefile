@@ -8,7 +8,7 @@ QUICK := pomdp_gym/test_model pomdp_gym/test_wrappers pomdp_gym/formats/test_wri
 	agents/core/test_settings agents/core/test_evaluation agents/planning/test_point_based agents/latent/test_messages \
 	agents/predictive/test_losses agents/recurrent/test_targets agents/tabular/test_analysis
 
-.PHONY: setup train test quick lint docs results pasql-results online-results benchmark-runs page
+.PHONY: setup train test quick lint docs results pasql-results online-results memory-results benchmark-runs page
 
 setup: $(INSTALLED)
 
@@ -41,7 +41,7 @@ docs: $(INSTALLED)
 
 # The parts run in turn, because each needs the machine to itself.
 .NOTPARALLEL:
-results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results online-results page
+results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results online-results memory-results page
 
 sweep-%: $(INSTALLED)
 	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
@@ -56,6 +56,14 @@ benchmark-runs: $(INSTALLED)
 	$(BIN)/python benchmarks/latent.py > results/latent/domains.csv
 	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 300 301 > results/suite/replay-a2c.csv
+
+memory-results: $(INSTALLED)
+	$(BIN)/pomdp-gym bench --seed 200 --out results/memory --overwrite --jobs $(JOBS)
+	$(BIN)/python train.py --sweep results/memory/ppo.toml --out runs/results/memory --jobs $(JOBS)
+	$(BIN)/pomdp-gym report runs/results/memory
+	cp runs/results/memory/report/runs.csv runs/results/memory/report/curves.csv results/memory/ppo
+	rows="$$(PYTHONPATH=. $(BIN)/python benchmarks/linear_cells.py)" && echo "$$rows" > results/memory/linear_cells.csv
+	$(BIN)/python benchmarks/memory_ranking.py
 
 pasql-results: $(INSTALLED)
 	$(BIN)/python benchmarks/pasql_results.py

@@ -50,15 +50,34 @@ def test_the_results_pages_show_the_committed_numbers():
     assert page == results_page.rebuilt(page), "run `make page`"
 
 
-def test_the_tutorial_runs_at_a_small_size(tmp_path):
+def tutorial_part(heading):
+    """Its text, and its blocks by language."""
     page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+    text = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return text, dict(re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
+
+
+def run_script(script, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = script.replace("PYTHONPATH=.", f"PYTHONPATH=.:{ROOT}")
+    subprocess.run(["sh", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, check=True)
+
+
+def test_the_tutorials_cell_reaches_its_figure_at_a_small_size(tmp_path):
+    text, blocks = tutorial_part("A new memory")
+    (tmp_path / "my_cell.py").write_text(blocks["python"])
+    run_script(blocks["sh"].replace("--n-seeds", "--tasks Shells --updates 3 --n-seeds"), tmp_path)
+    figure, table = re.findall(r"`(bench/\S+)`", text)
+    assert (tmp_path / figure).exists()
+    assert "MinGRU" in (tmp_path / table).read_text(encoding="utf-8")
+
+
+def test_the_tutorials_loss_reaches_its_report_at_a_small_size(tmp_path):
+    page, blocks = tutorial_part("A new loss")
     (tmp_path / "my_lab.py").write_text(blocks["python"])
     small = blocks["toml"].replace("250_000", "400").replace("n_seeds = 5", "n_seeds = 2\nepisodes = 10")
     (tmp_path / "study.toml").write_text(small)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = blocks["sh"].replace("--jobs 2", "")
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    run_script(blocks["sh"].replace("--jobs 2", ""), tmp_path)
     assert "NextReward" in (tmp_path / "study" / "report" / "table.tex").read_text(encoding="utf-8")
     for name in re.findall(r"`(\w+\.(?:pdf|png|tex|md|csv))`", page):
         assert (tmp_path / "study" / "report" / name).exists()

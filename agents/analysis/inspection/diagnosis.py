@@ -68,17 +68,12 @@ def verdict(returns: Returns) -> tuple[list[str], str]:
     gaps = {"memory": _clear_gap(memory, planner), "policy": _clear_gap(agent, memory)}
     blamed = [part for part, gap in gaps.items() if gap > NOTABLE * span] or [max(gaps, key=gaps.__getitem__)]
     share = f"{np.clip((memory.mean - agent.mean) / (planner.mean - agent.mean), 0, 1):.0%}"
-    if blamed == ["policy"]:
-        return (
-            blamed,
-            f"The loss lies in the policy: the same memory allows at least {share} of it to be won back.",
-        )
+    found = f"the best policy found on the same memory wins back {share} of the gap to the planner"
     bound = "That is a lower bound on what the memory allows."
-    if blamed == ["memory"]:
-        found = f"the best policy found on it wins back only {share} of the gap to the planner"
-        return blamed, f"The loss seems to lie in the memory: {found}. {bound}"
-    found = f"another policy on the same memory wins back {share} of the gap to the planner, and no more"
-    return blamed, f"The loss seems to lie in the memory, and also lies in the policy: {found}. {bound}"
+    if blamed == ["policy"]:
+        return blamed, f"The loss lies in the policy: {found}. {bound}"
+    also = " The policy is at fault too, for the part that was won back." if "policy" in blamed else ""
+    return blamed, f"The loss seems to lie in the memory: {found}, and no more. {bound}{also}"
 
 
 def _clear_gap(low: Return, high: Return) -> float:

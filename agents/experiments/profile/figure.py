@@ -18,6 +18,7 @@ from agents.memory import CELLS
 COLUMNS, PANEL_INCHES = 3, (2.3, 1.75)
 FLOOR = -0.1  # lower scores are drawn here
 BEYOND = "0.92"
+DIGIT_WIDTH = 0.045  # of an axis
 MEANINGS = {
     "Delay": "steps since the cue",
     "Count": "steps summed",
@@ -39,7 +40,7 @@ def write_figure(scores: pd.DataFrame, out: Path) -> list[str]:
         for index, (task, own, is_long) in enumerate(panels):
             axes = figure.add_subplot(rows, columns, index + 1)
             for cell, curve in own.items():
-                _draw_curve(axes, curve, styles[cell], marks_rising=not is_long)
+                _draw_curve(axes, curve, styles[cell])
             _draw_frame(axes, task, next(iter(own.values())), is_long)
             if index % columns:
                 axes.tick_params(labelleft=False)
@@ -55,9 +56,9 @@ def _styles(cells: list[str]) -> dict[str, int]:
     return {cell: ordered.index(cell) for cell in cells}
 
 
-def _draw_curve(axes: Axes, curve: Curve, style: int, marks_rising: bool) -> None:
+def _draw_curve(axes: Axes, curve: Curve, style: int) -> None:
     value, low, high = (np.maximum(each, FLOOR) for each in curve.estimate[:3])
-    own, rising = look(style), curve.rising & marks_rising
+    own, rising = look(style), curve.rising
     axes.fill_between(curve.levels, low, high, color=own["color"], alpha=0.15, linewidth=0)
     axes.plot(curve.levels, value, color=own["color"], linewidth=1)
     axes.plot(curve.levels[~rising], value[~rising], linestyle="", **own)
@@ -70,7 +71,7 @@ def _draw_frame(axes: Axes, task: str, curve: Curve, is_long: bool) -> None:
     axes.set(xlim=(levels[0] / 1.15, levels[-1] * 1.15), ylim=(FLOOR - 0.04, 1.06), yticks=[0, 0.5, 1])
     ticks = [levels[-1]]
     for level in levels[::-1]:  # from the top, those that leave room for their labels
-        if np.log(ticks[-1] / level) > 0.135 * np.log(levels[-1] / levels[0]):
+        if np.log(ticks[-1] / level) > DIGIT_WIDTH * (len(str(level)) + 1) * np.log(levels[-1] / levels[0]):
             ticks.append(level)
     axes.set_xticks(ticks, [*map(str, ticks)])
     axes.set_xticks(levels, [""] * len(levels), minor=True)

@@ -1,5 +1,6 @@
 """From scores to the levels that each cell holds, and to the rankings that are clear."""
 
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -32,11 +33,11 @@ class Curve(NamedTuple):
 
     @property
     def n_held(self) -> int:
-        """How many levels the mean score holds, from the lowest up to the first that it fails."""
-        return int(np.cumprod(self.scores.mean(axis=1) >= HELD).sum())
+        return int(median_low(self.n_held_by_seed))
 
     @property
     def n_held_by_seed(self) -> np.ndarray:
+        """How many levels each seed holds, from the lowest up to the first that it fails."""
         return np.cumprod(self.scores >= HELD, axis=0).sum(axis=0)
 
     def is_clearly_above(self, other: "Curve") -> bool:

@@ -18,13 +18,13 @@ def _levels(scores: pd.DataFrame) -> TextTable:
         for cell, own in scores.groupby("cell", sort=False)
     ]
     tops = ", ".join(f"{task} {own['level'].max()}" for task, own in scores.groupby("task", sort=False))
-    seeds = f"{n} seeds" if (n := scores.seed.nunique()) > 1 else "1 seed"
+    n = scores.seed.nunique()
+    seeds = f": the median of {n} seeds, and their range where they differ" if n > 1 else ", for one seed"
     note = (
-        f"The highest level up to which the mean score of {seeds} stays at {HELD} "
-        "or more, with the range of single seeds where they differ. ↑: beyond the levels of training. "
-        f"†: the next level's score was still rising. The top levels are {tops}. The last three columns are "
-        "means over the tasks: the parameters with the head's, the numbers in a state, and the steps of "
-        "training for each CPU second."
+        f"The highest level up to which the score stays at {HELD} or more{seeds}. "
+        "↑: beyond the levels of training. †: the next level's score was still "
+        f"rising. The top levels are {tops}. The last three columns are means over the tasks: the parameters "
+        "with the head's, the numbers in a state, and the steps of training for each CPU second."
     )
     return TextTable(["Cell", *by_task, "Parameters", "State size", "Steps/s"], rows, 1, note)
 

@@ -33,7 +33,7 @@ def test_a_controller_that_forgets_the_cue_has_its_memory_blamed(diagnosed):
     found = diagnosed(FiniteStateController([east, north], [at_junction] * 2), env)
     assert found["blamed"] == ["memory"] and "lower bound" in found["verdict"]
     assert found["planner"] == pytest.approx(4 * 0.9**7)
-    assert found["memory"] == pytest.approx((4 - 0.1) / 2 * 0.9**7, abs=0.15)
+    assert found["memory"] == pytest.approx((4 - 0.1) / 2 * 0.9**6, abs=0.15)  # it skips the cue
 
 
 @pytest.mark.parametrize(("name", "best"), [("TMaze", 4 * 0.9**7), ("Shells", 1)])
