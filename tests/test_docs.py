@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agents.experiments.cli import main
 from benchmarks import results_page
 
 ROOT = Path(__file__).parents[1]
@@ -57,16 +58,13 @@ def tutorial_part(heading):
     return text, dict(re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
 
 
-def run_script(script, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = script.replace("PYTHONPATH=.", f"PYTHONPATH=.:{ROOT}")
-    subprocess.run(["sh", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, check=True)
-
-
-def test_the_tutorials_cell_reaches_its_figure_at_a_small_size(tmp_path):
+def test_the_tutorials_cell_reaches_its_figure_at_a_small_size(tmp_path, monkeypatch):
     text, blocks = tutorial_part("A new memory")
     (tmp_path / "my_cell.py").write_text(blocks["python"])
-    run_script(blocks["sh"].replace("--n-seeds", "--tasks Shells --updates 3 --n-seeds"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    words = blocks["sh"].partition("pomdp-gym ")[2].split()
+    assert main([*words, "--tasks", "Shells", "--updates", "3"]) == 0
     figure, table = re.findall(r"`(bench/\S+)`", text)
     assert (tmp_path / figure).exists()
     assert "MinGRU" in (tmp_path / table).read_text(encoding="utf-8")
@@ -77,7 +75,9 @@ def test_the_tutorials_loss_reaches_its_report_at_a_small_size(tmp_path):
     (tmp_path / "my_lab.py").write_text(blocks["python"])
     small = blocks["toml"].replace("250_000", "400").replace("n_seeds = 5", "n_seeds = 2\nepisodes = 10")
     (tmp_path / "study.toml").write_text(small)
-    run_script(blocks["sh"].replace("--jobs 2", ""), tmp_path)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = blocks["sh"].replace("--jobs 2", "")
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
     assert "NextReward" in (tmp_path / "study" / "report" / "table.tex").read_text(encoding="utf-8")
     for name in re.findall(r"`(\w+\.(?:pdf|png|tex|md|csv))`", page):
         assert (tmp_path / "study" / "report" / name).exists()
