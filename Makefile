@@ -53,7 +53,10 @@ speed-%: $(INSTALLED)
 
 # The suite needs POMDP_FILES.
 benchmark-runs: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
 	$(BIN)/python benchmarks/latent.py > results/latent/domains.csv
+	$(BIN)/python benchmarks/recommend.py > results/logs/recommend.csv
+	$(BIN)/python benchmarks/sensors.py > results/logs/sensors.csv
 	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 300 301 > results/suite/replay-a2c.csv
 
