@@ -215,7 +215,7 @@ class LatentAgent(DiscreteAgent):
                 break
         fitted, counts = search.finish(rng)
         model = fitted.dense(self.gamma, self.previous_reward)
-        plan = plan_along_episodes(model, fitted, episodes, rng)
+        plan = plan_along_episodes(model, fitted, episodes, rng, seeks_prizes=True)
         recent = episodes.lengths.cumsum() > self._scheduled.steps
         first_beliefs = fitted.first_beliefs(
             episodes.first_observations[recent], fitted.cells(episodes.first_readings[recent])

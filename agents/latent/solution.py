@@ -14,6 +14,7 @@ from agents.latent.sensors.channels import n_cells
 from agents.planning.point_based import AlphaVectors, DenseModel, plan_along
 
 HIGHEST_PLANNING_GAMMA = 0.999
+PRIZE_QUANTILE = 0.98
 
 
 class Solution(NamedTuple):
@@ -49,12 +50,22 @@ def plan_along_episodes(
     episodes: Episodes,
     rng: np.random.Generator,
     fewest_walks: int = 10,
+    seeks_prizes: bool = False,
 ) -> AlphaVectors:
-    """A model from more steps deserves a better plan, so the backups grow with them, up to a limit."""
+    """A model from more steps deserves a better plan, so the backups grow with them, up to a limit.
+
+    A plan never finds a reward that none of its walks meets. With `seeks_prizes`, every fourth walk is among
+    the episodes with the largest single rewards.
+    """
     model = model._replace(discount=min(model.discount, HIGHEST_PLANNING_GAMMA))
     depth = int(min(max(3 / (1 - model.discount), 30), episodes.lengths.max(), 300))
     n_walks = int(np.clip(8 * episodes.n_steps**0.5 / depth, fewest_walks, 80))
-    pieces = first_steps(episodes, rng.integers(len(episodes.lengths), size=n_walks), depth)
+    chosen = rng.integers(len(episodes.lengths), size=n_walks)
+    if seeks_prizes:
+        prizes = np.maximum.reduceat(episodes.rewards, episodes.begins)
+        best = np.flatnonzero(prizes >= np.quantile(prizes, PRIZE_QUANTILE))
+        chosen[::4] = best[chosen[::4] % len(best)]
+    pieces = first_steps(episodes, chosen, depth)
     beliefs = Reader(fitted, episodes, pieces, sees_rewards=model.evidence.shape[1] > 1).beliefs_before()
     return plan_along(model, np.split(beliefs, (pieces.end - pieces.begin).cumsum()[:-1]), depth, rng)
 

@@ -211,4 +211,6 @@ def test_no_episode_goes_on_in_an_env_that_someone_else_has_used(use):
         evaluate(agent, agent.env if "VecEnv" in use else env, episodes=1, horizon=1)
     once = Calls(start=lambda _: agent.num_timesteps == 3 and agent.env.reset())
     agent.learn(12, once if use == "callback" else None, reset_num_timesteps=False)
-    assert [each.codes[:, 0].tolist() for each in agent.learner.store.histories] == [[0, 1, 2, 3, 4, 5]] * 2
+    n_whole = 3 if "evaluate" in use else 2  # evaluate plays a copy, so the open episode is not lost
+    histories = [each.codes[:, 0].tolist() for each in agent.learner.store.histories]
+    assert histories == [[0, 1, 2, 3, 4, 5]] * n_whole
