@@ -92,15 +92,18 @@ def recommend(
         trial = candidate.play(rival, n_played, len(weights), rng)
         returns[reads_actions, i] = unknown.returns(trial, weights, doubt)
         visits += normalized(trial.visits) / (2 * N_RIVALS)
-    means = returns.mean(axis=1)
-    margins = stdtrit(N_RIVALS - 1, 0.95) * returns.std(axis=1, ddof=1) * (1 + 1 / N_RIVALS) ** 0.5
-    low, high = min((means - margins)[:, 0].min(), returns.min()), (means + margins)[:, 2].max()
+    plain, wary = returns
+    means = plain.mean(axis=0)
+    margins = stdtrit(N_RIVALS - 1, 0.95) * plain.std(axis=0, ddof=1) * (1 + 1 / N_RIVALS) ** 0.5
+    # One rival may see a habit in chance, so a quarter of those that read actions must agree.
+    low = min(means[0] - margins[0], np.quantile(wary[:, 0], 0.25))
+    high = max(means[2] + margins[2], np.quantile(wary[:, 2], 0.75))
 
     logged = logged_returns(episodes, starts, discount, horizon)
     n = len(logged)
     return Advice(
         low=float(max(low, unknown.worst * weights.sum())),
-        estimate=float(means[0, 1]),
+        estimate=float(means[1]),
         high=float(min(high, unknown.best * weights.sum())),
         logged=float(logged.mean()),
         logged_margin=float(stdtrit(n - 1, 0.95) * logged.std(ddof=1) / n**0.5) if n > 1 else math.inf,
