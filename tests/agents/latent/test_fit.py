@@ -88,21 +88,21 @@ def test_bad_input_is_refused(call, message):
         call()
 
 
-def hidden_bit(lengths, conditions, rng):
-    """A bit that seldom flips, seen with errors. Under condition 0 it is always off."""
-    bits = [(rng.random(n) < 0.05).cumsum() % 2 * (c > 0) for n, c in zip(lengths, conditions, strict=True)]
-    seen, n = np.concatenate(bits) ^ (rng.random(sum(lengths)) < 0.1), len(lengths)
+def hidden_bit(lengths, rng):
+    """A bit that seldom flips, seen with errors."""
+    bits = np.concatenate([(rng.random(n) < 0.05).cumsum() % 2 for n in lengths])
+    seen, n = bits ^ (rng.random(len(bits)) < 0.1), len(lengths)
     return Episodes(0 * seen, seen, 0.0 * seen, lengths, [False] * n, [-1] * n, ("wait",), ("off", "on"))
 
 
-@pytest.mark.parametrize("shift", range(3))
-def test_conditions_that_come_in_turn_lie_on_both_sides(shift):
-    log = hidden_bit([30] * 150, (np.arange(150) + shift) % 3 == 0, np.random.default_rng(0))
-    assert fit_pomdp(log).model.n_states in (2, 3)
+def test_conditions_that_come_in_turn_lie_on_both_sides():
+    log = hidden_bit([30] * 150, np.random.default_rng(0))
+    fit = fit_pomdp(replace(log, actions=np.repeat(np.arange(150) % 3, 30), action_names=("A", "B", "C")))
+    assert fit.model.n_states in (2, 3) and fit.log_likelihood > -0.55  # a coin has -0.69
 
 
 def test_one_long_episode_among_short_ones_shows_its_states():
-    log = hidden_bit([990] + [2] * 11, [1] * 12, np.random.default_rng(0))
+    log = hidden_bit([990] + [2] * 11, np.random.default_rng(0))
     assert [fit_pomdp(log, seed=seed).model.n_states for seed in range(5)] == [2] * 5
 
 
