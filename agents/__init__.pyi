@@ -6,5 +6,6 @@ from .predictive.algorithms import PredictiveA2C as PredictiveA2C
 from .predictive.algorithms import PredictivePPO as PredictivePPO
 from .predictive.algorithms import RecurrentA2C as RecurrentA2C
 from .predictive.policy import MlpLstmPolicy as MlpLstmPolicy
+from .predictive.q_learning import PredictiveQ as PredictiveQ
 from .recurrent.auxiliary import Auxiliary as Auxiliary
 from .tabular.pasql import PASQL as PASQL

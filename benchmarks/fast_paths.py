@@ -11,7 +11,7 @@ from unittest.mock import patch
 import torch
 from rows import header, row
 
-from agents import PredictiveA2C, PredictivePPO
+from agents import PredictiveA2C, PredictivePPO, PredictiveQ
 from agents.recurrent.actor import Actor
 
 STEPS, REPEATS = 2400, 25
@@ -25,10 +25,11 @@ SWITCHES = {
 }
 PREDICTOR = {
     "the compiled predictor": {
-        "agents.predictive.learner.can_predict": lambda _: False,
+        "agents.predictive.learner.can_learn": lambda _: False,
         "agents.predictive.compiled.can_predict": lambda _: False,
     }
 }
+Q_STEP = {"the compiled step": {"agents.recurrent.q_learning.can_step": lambda *_: False}}
 
 
 def speed(agent, replaced):
@@ -54,3 +55,4 @@ if __name__ == "__main__":
     hallway = "MlpLstmPolicy", "POMDP/Hallway-v0"
     compare("replay-a2c", PredictiveA2C(*hallway, seed=0, device="cpu"), SWITCHES | PREDICTOR)
     compare("recurrent-ppo", PredictivePPO(*hallway, targets=None, seed=0, device="cpu"), SWITCHES)
+    compare("replay-q", PredictiveQ(*hallway, seed=0, device="cpu"), Q_STEP)

@@ -1,6 +1,6 @@
 """The speed of recurrent-ppo with linear cells, beside the built-in GRU's, on a T-maze of length 10.
 
-The defaults are 64 units, 8 envs × 50 steps, and 2 epochs of 2 minibatches. Speed is steps for each CPU
+Each has 64 units, 8 envs × 50 steps, and 2 epochs of 2 minibatches. Speed is steps for each CPU
 second, on one thread. The cells take turns. It needs the repository's root in PYTHONPATH.
 """
 
@@ -29,7 +29,7 @@ def seconds(agent):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    settings = {"targets": None, "seed": 100, "device": "cpu"}
+    settings = {"targets": None, "seed": 100, "device": "cpu", "n_envs": 8, "n_epochs": 2}
     agents = [
         PredictivePPO("MlpLstmPolicy", gym.make("POMDP/TMaze-v0", length=10), cell=cell, **settings)
         for cell in CELLS.values()

@@ -1,6 +1,6 @@
 """CPU seconds for 8,000 steps on other projects' envs: recurrent-ppo, RecurrentPPO, and the envs alone.
 
-The tasks and the two agents' settings are those of results/sweeps/other_envs.toml.
+The tasks are those of results/sweeps/other_envs.toml. Both agents have 8 envs, 2 epochs and batches of 200.
 """
 
 import time
@@ -50,6 +50,7 @@ if __name__ == "__main__":
     header()
     for env_id in SWEEP["env"]:
         name = env_id.rpartition(":")[2].removeprefix("popgym-").removesuffix("-v0")
-        ours = seconds(PredictivePPO("MlpLstmPolicy", env_id, targets=None, seed=0, device="cpu").learn)
+        matched = {"targets": None, "n_envs": N_ENVS, "n_epochs": 2, "seed": 0, "device": "cpu"}
+        ours = seconds(PredictivePPO("MlpLstmPolicy", env_id, **matched).learn)
         row(f"{name}, recurrent-ppo", ours, "s", "RecurrentPPO", seconds(stock(env_id)))
         row(f"{name}, the env alone", seconds(random_play(env_id)), "s", "recurrent-ppo", ours)

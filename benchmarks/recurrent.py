@@ -1,6 +1,6 @@
 """Training speed on Hallway, as a ratio to sb3-contrib's RecurrentPPO in the same run, on one thread.
 
-First come whole runs of `pomdp-gym train`, in which both sides have our PPO's envs, rollout, epochs,
+First come whole runs of `pomdp-gym train`, in which both sides have replay-ppo's envs, rollout, epochs,
 minibatches and hidden size. RecurrentPPO has a second LSTM for its critic, as by default, or only one.
 In the other rows both sides have 16 envs × 50 steps and one shared 2 × 60 LSTM.
 """
@@ -90,7 +90,7 @@ def whole_runs(steps: int = 100_000) -> None:
         warm_up(algo, flags.split())
         return timed_run("Hallway", algo, steps, 300, flags.split())["cpu_seconds"]
 
-    ours = {algo: seconds(algo) for algo in ("recurrent-ppo", "replay-ppo")}
+    ours = {algo: seconds(algo, "--n-envs 8 --n-epochs 2") for algo in ("recurrent-ppo", "replay-ppo")}
     for name, flags in {"RecurrentPPO": MATCHED, "RecurrentPPO with one LSTM": f"{MATCHED} {SHARED}"}.items():
         theirs = seconds("sb3_contrib:RecurrentPPO", flags)
         for algo, own in ours.items():

@@ -2,7 +2,9 @@
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.predictive.algorithms import PredictiveA2C, PredictiveAlgorithm, PredictivePPO
+from agents.predictive.agent import PredictiveAlgorithm
+from agents.predictive.algorithms import PredictiveA2C, PredictivePPO
+from agents.predictive.q_learning import PredictiveQ
 from agents.predictive.settings import Settings
 
 
@@ -11,7 +13,7 @@ def build_agent(
 ) -> PredictiveAlgorithm:
     """For belief-* and window-*, `env` should already show beliefs or windows."""
     state, update = algo.split("-")
-    return {"a2c": PredictiveA2C, "ppo": PredictivePPO}[update](
+    return {"a2c": PredictiveA2C, "ppo": PredictivePPO, "q": PredictiveQ}[update](
         "MlpPolicy" if state in ("belief", "window") else "MlpLstmPolicy",
         env,
         targets=state if state in ("replay", "reference") else None,

@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from agents.predictive.compiled import PredictionLosses, can_predict
+from agents.predictive.compiled_losses import PREDICTION_LOSSES, can_learn
 from agents.predictive.policy import MlpLstmPolicy
 from agents.predictive.reference import Reference
 from agents.predictive.settings import Settings
 from agents.recurrent.actions import ContinuousActions
-from agents.recurrent.compiled.unroll import can_unroll
-from agents.recurrent.learner import LossWeights, ReplayLearner
+from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.optimizer import (
-    check_finite,
     descend,
-    descend_arrays,
     gradients_of,
     make_optimizer,
     parameters_of,
@@ -26,6 +23,11 @@ from agents.recurrent.rollout import Rollout, flatten
 from agents.recurrent.sequences import Sequences, joined
 
 
+def weigh_models(policy: Any, settings: Settings) -> None:
+    policy.o_model.weight = settings.observation_coef
+    policy.r_model.loss_weights = {"reward_loss": settings.reward_coef, "ending_loss": settings.ending_coef}
+
+
 class PredictiveLearner(ReplayLearner):
     """Has its own optimizer and clip, so that a large predictive loss never shrinks the policy's step."""
 
@@ -33,7 +35,7 @@ class PredictiveLearner(ReplayLearner):
     _count: int
 
     def __init__(self, policy: MlpLstmPolicy, targets: str, settings: Settings) -> None:
-        super().__init__(policy, settings)
+        super().__init__(policy, settings, policy.auxiliaries_of("replay"))
         self.o_model, self.r_model = policy.o_model, policy.r_model
         own = (parameter for auxiliary in self.auxiliaries for parameter in auxiliary.parameters())
         self.optimizer = make_optimizer(policy, [*policy.memory_parameters(), *own])
@@ -49,8 +51,8 @@ class PredictiveLearner(ReplayLearner):
 
     def _configure(self, settings: Settings) -> None:
         """Hand the two models their settings, which a callback may have changed."""
-        self.o_model.weight, self.r_model.bayesian = settings.observation_coef, settings.bayesian_reward
-        self.r_model.loss_weights = {"reward_loss": settings.reward_coef, "ending_loss": settings.ending_coef}
+        weigh_models(self.policy, settings)
+        self.r_model.bayesian = settings.bayesian_reward
         self.o_model.count_weighted = self.r_model.count_weighted = settings.count_weighted
 
     def remember(self, rollout: Rollout, settings: Any) -> None:
@@ -84,42 +86,18 @@ class PredictiveLearner(ReplayLearner):
         metrics: dict[str, float] = {}
         rate = step_size(settings.predictor_learning_rate)
         set_learning_rate(self.optimizer, rate, settings.extractor_learning_rate)
+        max_norm = settings.predictor_max_grad_norm
         for index in range(settings.replay_batches if self.mean_length else 0):
             if not had_gradients and self._can_compile():
-                metrics = self._compiled_step(settings, rng)
+                metrics = self.compiled_step(self.optimizer, max_norm, settings, rng, PREDICTION_LOSSES)
                 continue
             loss, metrics = self.loss(settings, rng)
             gradients = gradients_of(loss, self.trained)
-            descend(
-                self.optimizer,
-                gradients if index else _sum(gradients, received),
-                settings.predictor_max_grad_norm,
-            )
+            descend(self.optimizer, gradients if index else _sum(gradients, received), max_norm)
         return metrics
 
     def _can_compile(self) -> bool:
-        policy: Any = self.policy
-        return (
-            self.reference is None
-            and len(self.auxiliaries) == 2
-            and can_predict(policy)
-            and can_unroll(policy)
-        )
-
-    def _compiled_step(self, settings: Settings, rng: np.random.Generator) -> dict[str, float]:
-        policy: Any = self.policy
-        (sequences, weights), owners = self._draw(settings, rng), np.array([0, 1, 1])
-        losses = PredictionLosses(policy, sequences)
-        models = (self.auxiliaries[owner] for owner in owners)
-        coefs = [
-            m.weight * m.loss_weights.get(name, 1.0) for m, name in zip(models, losses.NAMES, strict=True)
-        ]
-        step_weights, means = self._review(
-            losses.values, LossWeights(owners, np.array(coefs)), weights, sequences.lengths
-        )
-        check_finite(sum(means))
-        descend_arrays(self.optimizer, losses.gradients(step_weights), settings.predictor_max_grad_norm)
-        return dict(zip(losses.NAMES, means, strict=True))
+        return self.reference is None and len(self.auxiliaries) == 2 and can_learn(self.policy)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"reference": self.reference and self.reference.state_dict()}

@@ -1,6 +1,6 @@
 """Planning in the i-state MDP that the memory, the o-model and the r-model form."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,33 +9,11 @@ from torch import Tensor
 from agents.predictive import compiled
 from agents.predictive.policy import MlpLstmPolicy
 from agents.recurrent.actions import ListedActions
+from agents.recurrent.layers import IMPOSSIBLE
 
-LEAST_ENTROPY = 0.02  # nats; where all is certain, the o-model's leftover doubt earns little
 LEAST_LOG_PROBABILITY = -7.0  # an action this rare is pushed no further down, so that it can come back
 SAMPLED_ACTIONS = 8  # for each i-state, where the actions cannot be listed
 MAX_BYTES = 2**22  # of the states or the inputs that are imagined at once
-
-
-class Curiosity(NamedTuple):
-    """A reward for observations that are more than twice as uncertain as usual.
-
-    A rare cue in a predictable world earns much. Sensors that are noisy everywhere earn nothing.
-    """
-
-    coef: float
-    usual_entropy: float
-
-    def reward(self, entropy: np.ndarray) -> np.ndarray:
-        excess = np.maximum(entropy - 2 * self.usual_entropy, 0)
-        return self.coef * excess / (self.usual_entropy + LEAST_ENTROPY)
-
-
-@torch.no_grad()
-def observation_entropy(policy: MlpLstmPolicy, i_states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """How uncertain the o-model is of the symbols that follow each i-state and action, in nats."""
-    if compiled.can_predict(policy):
-        return compiled.observation_entropy(policy, i_states, actions)
-    return policy.o_model(policy.tensor(i_states), policy.tensor(actions)).entropy().numpy(force=True)
 
 
 class Planned(NamedTuple):
@@ -50,6 +28,11 @@ class Planned(NamedTuple):
         slots = self.slots[steps]
         weights = (slots >= 0) * np.float32(len(self.slots) / len(self.advantages))
         return weights, self.candidates[slots], self.advantages[slots]
+
+
+def is_allowed(logits: Any) -> Any:
+    """Of masked logits or log-probabilities, as an array or a tensor."""
+    return logits > IMPOSSIBLE / 2
 
 
 def candidate_actions(policy: MlpLstmPolicy, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -71,7 +54,6 @@ def action_values(
     gamma: float,
     rng: np.random.Generator,
     samples: int = 1,
-    curiosity: Curiosity | None = None,
 ) -> Tensor:
     """Q(n, a) = m_r(n, a) + γ E_o [Pr(going on | n, a, o) V(φ(n, a, o))], [M, A], with o drawn from m_o.
 
@@ -84,10 +66,9 @@ def action_values(
             (i_states[i : i + most], memory[i : i + most], candidates[i : i + most])
             for i in range(0, n, most)
         )
-        return torch.cat([action_values(policy, *part, gamma, rng, samples, curiosity) for part in parts])
+        return torch.cat([action_values(policy, *part, gamma, rng, samples) for part in parts])
     if compiled.can_predict(policy):
-        bonus_of = curiosity.reward if curiosity else None
-        q = compiled.action_values(policy, i_states.numpy(force=True), memory, gamma, rng, samples, bonus_of)
+        q = compiled.action_values(policy, i_states.numpy(force=True), memory, gamma, rng, samples)
         return torch.from_numpy(q.reshape(n, n_actions))
 
     actions = policy.tensor(candidates).flatten(0, 1)
@@ -103,8 +84,7 @@ def action_values(
         encoded = [policy.encoded_gain * o_model.draw(prediction, rng)] if policy.encoded_size else []
         imagined, _ = policy.dynamics.step(torch.cat([*learned, *encoded, previous], dim=1), state)
         future += torch.sigmoid(-r_model.ending_given_observation(ending, imagined)) * policy.values(imagined)
-    bonus = policy.tensor(curiosity.reward(prediction.entropy().numpy(force=True))) if curiosity else 0
-    return (reward + bonus + gamma * future / samples).view(n, n_actions)
+    return (reward + gamma * future / samples).view(n, n_actions)
 
 
 def planning_loss(log_policy: Tensor, q: Tensor, entropy_bonus: float, floor: float) -> Tensor:
@@ -121,5 +101,5 @@ def planning_pull(log_policy: np.ndarray, q: np.ndarray, entropy_bonus: float, f
     """The factor of each log π_a in `planning_loss`."""
     probabilities, gain = np.exp(log_policy), q - entropy_bonus * log_policy
     gain -= np.einsum("ij,ij->i", probabilities, gain)[:, None]
-    movable = (gain > 0) | (log_policy > LEAST_LOG_PROBABILITY)
+    movable = ((gain > 0) | (log_policy > LEAST_LOG_PROBABILITY)) & is_allowed(log_policy)
     return (probabilities + np.float32(floor / q.shape[-1]) * movable) * gain

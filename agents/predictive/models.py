@@ -12,7 +12,7 @@ from agents.predictive.reference import Reference
 from agents.recurrent.actions import ListedActions
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
 from agents.recurrent.encoding import channels_first
-from agents.recurrent.layers import by_symbol, head
+from agents.recurrent.layers import by_symbol, head, scale_outputs
 from pomdp_gym.compiling import njit
 
 MIN_DEVIATION = 0.01  # of a standardized real; else one that is certain would swamp every other loss
@@ -55,10 +55,6 @@ class ObservationPrediction(NamedTuple):
     mean: Tensor  # [N, reals], standardized
     deviation: Tensor  # [reals]
     thumbnails: Tensor  # [N, cells]
-
-    def entropy(self) -> Tensor:
-        """How uncertain the observation's symbols are, in nats."""
-        return -(self.log_probabilities.exp() * self.log_probabilities).sum(-1)
 
 
 class ReferenceTargets:
@@ -173,6 +169,9 @@ class RewardModel(ReferenceTargets, Auxiliary):
     def forward(self, i_states: Tensor, actions: Tensor | None = None) -> tuple[Tensor, ...]:
         """The reward, and the logit of the ending before the observation is known."""
         return self.net.at(i_states, actions).unbind(1)
+
+    def rescale(self, factor: float) -> None:
+        scale_outputs(self.net, factor, rows=slice(0, None, 2))
 
     def ending_given_observation(self, logit: Tensor, next_i_states: Tensor) -> Tensor:
         correction: Any = self.correction

@@ -14,11 +14,9 @@ from agents.recurrent.settings import (
     Schedule,
 )
 
-ALGORITHMS = tuple(
-    f"{state}-{update}"
-    for update in ("a2c", "ppo")
-    for state in ("belief", "window", "recurrent", "replay", "reference")
-)
+_STATES = ("belief", "window", "recurrent", "replay", "reference")
+_ACTOR_CRITICS = (f"{state}-{update}" for update in ("a2c", "ppo") for state in _STATES)
+ALGORITHMS = (*_ACTOR_CRITICS, "recurrent-q", "replay-q")
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,6 @@ class PredictorSettings(Checked):
     """The step size for the memory, the o-model and the r-model."""
     predictor_max_grad_norm: float = setting(1.0, above=0, most=math.inf)
     """Gradient clip for the same."""
-    replay_batches: int = setting(1, least=1, most=10_000)
-    """Predictor updates after each rollout."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +55,7 @@ class ReferenceSettings(Checked):
 class PlanningSettings(Checked):
     """What the agent does with its predictions."""
 
-    curiosity_coef: float = setting(0.07, least=0)
-    """Weight of a reward for observations that the o-model finds more uncertain than usual."""
-    planning_coef: float = setting(1.0, least=0)
+    planning_coef: float = setting(0.2, least=0)
     """Weight of the policy loss from one step of lookahead in the learned model. 0: no planning."""
     planning_states: int = setting(200, least=1, most=10**12)
     """I-states of each rollout from which to look ahead."""
@@ -73,22 +67,31 @@ class PlanningSettings(Checked):
 class Settings(PlanningSettings, ReferenceSettings, PredictorSettings, RecurrentSettings):
     """The settings of all the parts of a deep agent, side by side, with replay-a2c's defaults."""
 
+    gae_lambda: float = setting(0.95, least=0, most=1)
+    """λ of generalized advantage estimation, and of Q-learning's returns."""
     random_share: float = setting(0.9, least=0, most=1)
     """Scales the share of random actions, which the predictor learns from. 0 without a predictor."""
-    barrier_coef: float = setting(0.0, least=0)
-    """Weight of a fading penalty on −mean log π, which keeps actions alive. 0.5 without a predictor."""
 
 
-# Where an algorithm's defaults differ from replay-a2c's.
-PPO: dict[str, Any] = {"learning_rate": 0.005, "barrier_updates": 300}
-# docs/agents.md gives the reasons.
-NO_PREDICTOR = {
-    "random_share": 0.0,
-    "barrier_coef": 0.5,
-    "centering_rate": 0.0,
-    "first_ent_coef": 0.06,
-    "advantage_memory": 0.99,
+# Where an algorithm's defaults differ from replay-a2c's. docs/agents.md gives the reasons.
+_PLAIN = {"random_share": 0.0, "centering_rate": 0.0, "gae_lambda": 0.8}
+A2C: dict[str, Any] = _PLAIN | {"ent_coef": 0.03, "gae_lambda": 0.9}
+PPO: dict[str, Any] = _PLAIN | {"learning_rate": 0.003, "ent_coef": 0.01, "n_envs": 16, "n_epochs": 4}
+PREDICTIVE_PPO: dict[str, Any] = {"learning_rate": 0.005, "gae_lambda": 0.8, "planning_coef": 1.0}
+Q: dict[str, Any] = {
+    "learning_rate": 0.003,
+    "gae_lambda": 0.8,
+    "vf_coef": 40.0,
+    "max_grad_norm": 1.0,
+    "replay_size": 256,
+    "replay_batches": 6,
+    "replay_batch_size": 512,
+    "priority_exponent": 0.0,
 }
+_NOT_FOR_Q = (
+    *("normalize_advantage", "centering_rate", "ent_coef", "first_ent_coef", "random_share"),
+    *("joint", "predictor_learning_rate", "predictor_max_grad_norm"),
+)
 
 # The poster's architecture, queues and losses, with every addition of ours off.
 PAPER: dict[str, Any] = {
@@ -107,21 +110,14 @@ PAPER: dict[str, Any] = {
     "strong_init": False,
     "memory_init": 0,
     "random_share": 0.0,
-    "curiosity_coef": 0.0,
-    "barrier_coef": 0.0,
     "planning_coef": 0.0,
     "scale_inputs": False,
     "centering_rate": 0.0,
-    "critic_error_limit": None,
-    "advantage_memory": 0.0,
     # The paper gives no value for these.
     "ent_coef": 0.01,
     "learning_rate": 1e-3,
     "predictor_learning_rate": 5e-3,
     "replay_batches": 2,
-    # Unread while ent_coef is fixed and the barrier is off. The preset is the same for every algorithm.
-    "first_ent_coef": 0.02,
-    "barrier_updates": 800,
 }
 PRESETS = {"default": {}, "paper": PAPER}
 
@@ -138,8 +134,11 @@ def defaults_of(algo: str, preset: str) -> dict[str, Any]:
     if preset not in PRESETS:
         raise ValueError(f"preset is {preset!r}; it should be one of {', '.join(PRESETS)}")
     state, update = algo.split("-")
-    own: dict[str, Any] = {} if state in ("replay", "reference") else NO_PREDICTOR
-    return own | (PPO if update == "ppo" else {}) | PRESETS[preset]
+    if update == "q":
+        return Q | PRESETS[preset]
+    if state in ("replay", "reference"):
+        return (PREDICTIVE_PPO if update == "ppo" else {}) | PRESETS[preset]
+    return (PPO if update == "ppo" else A2C) | PRESETS[preset]
 
 
 def settings_read_by(algo: str) -> set[str]:
@@ -148,7 +147,10 @@ def settings_read_by(algo: str) -> set[str]:
     unread = [] if update == "ppo" else PPOSettings.names()
     if state != "reference":
         unread += ReferenceSettings.names()
-    if state not in ("replay", "reference"):
+    if update == "q":
+        unread += [*PlanningSettings.names(), *_NOT_FOR_Q]
+        unread += [] if state == "replay" else ["observation_coef", "reward_coef", "ending_coef"]
+    elif state not in ("replay", "reference"):
         unread += [*PredictorSettings.names(), *PlanningSettings.names(), *ReplaySettings.names()]
     if state in ("belief", "window"):
         unread += set(MemorySettings.names()).difference(HeadSettings.names())

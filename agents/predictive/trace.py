@@ -27,6 +27,7 @@ class Trace(NamedTuple):
     observation_probabilities: np.ndarray | None = None  # [T, A, O]; several symbols lie side by side
     observation_means: np.ndarray | None = None  # [T, A, reals]
     ending_probabilities: np.ndarray | None = None  # [T, A]
+    action_values: np.ndarray | None = None  # [T, A], in the env's units; of Q-learning only
 
 
 @torch.no_grad()
@@ -57,7 +58,11 @@ def trace(
         )
         columns += [column.unflatten(0, (len(observations), space.size)) for column in predicted]
     arrays: Any = (None if column is None else column.cpu().numpy() for column in columns)
-    return Trace(*arrays)
+    if not policy.architecture.greedy:
+        return Trace(*arrays)
+    q = policy.action_values(i_states).cpu().numpy() * policy.reward_unit
+    greedy = np.eye(space.size, dtype=q.dtype)[q.argmax(1)]
+    return Trace(*arrays)._replace(action_probabilities=greedy, values=q.max(1), action_values=q)
 
 
 def _i_states(

@@ -13,13 +13,10 @@ from typing import Any
 
 # A setting that is missing from an old file takes this value, which gives the behavior from before it.
 FORMERLY: dict[str, Any] = {
-    "advantage_memory": 0.0,
     "auxiliaries": {},
-    "barrier_updates": 800,
     "cell_kwargs": {},
     "centering_rate": 0.0,
     "clip_range_vf": None,
-    "critic_error_limit": None,
     "critic_gradient": 1.0,
     "critic_memory": "shared",
     "extractor_learning_rate": 0.001,
@@ -28,8 +25,10 @@ FORMERLY: dict[str, Any] = {
     "replay_megabytes": None,
     "scale_inputs": False,
 }
-# An agent that was stored with these goes on under today's schedule, and gains the head that it lacked.
-RETIRED = ("schedule", "entropy_start", "exploration_fraction", "ending_given_observation")
+# An agent that was stored with these goes on without them, and gains the head that it lacked.
+_SCHEDULE = ("schedule", "entropy_start", "exploration_fraction", "ending_given_observation")
+_HEURISTICS = ("barrier_coef", "advantage_memory", "critic_error_limit", "curiosity_coef")  # off at 0 or None
+RETIRED = (*_SCHEDULE, *_HEURISTICS, "barrier_updates")
 _ENDING_HEAD = ("correction.weight", "correction.bias", "has_seen_an_ending")
 _MOVED_WEIGHTS = {
     "predictor.o_model.": "auxiliaries.ObservationModel.net.",
@@ -41,6 +40,9 @@ _MOVED_WEIGHTS = {
 def run_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A run's settings. A retired one stays if it shaped the numbers, to set the run apart from today's."""
     today = FORMERLY | {name: value for name, value in stored.items() if name not in RETIRED}
+    today |= {name: stored[name] for name in _HEURISTICS if stored.get(name)}
+    if "barrier_coef" in today:
+        today["barrier_updates"] = stored.get("barrier_updates", 800)
     if "entropy_start" not in stored:  # written since it was retired
         return today
     scheduled = ("anneal", "random_share", "curiosity_coef", "planning_coef", "barrier_coef")
@@ -85,6 +87,7 @@ def weights(policy: Any, stored: dict[str, Any], prefix: str, *_: Any) -> None:
     for old, new in _MOVED_WEIGHTS.items():
         for key in [key for key in stored if key.startswith(prefix + old)]:
             stored[prefix + new + key.removeprefix(prefix + old)] = stored.pop(key)
+    stored.setdefault(f"{prefix}value_gain", policy.value_gain.new_ones(()))
     r_model = f"{prefix}auxiliaries.RewardModel."
     if policy.predictive and f"{r_model}net.0.weight" in stored:
         for name, tensor in policy.r_model.state_dict().items():
@@ -121,10 +124,26 @@ def _split_moments(stored: dict[int, Any], parameters: dict[int, Any]) -> dict[i
     return state
 
 
-def checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+def checkpoint(state: dict[str, Any], n_masks: int) -> dict[str, Any]:
     """The arrays of a checkpoint, without its parameters."""
-    if state["format"] > 1:
-        return state
+    state = _from_format_1(state) if state["format"] == 1 else state
+    return _with_masks(state, n_masks) if state["format"] < 3 else state
+
+
+def _with_masks(tree: Any, n_masks: int) -> Any:
+    """Every stored history allowed all actions."""
+    import numpy as np
+
+    if isinstance(tree, list):
+        return [_with_masks(each, n_masks) for each in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if "on_policy" in tree:
+        return tree | {"masks": np.ones((len(tree["on_policy"]), n_masks), bool)}
+    return {key: _with_masks(each, n_masks) for key, each in tree.items()}
+
+
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     import numpy as np
 
     from agents.recurrent.rollout import Cursor
@@ -141,7 +160,7 @@ def checkpoint(state: dict[str, Any]) -> dict[str, Any]:
         else:
             store = store | {"histories": _histories(store["histories"])}
         learner = learner | {"store": store, "unfinished": _histories(learner["unfinished"])}
-    return state | {"cursor": cursor, "learner": learner, "indecision": 1.0, "advantage_spread": 0.0}
+    return state | {"cursor": cursor, "learner": learner, "indecision": 1.0}
 
 
 def _histories(old: dict[str, Any]) -> dict[str, Any]:
@@ -155,6 +174,6 @@ def _histories(old: dict[str, Any]) -> dict[str, Any]:
     begins = np.cumsum(lengths) - lengths
     actions[(begins + np.arange(len(lengths)))[first]] = 0
     rows = old["codes"], actions, np.insert(old["rewards"], begins, 0)
-    unknown = np.ones(len(actions), bool), np.zeros(len(actions), np.int32)
+    unknown = np.ones(len(actions), bool), np.zeros(len(actions), np.int32), np.zeros(0)
     endings = old["terminated"], np.zeros(len(lengths), bool)
     return Sequences(*rows, *unknown, lengths, first, *endings, old["memory"][~first])._asdict()

@@ -24,6 +24,7 @@ MAX_OUTPUTS = 100_000
 class Actions(ABC):
     size: int  # of an action's features
     n_outputs: int
+    n_masks: int = 0  # a discrete space has one for each output
     max_entropy: float | None = None
     shape: tuple[int, ...]  # of one action, as the agent holds it
     dtype: Any = np.int64
@@ -55,6 +56,14 @@ class Actions(ABC):
     def blank(self, *shape: int) -> np.ndarray:
         """Placeholders, for where there was no action."""
         return np.zeros((*shape, *self.shape), self.dtype)
+
+    def masks_from_env(self, masks: Any, n: int) -> np.ndarray:
+        """[n, n_masks] from masks in sb3-contrib's form, which has a flag for each value of each symbol."""
+        raise ValueError(f"action masks need discrete actions, and the action space is {self.space}")
+
+    def allows(self, masks: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Whether each row's action is one that its masks allow."""
+        return ~(self.features(torch.as_tensor(actions)).numpy().astype(bool) & ~masks).any(axis=1)
 
     @abstractmethod
     def features(self, actions: Tensor) -> Tensor: ...
@@ -88,10 +97,6 @@ class Actions(ABC):
         if self.max_entropy is None:
             return math.exp(min(0.0, entropy / self.size - 0.5 * math.log(2 * math.pi * math.e)))
         return min(1.0, entropy / self.max_entropy) if self.max_entropy else 0.0
-
-    def barrier(self, parameters: Tensor) -> Tensor:
-        """−mean log π over all actions, which grows without bound as one dies out."""
-        return parameters.new_zeros(())
 
     @abstractmethod
     def distribution(self, outputs: Tensor) -> distributions.Distribution:
@@ -130,7 +135,7 @@ class FactoredActions(Actions):
         sizes, self.start = symbol_ranges(space)
         self.sizes: list[int] = sizes.tolist()
         self.high = sizes - 1
-        self.size = self.n_outputs = sum(self.sizes)
+        self.size = self.n_outputs = self.n_masks = sum(self.sizes)
         self.shape, self.max_entropy = (len(sizes),), float(np.log(sizes).sum())
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
@@ -143,6 +148,15 @@ class FactoredActions(Actions):
 
     def env_tensor(self, actions: Tensor) -> Tensor:
         return (actions + actions.new_tensor(self.start)).reshape(-1, *self.space.shape)
+
+    def masks_from_env(self, masks: Any, n: int) -> np.ndarray:
+        flags = np.asarray(masks)
+        if flags.size != n * self.size or not (flags.dtype == bool or np.isin(flags, (0, 1)).all()):
+            raise ValueError(f"an action mask of {self.space} should hold {self.size} booleans for each env")
+        flags = flags.reshape(n, self.size).astype(bool)
+        if not np.logical_or.reduceat(flags, np.cumsum([0, *self.sizes[:-1]]), axis=1).all():
+            raise ValueError("an action mask allows no action")
+        return flags
 
     def features(self, actions: Tensor) -> Tensor:
         columns = actions + actions.new_tensor([0, *self.sizes[:-1]]).cumsum(0)
@@ -170,10 +184,6 @@ class FactoredActions(Actions):
     def entropy(self, parameters: Tensor) -> Tensor:
         return -(parameters.exp() * parameters).sum((1, 2))
 
-    def barrier(self, parameters: Tensor) -> Tensor:
-        shares = by_symbol(parameters.new_zeros(1, self.size), self.sizes).softmax(-1)
-        return -(shares * parameters).sum((1, 2)).mean()
-
     def distribution(self, outputs: Tensor) -> distributions.Distribution:
         if isinstance(self.space, spaces.MultiBinary):
             bits = distributions.BernoulliDistribution(len(self.sizes))
@@ -189,9 +199,11 @@ class ListedActions(Actions):
     def __init__(self, space: Any) -> None:
         super().__init__(space)
         self._parts = parts = FactoredActions(space)
-        self.n = self.size = self.n_outputs = math.prod(parts.sizes)
+        self.n = self.size = self.n_outputs = self.n_masks = math.prod(parts.sizes)
         self.high, self.max_entropy = self.n - 1, math.log(max(2, self.n))
-        self._env_actions = parts.to_env(np.indices(parts.sizes).reshape(len(parts.sizes), -1).T)
+        symbols = np.indices(parts.sizes).reshape(len(parts.sizes), -1).T
+        self._env_actions = parts.to_env(symbols)
+        self._mask_columns = symbols + np.cumsum([0, *parts.sizes[:-1]])
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         return self._env_actions[actions]
@@ -201,6 +213,12 @@ class ListedActions(Actions):
 
     def env_tensor(self, actions: Tensor) -> Tensor:
         return actions.new_tensor(self._env_actions)[actions]
+
+    def masks_from_env(self, masks: Any, n: int) -> np.ndarray:
+        return self._parts.masks_from_env(masks, n)[:, self._mask_columns].all(axis=2)
+
+    def allows(self, masks: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(masks, actions[:, None], axis=1)[:, 0]
 
     def features(self, actions: Tensor) -> Tensor:
         return one_hot(actions, self.n).float()
@@ -225,9 +243,6 @@ class ListedActions(Actions):
 
     def entropy(self, parameters: Tensor) -> Tensor:
         return -(parameters.exp() * parameters).sum(-1)
-
-    def barrier(self, parameters: Tensor) -> Tensor:
-        return -parameters.mean()
 
     def distribution(self, outputs: Tensor) -> distributions.Distribution:
         if isinstance(self.space, spaces.Discrete) and self.space.start == 0:

@@ -95,7 +95,7 @@ def make_actor(policy: PolicyNetwork) -> Actor:
         actor.action_outputs = Head(policy.action_net)
     if is_default_head(policy.value_net):
         critic = Head(policy.value_net)
-        actor.values = lambda i_states: critic(i_states)[:, 0]
+        actor.values = lambda i_states: float(policy.value_gain) * critic(i_states)[:, 0]
     return actor
 
 

@@ -1,8 +1,10 @@
-"""A2C and PPO on any memory: building the agent, its hooks, the learning loop, and saving."""
+"""What all deep agents share: building the agent, the learning loop, collecting, and saving."""
 
 import copy
+from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from inspect import signature
@@ -11,45 +13,45 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.utils import explained_variance, set_random_seed
+from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.core.lookup import find_model
 from agents.memory.rnn import GatedRNN
-from agents.recurrent import exploration, storage
+from agents.recurrent import storage
 from agents.recurrent.actor import make_actor
 from agents.recurrent.architecture import in_our_names
-from agents.recurrent.auxiliary import merged
-from agents.recurrent.buffer import RolloutBuffer
 from agents.recurrent.callbacks import needs_steps, step_locals
 from agents.recurrent.collector import CollectedStep, collect, reset_marks, starting_cursor
 from agents.recurrent.compiled.rollout import can_compile, collect_compiled
-from agents.recurrent.compiled.step import Pulls
 from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.construction import as_vec_env, checked_policy, fitted_to
 from agents.recurrent.learner import ReplayLearner
-from agents.recurrent.optimizer import current, make_optimizer, set_learning_rate
+from agents.recurrent.optimizer import current, make_optimizer
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Cursor, Overrides, Rollout, flatten
 from agents.recurrent.settings import MemorySettings, RecurrentSettings, Schedule
-from agents.recurrent.update import Minibatch, Update, WeightedLosses
 
-_SB3_SETTINGS = ("learning_rate", "n_steps", "gamma", "gae_lambda", "ent_coef", "vf_coef", "max_grad_norm")
+LEAST_STEP = 0.16  # of its setting
 
 
-class RecurrentAlgorithm(OnPolicyAlgorithm):
-    """An actor-critic on any memory. A subclass changes what it learns through the hooks.
+class RecurrentAlgorithm(BaseAlgorithm):
+    """An agent on any memory. A subclass says how it explores, and what it learns from a rollout.
 
     It takes any field of its settings as a keyword. `with_settings` gives a subclass the class of those.
     """
 
-    family: ClassVar[Literal["a2c", "ppo"]]
+    family: ClassVar[Literal["a2c", "ppo", "q"]]
     settings_class: ClassVar[type[RecurrentSettings]]
-    policy: RecurrentPolicy  # type: ignore[assignment]
-    rollout_buffer: RolloutBuffer  # type: ignore[assignment]
+    policy: RecurrentPolicy
+    rollout_buffer: Any = None
+    halving_updates: ClassVar[int] = 1100  # after which annealing has halved the step sizes
+
+    dump_logs: Any = OnPolicyAlgorithm.dump_logs  # it reads nothing that is on-policy
 
     def __init__(
         self,
@@ -76,8 +78,8 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         policy_class: Any = self._get_policy_from_name(known) if isinstance(known, str) else known
         super().__init__(
             policy_class,
-            None if env is None else as_vec_env(env, settings.n_envs),  # type: ignore[arg-type]
-            **{name: getattr(settings, name) for name in _SB3_SETTINGS},
+            None if env is None else as_vec_env(env, settings.n_envs),
+            **self._sb3_keywords(),
             use_sde=False,
             sde_sample_freq=sde_sample_freq,
             policy_kwargs=policy_kwargs,
@@ -86,17 +88,18 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
             verbose=verbose,
             seed=seed,
             device=device,
-            _init_setup_model=False,
         )
         # Set again, since RecurrentPPO's constructor has written its own defaults.
         self.settings = settings if self.env is None else fitted_to(self.env, settings)
         self.n_states = getattr(self.env and find_model(self.env), "n_states", None)  # for privileged losses
-        self.indecision = 1.0  # the policy's recent entropy, as a share of the uniform policy's
-        self.advantage_spread = 0.0  # what the last rollout's advantages were divided by
         if _init_setup_model:
             self._setup_model()
             if seed is not None:
                 set_random_seed(seed % 2**32)  # `predict` samples from the global generators
+
+    def _sb3_keywords(self) -> dict[str, Any]:
+        """What the constructor of SB3's own class needs besides."""
+        return {"learning_rate": self.settings.learning_rate, "support_multi_env": True}
 
     def _setup_model(self) -> None:
         # SB3's `load` writes a file's attributes straight into the instance, and then calls this.
@@ -111,7 +114,6 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         trained = (each for part in parts for each in part.parameters() if each not in elsewhere)
         policy.optimizer = make_optimizer(policy, trained)
         policy.optimizer.param_groups[0]["lr"] = self.lr_schedule(1)
-        self.rollout_buffer = RolloutBuffer(policy, self.n_steps, self.n_envs, self.gamma, self.gae_lambda)
         self._cursor: Cursor | None = None
         self._cursor_observations: Any = None  # the object that `_last_obs` was when the cursor last moved
         self._reset_marks: list[Any] = []  # the env's, at the same time
@@ -130,7 +132,8 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         return {name: getattr(self.settings, name) for name in names} | others | {"n_states": self.n_states}
 
     def _build_learner(self) -> ReplayLearner | None:
-        return ReplayLearner(self.policy, self.settings) if self.policy.auxiliaries_of("replay") else None
+        replayed = self.policy.auxiliaries_of("replay")
+        return ReplayLearner(self.policy, self.settings, replayed) if replayed else None
 
     def _seed_streams(self, seed: int | None) -> int:
         """Seeds the agent and its env, and returns a seed for weights. A loaded agent gets new streams."""
@@ -162,6 +165,18 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         """Whether an auxiliary reads the true state."""
         return self.policy.privileged
 
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, Any]:
+        """As in SB3. `action_masks` is what the env's method of that name returned."""
+        masks = {} if action_masks is None else {"action_masks": action_masks}
+        return self.policy.predict(observation, state, episode_start, deterministic, **masks)
+
     def with_reward(self, state: Any, reward: Any) -> Any:
         """The state to pass to `predict` after a step that paid `reward`, for `previous_reward=True`."""
         return self.policy.with_reward(state, reward)
@@ -169,21 +184,14 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
     # The schedule
 
     @property
-    def pace(self) -> exploration.Pace:
-        """How much the agent explores now, and how large its steps are."""
-        return exploration.pace_after(self.settings, self._n_updates, self.indecision)
+    def annealing(self) -> float:
+        """The factor on the step sizes. It never reads the budget."""
+        return max(LEAST_STEP, 1 / (1 + (self._n_updates / self.halving_updates) ** 3))
 
     def step_size(self, setting: float | Schedule) -> float:
         """The present value of a step size. An SB3 schedule is followed as it is."""
         anneals = self.settings.anneal and not callable(setting)
-        return current(setting, self._current_progress_remaining) * (self.pace.step if anneals else 1.0)
-
-    @property
-    def entropy_bonus(self) -> float:
-        settings = self.settings
-        if settings.ent_coef is not None or self.policy.actions.max_entropy is None:
-            return current(settings.ent_coef or 0.0, self._current_progress_remaining)
-        return exploration.LASTING_BONUS + settings.first_ent_coef * self.pace.step
+        return current(setting, self._current_progress_remaining) * (self.annealing if anneals else 1.0)
 
     @property
     def lr_schedule(self) -> Schedule:
@@ -199,39 +207,13 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
 
     # The hooks
 
-    @property
-    def rl_trains_memory(self) -> bool:
-        """Hook: whether the gradient of the RL loss reaches the memory."""
-        return True
-
+    @abstractmethod
     def override_actions(self, shape: tuple[int, int]) -> Overrides:
-        """Hook: the actions that replace the policy's in the next rollout, [T, N]. They get no advantage."""
-        level = self.pace.exploration
-        return exploration.random_actions(self.settings, shape, self.policy.actions, level, self._rng)
+        """Hook: the actions that replace the policy's in the next rollout, [T, N]."""
 
     def states_to_keep(self, shape: tuple[int, int]) -> np.ndarray:
         """Hook: the steps of the next rollout for which `rollout.memory_after` will be called, as a mask."""
         return np.full(shape, isinstance(self.policy.dynamics, GatedRNN))  # their states are small
-
-    def reward_bonus(self, rollout: Rollout) -> np.ndarray | float:
-        """Hook: what is added to the rewards [T, N] for the policy and the critic, in reward units."""
-        return 0.0
-
-    def expected_values(self, rollout: Rollout) -> np.ndarray | None:
-        """Hook: the critic's targets [T, N] where an action was overridden, in reward units. NaN: none."""
-        return None
-
-    def policy_losses(self, minibatch: Minibatch) -> WeightedLosses:
-        """Hook: further losses of an RL step, each by its name as (weight, scalar)."""
-        if not (coef := self.settings.barrier_coef):
-            return {}
-        return {"barrier_loss": (coef * self.pace.fading, self.policy.actions.barrier(minibatch.parameters))}
-
-    def _pulls(self, steps: np.ndarray, log_policy: np.ndarray) -> Pulls:
-        """`policy_losses` for the compiled step, which is not taken if a class overrides only that."""
-        if not (coef := self.settings.barrier_coef):
-            return {}
-        return {"barrier_loss": (coef * self.pace.fading, np.full_like(log_policy, 1 / log_policy.shape[1]))}
 
     # Learning
 
@@ -264,7 +246,7 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         hooks.on_training_start(shown, globals())
         while self.num_timesteps < total:
             self._update_current_progress_remaining(self.num_timesteps, total)
-            if not self.collect_rollouts(self.env, hooks, self.rollout_buffer, self.n_steps):
+            if not self.collect_rollouts(self.env, hooks, self.rollout_buffer, self.settings.n_steps or 0):
                 break
             self.train()
             iteration += 1
@@ -277,9 +259,8 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int
     ) -> bool:
-        """Fill the buffer. False if the callback stopped the rollout."""
+        """Collect the steps for one `train`. False if the callback stopped the rollout."""
         own_env, policy = self.env, self.policy
-        rollout_buffer.reset()
         callback.update_locals(
             {"env": env, "rollout_buffer": rollout_buffer, "n_rollout_steps": n_rollout_steps}
         )
@@ -302,11 +283,9 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
             return False
         if not np.isfinite(largest := float(np.abs(rollout.rewards).max())):
             raise FloatingPointError("the env gave a reward that is NaN or infinite")
-        with torch.no_grad():
-            if self.settings.scale_rewards:
-                policy.reward_scale.clamp_(min=largest)
-            rollout_buffer.gamma, rollout_buffer.gae_lambda = self.gamma, self.gae_lambda
-            rollout_buffer.fill(rollout, self.reward_bonus(rollout), self.expected_values(rollout))
+        if self.settings.scale_rewards:
+            policy.notice_reward(largest)
+        self._receive(rollout, rollout_buffer)
         callback.on_rollout_end()
         return True
 
@@ -370,77 +349,32 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         self._cursor, self._last_episode_starts = cursor, cursor.first
         self._last_obs = self._cursor_observations = observations
 
-    def train(self) -> None:
-        """One update from the rollout in the buffer."""
-        policy, settings, buffer, learner = self.policy, self.settings, self.rollout_buffer, self.learner
-        rollout, rate = buffer.rollout, self.step_size(settings.learning_rate)
-        set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
-        if (limit := settings.critic_error_limit) and self.rl_trains_memory:
-            # Advantages are normalized and values are not, so large errors would swamp the policy's gradient.
-            error = float(np.square(buffer.advantages).mean()) / policy.reward_unit**2
-            policy.critic_share = limit / max(error, limit)
-        if learner:
-            learner.remember(rollout, settings)
+    @abstractmethod
+    def _receive(self, rollout: Rollout, rollout_buffer: Any) -> None:
+        """Keep a finished rollout for `train`."""
 
+    @abstractmethod
+    def train(self) -> None:
+        """One update, after a rollout."""
+
+    @contextmanager
+    def _training(self, rollout: Rollout) -> Iterator[None]:
+        """Surrounds the gradient steps of one update."""
+        policy = self.policy
         policy.set_training_mode(True)
         with torch.random.fork_rng(devices=[]):  # dropout draws from the agent's own stream
             torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
-            metrics = self._update().run()
-            if learner:
-                metrics = merged(metrics, learner.train(rollout, settings, self.step_size, self._rng))
+            yield
         policy.set_training_mode(False)
-
         policy.encoder.update_moments(flatten(rollout.codes))
         with torch.no_grad():
-            for auxiliary in (*policy.auxiliaries_of("rollout"), *policy.auxiliaries_of("replay")):
+            for auxiliary in policy.auxiliaries_of():
                 auxiliary.after_update()
-        if settings.centering_rate and rate:
-            policy.shift_values(settings.centering_rate * self.pace.step * buffer.constant_error())
-        share = policy.actions.entropy_share(metrics["entropy"])
-        self.indecision += exploration.INDECISION_RATE * (share - self.indecision)
 
-        paced = {"ent_coef": self.entropy_bonus, "learning_rate": rate, "exploration": self.pace.exploration}
-        for name, value in merged(metrics, paced).items():
+    def _finish_update(self, metrics: dict[str, float]) -> None:
+        for name, value in metrics.items():
             self.logger.record(f"train/{name}", value)
-        explained = explained_variance(buffer.values.ravel(), buffer.returns.ravel())
-        if np.isfinite(explained):  # constant returns have no variance to explain
-            self.logger.record("train/explained_variance", explained)
         self._n_updates += 1
-
-    def _update(self) -> Update:
-        policy, settings, remaining = self.policy, self.settings, self._current_progress_remaining
-        owners = (vars(each) for each in (self, *type(self).__mro__))
-        has_pulls = all("_pulls" in own for own in owners if "policy_losses" in own)
-        update = Update(
-            policy,
-            self.learner,
-            settings,
-            self._rng,
-            self.rollout_buffer.rollout,
-            self._table(),
-            trains_memory=self.rl_trains_memory and bool(policy.memory_parameters()),
-            entropy_bonus=self.entropy_bonus,
-            further_losses=self.policy_losses,
-            further_pulls=self._pulls if has_pulls else None,
-        )
-        if self.family == "ppo":
-            update.n_epochs, update.batch_size = settings.n_epochs, settings.batch_size
-            update.clip, update.target_kl = current(settings.clip_range, remaining), settings.target_kl
-            if settings.clip_range_vf is not None:
-                update.value_clip = current(settings.clip_range_vf, remaining) / policy.reward_unit
-        return update
-
-    def _table(self) -> np.ndarray:
-        """Each step's old log-probability, advantage, return, value and `on_policy`, [5, T × N]."""
-        buffer, unit = self.rollout_buffer, self.policy.reward_unit
-        gains, own = buffer.advantages / unit, buffer.rollout.on_policy
-        if self.settings.normalize_advantage and own.any():
-            # A rollout without a reward has only the critic's noise, which its own spread would blow up.
-            least = self.settings.advantage_memory * self.advantage_spread
-            self.advantage_spread = max(float(gains[own].std()), least)
-            gains = (gains - gains[own].mean()) / (self.advantage_spread + 1e-8)
-        columns = buffer.log_probs, own * gains, buffer.returns / unit, buffer.values / unit, own
-        return np.array(columns, np.float32).reshape(len(columns), -1)
 
     # Saving
 
@@ -484,7 +418,7 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
 
     @classmethod
     def _load_keywords(cls, saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        own = signature(OnPolicyAlgorithm.load).parameters
+        own = signature(BaseAlgorithm.load).parameters
         cls.settings_class.check_names(given.keys() - saved.keys() - own.keys())
         if "policy_kwargs" in given and not saved["policy_kwargs"]:
             # The file has them as settings only. SB3 itself compares those that were stored as given.
@@ -502,8 +436,6 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
         progress = {
             "num_timesteps": self.num_timesteps,
             "n_updates": self._n_updates,
-            "indecision": self.indecision,
-            "advantage_spread": self.advantage_spread,
             "rng": self._rng.bit_generator.state,
             "cursor": self._cursor,
             "episodes": [[float(info["r"]), int(info["l"])] for info in self.ep_info_buffer or ()],
@@ -520,7 +452,6 @@ class RecurrentAlgorithm(OnPolicyAlgorithm):
 
     def _restore_progress(self, state: dict[str, Any]) -> None:
         self.num_timesteps, self._n_updates = state["num_timesteps"], state["n_updates"]
-        self.indecision, self.advantage_spread = state["indecision"], state["advantage_spread"]
         self._rng.bit_generator.state = state["rng"]
         self._cursor, self._last_obs, self._reset_marks = None, None, []
         if state["cursor"] is not None:

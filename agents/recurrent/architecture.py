@@ -17,6 +17,7 @@ class Architecture(AuxiliarySettings, MemorySettings):
     """The settings of the networks, what the agent knows of its env, and SB3's `policy_kwargs`."""
 
     standardize: bool = False  # the i-state, before the heads read it
+    greedy: bool = False  # the action outputs are advantages, and the largest one is taken
     gamma: float = 0.99
     n_states: int | None = None
 

@@ -43,6 +43,7 @@ class Batch:
     """N steps of whole sequences, end to end, with no padding. Every field is a tensor with N rows.
 
     Observations have the form of their space, and are a dict or a tuple of tensors where it is one.
+    All auxiliaries share a field, so it keeps its gradient even if the first reads it under `no_grad`.
     """
 
     def __init__(
@@ -68,11 +69,13 @@ class Batch:
         return torch.as_tensor(array, device=self._outputs.device)
 
     @cached_property
+    @torch.enable_grad()
     def i_states(self) -> Tensor:
         """[N, H], with gradient to the memory."""
         return self._outputs.index_select(0, self._tensor(self._places))
 
     @cached_property
+    @torch.enable_grad()
     def next_i_states(self) -> Tensor:
         """The same after the step's action and next observation, at an episode's last step too."""
         return self._outputs.index_select(0, self._tensor(self._places + len(self.sequences.lengths)))
@@ -103,6 +106,7 @@ class Batch:
         return self.spec.encoder(self.next_codes)
 
     @cached_property
+    @torch.enable_grad()
     def next_learned_features(self) -> Tensor:
         """What the CNN or the extractor makes of the next observation."""
         return self._learned[self._tensor(self._rows + 1)]
@@ -121,6 +125,16 @@ class Batch:
     def action_features(self) -> Tensor:
         """One-hot for discrete actions, and scaled to [−1, 1] for continuous ones."""
         return self.spec.actions.features(self.held_actions)
+
+    @cached_property
+    def action_masks(self) -> Tensor:
+        """The actions that were allowed, with the columns of `action_features`."""
+        return self._tensor(self.sequences.masks[self._rows])
+
+    @cached_property
+    def next_action_masks(self) -> Tensor:
+        """After an episode's last step they are not known, and allow nothing, if the env has masks."""
+        return self._tensor(self.sequences.masks[self._rows + 1])
 
     @cached_property
     def rewards(self) -> Tensor:
@@ -186,8 +200,14 @@ class Auxiliary(nn.Module, ABC):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Each loss by its name, with a value for each step. Its mean is logged as train/NAME."""
 
+    def weight_of(self, name: str) -> float:
+        return self.weight * self.loss_weights.get(name, 1.0)
+
     def after_update(self) -> None:
         """Called once after each update of the agent, as for moving a target network."""
+
+    def rescale(self, factor: float) -> None:
+        """Called when the reward unit changes. Multiply what you predict in that unit by this."""
 
 
 def merged(*logs: dict[str, Any]) -> dict[str, Any]:
@@ -210,5 +230,4 @@ def weighted_losses(auxiliary: Auxiliary, batch: Batch) -> dict[str, tuple[float
                 f"the loss {name!r} of {type(auxiliary).__name__} has shape {tuple(np.shape(loss))}; "
                 f"it should be a tensor with a value for each step, of shape ({len(batch)},)"
             )
-    weights = auxiliary.loss_weights
-    return {name: (auxiliary.weight * weights.get(name, 1.0), loss) for name, loss in losses.items()}
+    return {name: (auxiliary.weight_of(name), loss) for name, loss in losses.items()}

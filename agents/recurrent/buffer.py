@@ -121,6 +121,8 @@ class RolloutBuffer:
 
     def get(self, batch_size: int | None = None) -> Iterator[RecurrentRolloutBufferSamples]:
         """Padded minibatches of whole sequences, for `policy.evaluate_actions` in a `train` of your own."""
+        if not self.rollout.masks.all():
+            raise ValueError("these samples have no place for action masks; read rollout_buffer.rollout")
         order = torch.randperm(len(self.rollout.sequences.lengths)).numpy()
         for chosen in split(order, self.rewards.size, batch_size):
             yield self._samples(chosen)

@@ -1,4 +1,4 @@
-"""Runs the policy in a VecEnv, for A2C and PPO alike."""
+"""Runs the policy in a VecEnv, for every deep agent."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from agents.recurrent.actions import Actions
 from agents.recurrent.actor import Actor
+from agents.recurrent.layers import IMPOSSIBLE
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Cursor, Overrides, Rollout
 
@@ -59,7 +61,8 @@ def collect(
     """
     policy, n = actor.policy, env.num_envs
     encoder, space, privileged = policy.encoder, policy.actions, policy.privileged
-    noise, keep = space.noise(rng, keep.shape), keep.copy()
+    noise, keep = policy.noise(rng, keep.shape), keep.copy()
+    has_masks, masks = env.has_attr("action_masks"), np.ones((len(keep) + 1, n, space.n_masks), bool)
     keep[-1] = True
     start = cursor = cursor._replace(memory=actor.restarted(cursor.memory, cursor.first))
     rows, memories = [], []
@@ -67,8 +70,12 @@ def collect(
         first, codes, previous, paid, memory, states = before = cursor
         i_states, memory = actor.advance(memory, codes, previous, paid, first)
         outputs = actor.action_outputs(i_states)
+        forced = overrides.actions[t]
+        if has_masks:
+            masks[t] = _masks(space, env)
+            outputs, forced = np.where(masks[t], outputs, IMPOSSIBLE), _allowed(space, forced, masks[t], rng)
         actions = space.draw(outputs, noise[t])
-        np.copyto(actions.T, overrides.actions[t].T, where=overrides.mask[t])
+        np.copyto(actions.T, forced.T, where=overrides.mask[t])
         taken = space.taken(actions)
         observations, rewards, done, infos = env.step(env_actions := space.to_env(taken))
         # A callback may change these in place, so they are read only afterwards.
@@ -96,10 +103,25 @@ def collect(
         rows.append((*seen, rewards, next_codes, next_states, terminated, done))
     slots = np.where(keep, keep.cumsum().reshape(keep.shape) - 1, -1)
     columns = (np.array(column) for column in zip(*rows, strict=True))
-    rollout = Rollout(start, ~overrides.mask, np.concatenate(memories), slots, *columns)
+    rollout = Rollout(
+        start, ~overrides.mask, np.concatenate(memories), slots, masks[:-1], masks[1:], *columns
+    )
+    if has_masks:
+        masks[-1] = _masks(space, env)
+        rollout.next_masks = masks[1:] & ~rollout.done[..., None]
     encoder.check(rollout.codes)
     encoder.check(rollout.next_codes)
     return rollout, cursor
+
+
+def _masks(space: Actions, env: VecEnv) -> np.ndarray:
+    return space.masks_from_env(env.env_method("action_masks"), env.num_envs)
+
+
+def _allowed(space: Actions, actions: np.ndarray, masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The actions, with a uniform draw from those allowed in the place of each that is forbidden."""
+    drawn = space.draw(np.where(masks, 0, IMPOSSIBLE), space.noise(rng, (len(masks),)))
+    return np.where(space.allows(masks, actions), actions.T, drawn.T).T
 
 
 def _true_states(infos: list[dict[str, Any]]) -> np.ndarray:

@@ -20,6 +20,19 @@ def head(
     return nn.Sequential(*layers, nn.Linear(sizes[-1], outputs))
 
 
+def masked(outputs: Tensor, masks: Tensor) -> Tensor:
+    """Logits that give no chance to what the masks forbid. Continuous actions have masks of no columns."""
+    return outputs.masked_fill(~masks, IMPOSSIBLE) if masks.shape[-1] else outputs
+
+
+def scale_outputs(net: nn.Module, factor: float, rows: slice = slice(None)) -> None:
+    """Multiply these outputs of a head, if its last layer is linear and is trained."""
+    last = [net, *net.children()][-1]
+    for parameter in last.parameters() if isinstance(last, nn.Linear) else ():
+        if parameter.requires_grad:
+            parameter.data[rows] *= factor
+
+
 def by_symbol(logits: Tensor, sizes: Sequence[int]) -> Tensor:
     """[N, symbols, most values] from [N, Σ sizes]. Shorter symbols are padded with impossible values."""
     if len(set(sizes)) == 1:

@@ -8,19 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.recurrent.auxiliary import merged, weighted_losses
+from agents.recurrent.auxiliary import Auxiliary, merged, weighted_losses
+from agents.recurrent.compiled.head import Gradients
+from agents.recurrent.compiled.unroll import ArrayLosses, Unrolled
+from agents.recurrent.optimizer import check_finite, descend_arrays
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.replay import LossQueues, PrioritizedReplay
 from agents.recurrent.rollout import Rollout
 from agents.recurrent.sequences import Sequences, joined, pack, unpack
 from agents.recurrent.settings import ReplaySettings
 
+LossMaker = Callable[[Any, Sequences, Unrolled], ArrayLosses]
+
 
 class ReplayLearner:
     """Its loss joins each RL step. A subclass may instead train some parameters itself, in `trained`."""
 
-    def __init__(self, policy: RecurrentPolicy, settings: ReplaySettings) -> None:
-        self.policy, self.auxiliaries = policy, policy.auxiliaries_of("replay")
+    def __init__(
+        self, policy: RecurrentPolicy, settings: ReplaySettings, auxiliaries: list[Auxiliary]
+    ) -> None:
+        self.policy, self.auxiliaries = policy, auxiliaries
         self.trained: list[nn.Parameter] = []
         bounds = settings.replay_size, 1e6 * (settings.replay_megabytes or math.inf), len(self.auxiliaries)
         self.store: PrioritizedReplay | LossQueues = (
@@ -76,6 +83,34 @@ class ReplayLearner:
         names, losses, coefs = self._losses(sequences)
         step_weights, means = self._review(losses.numpy(force=True), coefs, weights, sequences.lengths)
         return (losses * self.policy.tensor(step_weights)).sum(), dict(zip(names, means, strict=True))
+
+    def compiled_step(
+        self,
+        optimizer: torch.optim.Optimizer,
+        max_norm: float,
+        settings: ReplaySettings,
+        rng: np.random.Generator,
+        makers: list[LossMaker],
+    ) -> dict[str, float]:
+        """A step on `loss`, where each auxiliary's losses have a form on arrays, from one of `makers`."""
+        sequences, weights = self._draw(settings, rng)
+        memory = Unrolled(self.policy, sequences)
+        parts = [make(self.policy, sequences, memory) for make in makers]
+        owners, names = zip(*((i, name) for i, part in enumerate(parts) for name in part.NAMES), strict=True)
+        coefs = [self.auxiliaries[i].weight_of(name) for i, name in zip(owners, names, strict=True)]
+        values, weighting = (
+            np.hstack([part.values for part in parts]),
+            LossWeights(np.array(owners), np.array(coefs)),
+        )
+        step_weights, means = self._review(values, weighting, weights, sequences.lengths)
+        check_finite(sum(means))
+        found: Gradients = {}
+        d_i_states, d_next = np.zeros((2, *memory.i_states.shape), np.float32)
+        for owner, part in enumerate(parts):
+            part.backward(step_weights[:, weighting.owners == owner], found, d_i_states, d_next)
+        memory.backward(d_i_states, found, d_next)
+        descend_arrays(optimizer, found, max_norm)
+        return dict(zip(names, means, strict=True))
 
     def _draw(self, settings: ReplaySettings, rng: np.random.Generator) -> tuple[Sequences, np.ndarray]:
         count = max(1, round(settings.replay_batch_size / self.mean_length))

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
-from agents.recurrent.layers import head
+from agents.recurrent.layers import head, scale_outputs
 
 
 class LambdaDiscrepancy(Auxiliary):
@@ -29,6 +29,9 @@ class LambdaDiscrepancy(Auxiliary):
             "lambda_value_loss": batch.on_policy * (values - returns).square().mean(1),
             "lambda_discrepancy": (values[:, 0] - values[:, 1]).square(),
         }
+
+    def rescale(self, factor: float) -> None:
+        scale_outputs(self.critics, factor)
 
     def _returns(self, batch: Batch, next_values: Tensor) -> Tensor:
         """G = r + γ ((1 − λ) V' + λ G'), [N, 2]. V' stands for G' where the policy's own steps end."""

@@ -23,13 +23,17 @@ from agents.recurrent.cells import Feedforward, MemoryPair, build_cell, find_cla
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.extractors import PictureFeatures, UserFeatures
 from agents.recurrent.inputs import InputLayout, array_inputs
-from agents.recurrent.layers import LEAKY_RELU, Half, Standardizer, head, scale_gradient
+from agents.recurrent.layers import LEAKY_RELU, Half, Standardizer, head, scale_gradient, scale_outputs
 from agents.recurrent.losses import AUXILIARIES
 from agents.recurrent.sequences import Sequences
 
 FEW_INPUTS = 16
+GAIN_RATE = 0.05
 # The methods whose work a fast path does without calling them
-_BYPASSED = ("features", "previous", "inputs", "restarted", "unroll", "batch", "action_outputs", "values")
+_BYPASSED = (
+    *("features", "previous", "inputs", "restarted", "unroll", "batch"),
+    *("action_outputs", "values", "action_values"),
+)
 
 
 class PolicyNetwork(BasePolicy):
@@ -39,7 +43,7 @@ class PolicyNetwork(BasePolicy):
     """
 
     reward_scale: Tensor
-    critic_share = 1.0  # the algorithm lowers it while the critic's errors are large
+    value_gain: Tensor
 
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, **architecture: Any
@@ -72,6 +76,7 @@ class PolicyNetwork(BasePolicy):
             self.add_auxiliary(kind, **options)
         # The critic works in units of this many rewards. 0 until a reward is seen.
         self.register_buffer("reward_scale", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("value_gain", torch.ones(()))  # reward units in one unit of the critic's output
 
     def _build_features(self) -> None:
         built, encoder = self.architecture, self.encoder
@@ -152,12 +157,10 @@ class PolicyNetwork(BasePolicy):
             auxiliary.weight = float(weight)
         self.auxiliaries[name] = auxiliary
 
-    def auxiliaries_of(self, source: str) -> list[Auxiliary]:
-        return [
-            each
-            for each in self.auxiliaries.values()
-            if isinstance(each, Auxiliary) and each.source == source
-        ]
+    def auxiliaries_of(self, source: str | None = None) -> list[Auxiliary]:
+        """Those with this source, or all."""
+        found = (each for each in self.auxiliaries.values() if isinstance(each, Auxiliary))
+        return [each for each in found if source in (None, each.source)]
 
     def memory_parameters(self) -> list[nn.Parameter]:
         """All the parameters that an i-state depends on."""
@@ -249,14 +252,41 @@ class PolicyNetwork(BasePolicy):
     def values(self, i_states: Tensor) -> Tensor:
         """The critic's values [N], in reward units."""
         if i_states.requires_grad and self.architecture.critic_memory == "shared":
-            i_states = scale_gradient(i_states, self.architecture.critic_gradient * self.critic_share)
-        return self.value_net(i_states)[:, 0]
+            i_states = scale_gradient(i_states, self.architecture.critic_gradient)
+        return self.value_gain * self.value_net(i_states)[:, 0]
+
+    def action_values(self, i_states: Tensor) -> Tensor:
+        """A greedy policy's Q = V + A − mean A, [N, actions], in reward units."""
+        advantages = self.value_gain * self.action_outputs(i_states)
+        return self.values(i_states)[:, None] + advantages - advantages.mean(1, keepdim=True)
+
+    def noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """What `actions.draw` needs in order to act as this policy does."""
+        return self.actions.noise(rng, shape) * (not self.architecture.greedy)
+
+    def notice_reward(self, size: float) -> None:
+        """Make the largest reward the unit. What was learned in the old unit keeps its meaning."""
+        if 0 < (old := float(self.reward_scale)) < size:
+            self._scale_values(old / size)
+            for auxiliary in self.auxiliaries_of():
+                auxiliary.rescale(old / size)
+        self.reward_scale.clamp_(min=size)
+
+    def notice_returns(self, size: float) -> None:
+        """Move the critic's gain toward this size, in reward units, and keep its values as they are."""
+        old = float(self.value_gain)
+        self.value_gain.fill_(max(1.0, old + GAIN_RATE * (size - old)))
+        self._scale_values(old / float(self.value_gain))
+
+    def _scale_values(self, factor: float) -> None:
+        for net in [self.value_net, self.action_net] if self.architecture.greedy else [self.value_net]:
+            scale_outputs(net, factor)
 
     def shift_values(self, amount: float) -> None:
         """Add to all the critic's values, if its last layer has a bias that is trained."""
         bias = getattr([self.value_net, *self.value_net.children()][-1], "bias", None)
         if bias is not None and bias.requires_grad:
-            bias.data.add_(amount)
+            bias.data.add_(amount / self.value_gain)
 
     def unroll(self, sequences: Sequences) -> tuple[Tensor, Any, Tensor]:
         """The outputs [T + 1, B, H] in one call of the memory, its last state, and its input for each row."""
@@ -279,7 +309,9 @@ class PolicyNetwork(BasePolicy):
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
         """Actions from i-states, which are what a recurrent policy's head observes."""
-        return self.actions.choose(self.action_outputs(observation), deterministic)
+        return self.actions.choose(
+            self.action_outputs(observation), deterministic or self.architecture.greedy
+        )
 
 
 def _set_mode(module: nn.Module, mode: bool) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 from agents.memory.states import tensors_of
 from agents.recurrent.actor import Actor
 from agents.recurrent.contrib import NEEDS_REWARD, ContribPolicy
+from agents.recurrent.layers import masked
 
 
 class RecurrentState(NamedTuple):
@@ -27,10 +28,24 @@ class RecurrentPolicy(ContribPolicy):
 
     @torch.no_grad()
     def predict(  # type: ignore[override]
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[np.ndarray, RecurrentState]:
         i_states, memory = self.perceive(observation, state, episode_start)
-        return self.prediction(observation, self._predict(i_states, deterministic), memory)
+        outputs = self.allowed_outputs(i_states, action_masks)
+        chosen = self.actions.choose(outputs, deterministic or self.architecture.greedy)
+        return self.prediction(observation, chosen, memory)
+
+    def allowed_outputs(self, i_states: Tensor, action_masks: Any) -> Tensor:
+        """`action_outputs` under the env's masks, if there are any."""
+        outputs = self.action_outputs(i_states)
+        if action_masks is None:
+            return outputs
+        return masked(outputs, self.tensor(self.actions.masks_from_env(action_masks, len(outputs))))
 
     @torch.no_grad()
     def perceive(self, observation: Any, state: Any, episode_start: Any) -> tuple[Tensor, np.ndarray]:

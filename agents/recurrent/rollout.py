@@ -35,12 +35,14 @@ class Rollout:
     on_policy: np.ndarray  # the policy chose the action
     memories: np.ndarray  # the packed states after the steps that have a slot; a state can be large
     slots: np.ndarray  # −1 for a step whose state was not kept
+    masks: np.ndarray  # the actions that were allowed
+    next_masks: np.ndarray  # a `VecEnv` hides those of an episode's last observation, so they allow nothing
 
     first: np.ndarray
     codes: np.ndarray
     states: np.ndarray
     i_states: np.ndarray
-    action_outputs: np.ndarray
+    action_outputs: np.ndarray  # masked
     actions: np.ndarray  # as drawn
     taken: np.ndarray  # as the env got them
     rewards: np.ndarray
@@ -83,6 +85,7 @@ class Rollout:
             rows(self.start.rewards[env], self.rewards),
             rows(True, self.on_policy),
             rows(self.states[time, env], self.next_states),
+            rows(self.masks[time, env], self.next_masks),
             lengths,
             first,
             self.terminated[last],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROW_FIELDS = 5
+ROW_FIELDS = 6
 
 
 class Sequences(NamedTuple):
@@ -19,6 +19,7 @@ class Sequences(NamedTuple):
     rewards: np.ndarray
     on_policy: np.ndarray
     states: np.ndarray  # the true ones, if a privileged loss asked for them, and else 0
+    masks: np.ndarray  # the actions that are allowed; none where an episode with masks has ended
 
     lengths: np.ndarray  # [B], like the next three
     first: np.ndarray  # the sequence begins an episode
@@ -38,6 +39,16 @@ class Sequences(NamedTuple):
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
         """For each step, its sequence and its time within it."""
         return _ranges(self.lengths)
+
+    def later_rows(self) -> np.ndarray:
+        """For each step, the row that has its action, its reward and its next observation."""
+        return np.delete(np.arange(len(self.codes)), self.starts)
+
+    def endings(self) -> np.ndarray:
+        """Whether the episode terminates at each step."""
+        ended = np.zeros(self.lengths.sum(), bool)
+        ended[self.lengths.cumsum() - 1] = self.terminated
+        return ended
 
     def openings(self) -> np.ndarray:
         """Whether each row is an episode's first."""

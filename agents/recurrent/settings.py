@@ -24,15 +24,13 @@ class UpdateSettings(Checked):
     gamma: float | None = setting(None, least=0, most=1)
     """Discount for learning. None: the model's, or 0.99 where the env has no model."""
     gae_lambda: float = setting(0.8, least=0, most=1)
-    """λ of generalized advantage estimation."""
+    """λ of generalized advantage estimation, and of Q-learning's returns."""
     normalize_advantage: bool = True
     """Standardize the advantages of each rollout."""
-    advantage_memory: float = setting(0.0, least=0, most=1)
-    """Divide advantages by at least this share of the last rollout's divisor. 0.99 without a predictor."""
     scale_rewards: bool = True
-    """Divide rewards by the largest size seen so far."""
+    """Divide rewards by the largest size seen so far, and the critic's errors by the returns' recent size."""
     learning_rate: float | Schedule = setting(0.01, least=0)
-    """The step size for the policy and the critic. 0.005 for PPO."""
+    """The step size for the policy and the critic."""
     extractor_learning_rate: float = setting(0.001, above=0)
     """The largest step size for a features extractor, such as the CNN that reads pictures."""
     anneal: bool = True
@@ -40,9 +38,7 @@ class UpdateSettings(Checked):
     centering_rate: float = setting(0.1, least=0, most=1)
     """The share of the critic's constant error that each update takes off. 0 without a predictor."""
     vf_coef: float = setting(0.5, least=0)
-    """Weight of the critic's loss."""
-    critic_error_limit: float | None = setting(0.015, above=0)
-    """Past this mean squared error, the critic's gradient on a shared memory shrinks. None: never."""
+    """Weight of the critic's loss, or of the Q loss."""
     max_grad_norm: float = setting(0.5, above=0, most=math.inf)
     """Gradient clip for the policy and the critic."""
 
@@ -112,15 +108,11 @@ class ExplorationSettings(Checked):
     ent_coef: float | Schedule | None = setting(None, least=0)
     """A fixed entropy bonus. None: one that fades from first_ent_coef."""
     first_ent_coef: float = setting(0.02, least=0)
-    """The entropy bonus at the first update. 0.06 without a predictor."""
+    """The entropy bonus at the first update."""
     random_share: float = setting(0.0, least=0, most=1)
     """Scales the share of random actions. They teach auxiliary losses, but not the policy."""
     longest_repeat: int = setting(10, least=1, most=10_000)
     """The most steps for which a random action is held. 1: each is drawn anew."""
-    barrier_coef: float = setting(0.5, least=0)
-    """Weight of a fading penalty on −mean log π, which keeps actions alive."""
-    barrier_updates: int = setting(800, least=1, most=10**12)
-    """Updates after which the barrier is halved. 300 for PPO."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +139,8 @@ class ReplaySettings(Checked):
     """The most memory for the replay's histories. Pictures reach it long before replay_size. None: any."""
     replay_batch_size: int = setting(800, least=1, most=1_000_000)
     """Steps in a replayed batch, rounded to whole histories."""
+    replay_batches: int = setting(1, least=1, most=10_000)
+    """Gradient steps of a predictor, or of Q-learning, after each rollout."""
     priority_exponent: float = setting(1.0, least=0, most=1)
     """A history is drawn in proportion to its loss to this power. 0: uniformly."""
     max_history: int = setting(200, least=1, most=10**9)

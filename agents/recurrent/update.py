@@ -13,6 +13,7 @@ from torch.nn.functional import mse_loss
 from agents.recurrent.auxiliary import Batch, merged, weighted_losses
 from agents.recurrent.buffer import split
 from agents.recurrent.compiled.step import Pulls, can_step, step_gradients
+from agents.recurrent.layers import masked
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.optimizer import check_finite, descend, descend_arrays, gradients_of, parameters_of
 from agents.recurrent.policy import RecurrentPolicy
@@ -64,6 +65,11 @@ class Update:
         logs = list(self._compiled_steps() if self._can_compile() else self._steps())
         return {name: fmean([log[name] for log in logs if name in log]) for name in logs[0]}
 
+    @property
+    def _value_weight(self) -> float:
+        """The critic's error counts as a share of the values' size."""
+        return self.settings.vf_coef / float(self.policy.value_gain) ** 2
+
     def _steps(self) -> Iterator[Metrics]:
         policy = self.policy
         recomputes = self.trains_memory or bool(policy.auxiliaries_of("rollout"))
@@ -74,7 +80,7 @@ class Update:
                 return
             losses = {
                 "policy_loss": (1.0, policy_loss),
-                "value_loss": (self.settings.vf_coef, self._value_loss(minibatch)),
+                "value_loss": (self._value_weight, self._value_loss(minibatch)),
                 "entropy": (-self.entropy_bonus, policy.actions.entropy(minibatch.parameters).mean()),
                 **self.further_losses(minibatch),
             }
@@ -98,7 +104,8 @@ class Update:
             i_states = batch.i_states if self.trains_memory else batch.i_states.detach()
         else:  # the memory gets no gradient here, so the i-states from collection serve as they are
             steps, batch, i_states = part, None, tensor(flatten(rollout.i_states)[part])
-        parameters = policy.actions.parameters(policy.action_outputs(i_states))
+        outputs = masked(policy.action_outputs(i_states), tensor(flatten(rollout.masks)[steps]))
+        parameters = policy.actions.parameters(outputs)
         log_probs = policy.actions.log_prob(parameters, tensor(flatten(rollout.actions)[steps]))
         columns = tensor(self.table[:, steps])
         return Minibatch._make([tensor(steps), i_states, parameters, log_probs, *columns, batch])
@@ -148,7 +155,7 @@ class Update:
 
     def _compiled_steps(self) -> Iterator[Metrics]:
         assert self.further_pulls is not None
-        coefs = -1.0 if self.clip is None else self.clip, self.settings.vf_coef, self.entropy_bonus
+        coefs = -1.0 if self.clip is None else self.clip, self._value_weight, self.entropy_bonus
         for part in self._parts(by_sequence=self.trains_memory):
             gradients, metrics = step_gradients(
                 self.policy, self.rollout, self.table, part, self.trains_memory, self.further_pulls, coefs

@@ -1,4 +1,4 @@
-"""Our ten deep algorithms, as a run sees them."""
+"""Our deep algorithms, as a run sees them."""
 
 from collections.abc import Mapping
 from pathlib import Path

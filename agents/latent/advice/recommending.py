@@ -95,9 +95,9 @@ def recommend(
     plain, wary = returns
     means = plain.mean(axis=0)
     margins = stdtrit(N_RIVALS - 1, 0.95) * plain.std(axis=0, ddof=1) * (1 + 1 / N_RIVALS) ** 0.5
-    # One rival may see a habit in chance, so a quarter of those that read actions must agree.
-    low = min(means[0] - margins[0], np.quantile(wary[:, 0], 0.25))
-    high = max(means[2] + margins[2], np.quantile(wary[:, 2], 0.75))
+    # One rival may see a habit in chance, so two of those that read actions must agree.
+    low = min(means[0] - margins[0], np.sort(wary[:, 0])[1])
+    high = max(means[2] + margins[2], np.sort(wary[:, 2])[-2])
 
     logged = logged_returns(episodes, starts, discount, horizon)
     n = len(logged)

@@ -69,7 +69,7 @@ def collect_compiled(
     cell: Any = policy.dynamics
     (mask, forced), initial = overrides, policy.initial_memory(1)[0]
     start = cursor._replace(memory=_restarted(cursor.memory, cursor.first, initial))
-    noise = policy.actions.noise(rng, mask.shape)
+    noise = policy.noise(rng, mask.shape)
     noise[mask[..., None] & (forced[..., None] == np.arange(noise.shape[-1]))] = np.inf
     moving = start.first.copy(), start.codes.copy(), start.actions.copy()
     simulation, record = env.simulation(), _Record.empty(noise.shape, cell.hidden_size)
@@ -87,7 +87,8 @@ def collect_compiled(
     states, now = (each.astype(np.int32) * policy.privileged for each in (record.states, latest))
     before = first, record.codes[0], states[0], record.i_states, record.outputs, record.actions
     after = record.actions, record.rewards, record.codes[1], states[1], terminated, done
-    rollout = Rollout(start, ~mask, memories, slots, *before, *after)
+    allowed = np.ones(noise.shape, bool)  # a table has no masks
+    rollout = Rollout(start, ~mask, memories, slots, allowed, allowed, *before, *after)
     return rollout, Cursor(*moving, record.rewards[-1], memory, now), infos
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from agents.recurrent.compiled.head import Gradients, Head, is_default_head, log_softmax
 from agents.recurrent.compiled.losses import NAMES, actor_critic
 from agents.recurrent.compiled.unroll import unrolled
+from agents.recurrent.layers import IMPOSSIBLE
 from agents.recurrent.network import PolicyNetwork
 from agents.recurrent.rollout import Rollout, flatten
 
@@ -36,20 +37,21 @@ def step_gradients(
     steps = rollout.steps_of(part) if memory else part
     i_states = memory.i_states if memory else flatten(rollout.i_states).take(part, axis=0)
     actor, critic = Head(policy.action_net), Head(policy.value_net)
-    log_policy = log_softmax(actor(i_states))
+    log_policy = log_softmax(np.where(flatten(rollout.masks)[steps], actor(i_states), IMPOSSIBLE))
+    gain = float(policy.value_gain)
     pull, further = np.zeros_like(log_policy), {}
     for name, (weight, own) in pulls_at(steps, log_policy).items():
         pull += weight * own
         further[name] = -float((own * log_policy).sum()) / len(steps)
     taken = rollout.actions.ravel()[steps]
     means, d_logits, d_values = actor_critic(
-        log_policy, critic(i_states), taken, table.take(steps, axis=1), pull, *coefs
+        log_policy, gain * critic(i_states), taken, table.take(steps, axis=1), pull, *coefs
     )
     found: Gradients = {}
     d_i_states = np.zeros_like(i_states) if memory else None
-    critic.backward(d_values, found, d_i_states)
+    critic.backward(gain * d_values, found, d_i_states)
     if d_i_states is not None:
-        d_i_states *= policy.architecture.critic_gradient * policy.critic_share
+        d_i_states *= policy.architecture.critic_gradient
     actor.backward(d_logits, found, d_i_states)
     if memory and d_i_states is not None:
         memory.backward(d_i_states, found)

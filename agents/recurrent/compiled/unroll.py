@@ -1,7 +1,7 @@
 """The memory over whole sequences, and its gradient."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -80,6 +80,18 @@ class Unrolled:
             d_b_hidden += d_b_input
         found = d_w_input.T.copy(), d_w_hidden, d_b_input, d_b_hidden, d_start[:, self._first].sum(1)
         gradients.update(zip(self._parameters, found, strict=True))
+
+
+class ArrayLosses(Protocol):
+    """Losses on the i-states of an `Unrolled`. `values` has a row a step, and a column a name."""
+
+    NAMES: tuple[str, ...]
+    values: np.ndarray
+
+    def backward(
+        self, weights: np.ndarray, found: Gradients, d_i_states: np.ndarray, d_next: np.ndarray
+    ) -> None:
+        """Adds the gradient of Σ `weights` × `values` at its own parameters, and at the two i-states."""
 
 
 class LRUUnrolled:

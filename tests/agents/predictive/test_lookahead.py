@@ -5,8 +5,7 @@ from gymnasium import spaces
 
 from agents import PredictiveA2C
 from agents.memory import Memory
-from agents.predictive.lookahead import Curiosity, action_values, planning_loss
-from agents.predictive.models import ObservationPrediction
+from agents.predictive.lookahead import action_values, planning_loss
 from pomdp_gym import POMDP, Outcome, POMDPEnv
 from tests.agents.toy_envs import Noise
 
@@ -102,13 +101,3 @@ def test_the_floor_revives_a_dead_action_and_leaves_the_optimum_at_rest():
     torch.testing.assert_close(pull, torch.tensor([[-0.5, 0.5, 0.0]]))
     at_rest = gradient(q / 2, lambda log: planning_loss(log, q, 2.0, floor=0.5))
     torch.testing.assert_close(at_rest, torch.zeros(1, 3))
-
-
-def test_curiosity_pays_for_a_rare_cue_and_not_for_noise_everywhere():
-    def rewards(probabilities):
-        prediction = ObservationPrediction(torch.tensor(probabilities).log(), None, None, None)
-        return Curiosity(1.0, prediction.entropy().mean().item()).reward(prediction.entropy().numpy())
-
-    cue = rewards([[0.5, 0.5]] + [[1.0, 1e-9]] * 9)
-    assert cue[0] == pytest.approx(0.8 * np.log(2) / (0.1 * np.log(2) + 0.02), 1e-4)
-    assert rewards([[0.5, 0.5], [0.8, 0.2]] * 5).max() == 0

@@ -11,7 +11,6 @@ import pytest
 import torch
 from gymnasium import spaces
 from sb3_contrib import RecurrentPPO
-from scipy.stats import entropy
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
@@ -62,6 +61,7 @@ def test_a_large_predictive_loss_does_not_shrink_the_policys_step():
 
 def test_one_epoch_of_ppo_on_a_whole_rollout_is_a2c():
     shared = {"seed": 0, "targets": None, "n_epochs": 1, "batch_size": 40, "learning_rate": 0.01, **TINY}
+    shared["ent_coef"] = 0.01
     ppo, a2c = (
         each("MlpLstmPolicy", SHOPPING, **shared).learn(120) for each in (PredictivePPO, PredictiveA2C)
     )
@@ -89,7 +89,7 @@ def test_the_joint_gradient_is_that_of_the_last_rollout_whatever_ppos_epochs_and
     np.testing.assert_allclose(moved, expected, atol=largest / 100)
 
 
-def test_ppos_clipped_loss_and_the_barrier_equal_a_sum_over_steps():
+def test_ppos_clipped_loss_equals_a_sum_over_steps():
     settings = {"learning_rate": 0, "n_epochs": 1, "batch_size": None, "normalize_advantage": False}
     agent = PredictivePPO("MlpLstmPolicy", SHOPPING, targets=None, seed=0, **settings, **TINY)
     chances, rng, expected = np.array([0.4, 0.3, 0.1, 0.1, 0.05, 0.05]), np.random.default_rng(0), []
@@ -108,7 +108,6 @@ def test_ppos_clipped_loss_and_the_barrier_equal_a_sum_over_steps():
         40, Calls(end=pretend_that_the_policy_has_moved), log_interval=None
     ).logger.name_to_value
     assert log["train/policy_loss"] == pytest.approx(-np.mean(expected), abs=1e-5)
-    assert log["train/barrier_loss"] == pytest.approx(entropy([1] * 6, chances) + np.log(6), abs=1e-5)
 
 
 @pytest.mark.parametrize("actions", [spaces.Discrete(3), BOX])
@@ -124,17 +123,6 @@ def test_ppo_takes_no_ratio_at_a_random_action(actions):
     agent.learn(40, Calls(end=pretend_that_the_random_actions_were_very_unlikely), log_interval=None)
     assert agent.logger.name_to_value["train/approx_kl"] == pytest.approx(0, abs=1e-5)
     assert agent.logger.name_to_value["train/clip_fraction"] == 0
-
-
-def test_the_barrier_pulls_the_logits_toward_the_uniform_policy():
-    """Its gradient is π − 1 / A, which does not vanish for an action that has died out."""
-    settings = {"barrier_coef": 2.0, "ent_coef": 0, "learning_rate": 0.1, "max_grad_norm": np.inf}
-    sgd = {"optimizer_class": torch.optim.SGD}
-    agent = RecurrentA2C("MlpLstmPolicy", Counter(), policy_kwargs=sgd, seed=0, **settings, **TINY)
-    agent.policy.action_net[-1].weight.data.zero_()
-    agent.policy.action_net[-1].bias.data = torch.tensor([0.0, -30.0])
-    agent.learn(20, Calls(end=lambda _: agent.rollout_buffer.advantages.fill(0)))
-    np.testing.assert_allclose(agent.policy.action_net[-1].bias.detach(), [-0.1, -29.9], atol=1e-5)
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
@@ -157,9 +145,7 @@ def test_every_family_learns_to_follow_a_cue(algo):
     )
     observe = algo.partition("-")[0] if algo.startswith(("belief", "window")) else "observation"
     env = POMDPVecEnv(model, 8, 10, observe)
-    settings = for_algorithm(
-        algo, hidden_size=16, n_steps=10, batch_size=40, replay_batch_size=40, barrier_updates=20
-    )
+    settings = for_algorithm(algo, hidden_size=16, n_steps=10, batch_size=40, replay_batch_size=40)
     assert evaluate(build_agent(algo, env, settings, seed=0).learn(5000), env, 200).mean > 0.9
 
 

@@ -180,3 +180,16 @@ def test_a_replayed_loss_cannot_take_the_name_of_the_critics(targets):
 
     with pytest.raises(ValueError, match="two losses are named 'value_loss'"):
         PredictiveA2C("MlpLstmPolicy", Counter(), targets=targets, auxiliaries=[Namesake], **TINY).learn(20)
+
+
+def test_a_loss_that_reads_without_gradient_takes_none_from_the_next():
+    seen = []
+
+    class Later(Auxiliary):
+        def losses(self, batch):
+            seen.append(batch.next_i_states.requires_grad)
+            return {"later": batch.next_i_states.sum(1)}
+
+    chosen = ["lambda-discrepancy", Later]
+    RecurrentA2C("MlpLstmPolicy", "POMDP/Tiger-v0", auxiliaries=chosen, **TINY).learn(40)
+    assert seen == [True]

@@ -9,7 +9,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO
+from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO, PredictiveQ
 from agents.core.vec_env import make_vec_env
 from agents.memory.matmul import add_product
 from agents.predictive.policy import MlpPolicy
@@ -54,7 +54,10 @@ def test_the_matrix_product_equals_numpys(shape):
 @pytest.mark.parametrize(
     ("algorithm", "env", "given"),
     [
-        (PredictiveA2C, maze, {"curiosity_coef": 1.0, "barrier_coef": 0.2}),
+        (PredictiveA2C, maze, {}),
+        (PredictiveA2C, mixed, {}),
+        (PredictiveQ, maze, {"replay_batches": 2}),
+        (PredictiveQ, mixed, {"replay_batches": 2, "targets": None}),
         (PredictiveA2C, maze, {"replay": "queues", "replay_batches": 2, "max_grad_norm": 0.01}),
         (PredictivePPO, maze, {"batch_size": 10, "clip_range": 0.0002}),
         (PredictiveA2C, mixed, {"targets": None}),

@@ -150,7 +150,7 @@ def test_rewards_that_a_callback_changes_reach_the_returns(make):
         agent.rollout_buffer.rewards += 100
         agent.rollout_buffer.compute_returns_and_advantage(torch.zeros(1), np.ones(1, bool))
 
-    agent.random_share = agent.curiosity_coef = 0
+    agent.random_share = 0
     agent.learn(12, Calls(step=lambda callback: callback.locals["rewards"].__imul__(2), end=end))
     np.testing.assert_allclose(agent.rollout_buffer.returns.ravel(), [102, 104, 106] * 4, rtol=1e-5)
 

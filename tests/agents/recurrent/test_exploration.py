@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from agents import PredictiveA2C, PredictivePPO
-from agents.predictive.settings import ALGORITHMS, Settings, for_algorithm
+from agents import PredictiveA2C, PredictivePPO, PredictiveQ
+from agents.predictive.settings import ALGORITHMS, for_algorithm
 from agents.recurrent import exploration
 from agents.recurrent.actions import actions_of
 from pomdp_gym import POMDP, POMDPEnv
@@ -13,9 +13,9 @@ from tests.agents.toy_envs import TINY, Calls, weights
 @pytest.mark.parametrize("n_envs", [1, 8])
 @pytest.mark.parametrize(("indecision", "share"), [(1.0, 0.6), (0.5, 0.4), (0.0, 0.2)])
 def test_random_actions_are_uniform_and_fade_but_never_stop(n_envs, indecision, share):
-    settings, space = Settings(random_share=0.8), actions_of(spaces.Discrete(4))
-    level, rng = exploration.pace_after(settings, 0, indecision).exploration, np.random.default_rng(0)
-    forced = np.where(*exploration.random_actions(settings, (40_000, n_envs), space, level, rng), -1)
+    space, rng = actions_of(spaces.Discrete(4)), np.random.default_rng(0)
+    rates = exploration.spread_rates(0.8 * exploration.level(indecision), n_envs)
+    forced = np.where(*exploration.random_actions(rates, 40_000, 10, space, rng), -1)
     np.testing.assert_allclose(
         np.bincount(forced.ravel() + 1) / forced.size, [1 - share, *[share / 4] * 4], atol=0.01
     )
@@ -23,7 +23,7 @@ def test_random_actions_are_uniform_and_fade_but_never_stop(n_envs, indecision, 
 
 def test_every_other_env_holds_its_actions():
     space, rng = actions_of(spaces.Box(0, 1, (1,))), np.random.default_rng(0)
-    _, forced = exploration.random_actions(Settings(random_share=1.0), (9999, 2), space, 1.0, rng)
+    _, forced = exploration.random_actions(np.ones(2), 9999, 10, space, rng)
     runs = [np.diff(np.flatnonzero(np.diff(column))) for column in forced[..., 0].T]
     assert (runs[0].max(), runs[1].max()) == (1, 10)
     assert (runs[1] == 1).mean() == pytest.approx(6 / np.pi**2, abs=0.03)
@@ -32,11 +32,11 @@ def test_every_other_env_holds_its_actions():
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_the_paper_preset_has_none_of_our_exploration_or_planning(algo):
     paper = for_algorithm(algo, "paper")
-    assert paper.random_share == paper.curiosity_coef == paper.barrier_coef == paper.planning_coef == 0
+    assert paper.random_share == paper.planning_coef == 0
     assert paper.ent_coef is not None
 
 
-@pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO])
+@pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO, PredictiveQ])
 @pytest.mark.parametrize("targets", ["replay", None])
 def test_the_budget_changes_nothing(algorithm, targets):
     once, pieces, stopped = (
@@ -65,10 +65,10 @@ def bandit(rewards):
 def test_exploration_falls_once_the_policy_has_decided_and_a_saved_agent_remembers_that(tmp_path):
     agent = PredictiveA2C("MlpLstmPolicy", bandit([0, 1]), seed=0, max_history=20, **TINY)
     idle = PredictiveA2C("MlpLstmPolicy", bandit([0, 1]), seed=0, max_history=20, learning_rate=0, **TINY)
-    assert agent.learn(6000).pace.exploration < 0.35
-    assert idle.learn(6000).pace.exploration > 0.74
+    assert agent.learn(6000).exploration_level < 0.35
+    assert idle.learn(6000).exploration_level > 0.74
     agent.save(tmp_path / "agent.zip")
-    assert PredictiveA2C.load(tmp_path / "agent.zip").pace == agent.pace
+    assert PredictiveA2C.load(tmp_path / "agent.zip").exploration_level == agent.exploration_level
 
 
 def test_centering_brings_the_critic_to_the_value_of_a_long_horizon():

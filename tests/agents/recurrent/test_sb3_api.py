@@ -192,8 +192,8 @@ def test_names_stand_for_numbers_in_a_trace():
 
 def test_a_setting_is_one_value_under_two_names_and_is_checked_when_it_is_set(tmp_path):
     agent = PredictivePPO("MlpLstmPolicy", SHOPPING, n_epochs=3, **TINY)
-    agent.ent_coef, agent.curiosity_coef = 0.25, 0
-    assert (agent.n_epochs, agent.settings.ent_coef, agent.settings.curiosity_coef) == (3, 0.25, 0)
+    agent.ent_coef, agent.planning_coef = 0.25, 0
+    assert (agent.n_epochs, agent.settings.ent_coef, agent.settings.planning_coef) == (3, 0.25, 0)
     assert agent.learn(40, log_interval=None).logger.name_to_value["train/ent_coef"] == 0.25
     with pytest.raises(ValueError, match=r"gamma is 1\.5"):
         agent.gamma = 1.5

@@ -125,10 +125,10 @@ def test_a_folder_without_a_finished_run_is_refused(tmp_path, capsys):
 
 
 def test_an_ablations_labels_name_only_what_was_switched_off(tmp_path, quick):
-    for off in ({}, {"planning_coef": 0}, {"random_share": 0}, {"curiosity_coef": 0}):
+    for off in ({}, {"planning_coef": 0}, {"random_share": 0}, {"centering_rate": 0}):
         write_runs(tmp_path, [1.0], **off)
     assert report(tmp_path) == 0
-    ends = ["", " planning_coef=0.0", " random_share=0.0", " curiosity_coef=0.0"]
+    ends = ["", " planning_coef=0.0", " random_share=0.0", " centering_rate=0.0"]
     assert {method for _, method in table(tmp_path / "report")} == {"replay-a2c" + end for end in ends}
 
 

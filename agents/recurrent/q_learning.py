@@ -1,0 +1,133 @@
+"""Q-learning from replayed episodes, on any memory."""
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agents.recurrent import exploration
+from agents.recurrent.actions import MAX_LISTED, ListedActions
+from agents.recurrent.algorithm import RecurrentAlgorithm
+from agents.recurrent.auxiliary import Auxiliary, Batch, merged
+from agents.recurrent.buffer import advantages
+from agents.recurrent.compiled.q_loss import ArrayQLoss
+from agents.recurrent.compiled.step import can_step
+from agents.recurrent.compiled.unroll import can_unroll
+from agents.recurrent.layers import masked
+from agents.recurrent.learner import LossMaker, ReplayLearner
+from agents.recurrent.optimizer import descend, gradients_of, parameters_of, set_learning_rate
+from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.rollout import Overrides, Rollout
+from agents.recurrent.sequences import Sequences
+
+
+class QLoss(Auxiliary):
+    """The squared error to double Q(λ) returns, whose values come from a frozen copy of the policy."""
+
+    source = "replay"
+    trace_decay = 0.0
+
+    def __init__(self, policy: RecurrentPolicy) -> None:
+        super().__init__(policy.spec)
+        self.policy = policy
+        left_out = {id(policy.auxiliaries): torch.nn.ModuleDict()}
+        self.target = copy.deepcopy(policy, left_out).requires_grad_(False).eval()
+
+    @torch.no_grad()
+    def renew_target(self) -> None:
+        own = dict(self.policy.named_parameters()) | dict(self.policy.named_buffers())
+        for name, tensor in (*self.target.named_parameters(), *self.target.named_buffers()):
+            tensor.copy_(own[name])
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        policy, target = self.policy, self.target
+        with torch.no_grad():
+            best = masked(policy.action_outputs(batch.next_i_states), batch.next_action_masks).argmax(1)
+            following = target.action_values(target.batch(batch.sequences).next_i_states)
+            next_values = following.gather(1, best[:, None])[:, 0]
+        returns, known = self.returns(batch.sequences, best.cpu().numpy(), next_values.cpu().numpy())
+        values = policy.action_values(batch.i_states).gather(1, batch.held_actions[:, None])[:, 0]
+        errors = policy.tensor(known) * (values - policy.tensor(returns)) / policy.value_gain
+        return {"q_loss": errors.square()}
+
+    def returns(
+        self, sequences: Sequences, best: np.ndarray, next_values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """G = r + γ ((1 − λ) Q' + λ G') in reward units, and whether each is known.
+
+        Q' alone stands for G' where a random action that is not the `best` comes next. A time limit hides
+        the masks that follow it, and so Q'.
+        """
+        rows, ended = sequences.later_rows(), sequences.endings()
+        known = ended | sequences.masks[rows].any(axis=1)
+        follows = np.roll(sequences.on_policy[rows], -1) | (np.roll(sequences.actions[rows], -1) == best)
+        follows[sequences.lengths.cumsum() - 1] = False
+        traces, discounts = self.trace_decay * (follows & np.roll(known, -1)), self.spec.gamma * ~ended
+        one_step = sequences.rewards[rows] / self.policy.reward_unit + discounts * (1 - traces) * next_values
+        return advantages(one_step, discounts * traces).astype(np.float32), known
+
+
+class QLearning(RecurrentAlgorithm):
+    """One optimizer trains everything, on replayed episodes alone. The policy is greedy."""
+
+    family = "q"
+    halving_updates = 275  # each has several gradient steps
+    learner: ReplayLearner
+
+    def _policy_keywords(self) -> dict[str, Any]:
+        return super()._policy_keywords() | {"greedy": True}
+
+    def _build_learner(self) -> ReplayLearner:
+        if not isinstance(self.policy.actions, ListedActions):
+            needed = f"a Discrete or MultiDiscrete space of at most {MAX_LISTED:,} actions"
+            raise ValueError(f"Q-learning needs {needed}, and not {self.action_space}")
+        self._q_loss = QLoss(self.policy)
+        return ReplayLearner(self.policy, self.settings, [self._q_loss, *self.policy.auxiliaries_of()])
+
+    def override_actions(self, shape: tuple[int, int]) -> Overrides:
+        """Hook: the actions that replace the greedy ones in the next rollout, [T, N]."""
+        rates = exploration.epsilons(shape[1])
+        return exploration.random_actions(
+            rates, shape[0], self.settings.longest_repeat, self.policy.actions, self._rng
+        )
+
+    def _receive(self, rollout: Rollout, rollout_buffer: Any) -> None:
+        self._rollout = rollout
+
+    def train(self) -> None:
+        """Add the last rollout to the replay, renew the target, and take `replay_batches` steps."""
+        policy, settings, learner, q_loss = self.policy, self.settings, self.learner, self._q_loss
+        rollout, rate = self._rollout, self.step_size(settings.learning_rate)
+        set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
+        if settings.scale_rewards and rate:
+            with torch.no_grad():
+                values = policy.values(policy.tensor(rollout.i_states).flatten(0, 1))
+            policy.notice_returns(float(values.square().mean().sqrt()))
+        q_loss.weight, q_loss.trace_decay = settings.vf_coef, settings.gae_lambda
+        q_loss.renew_target()
+        learner.remember(rollout, settings)
+        metrics: dict[str, float] = {}
+        with self._training(rollout):
+            for _ in range(settings.replay_batches if learner.mean_length else 0):
+                metrics = self._step()
+        self._finish_update(merged(metrics, {"learning_rate": rate}))
+
+    def _step(self) -> dict[str, float]:
+        optimizer, settings, makers = self.policy.optimizer, self.settings, self._array_losses()
+        if len(makers) == len(self.learner.auxiliaries):
+            return self.learner.compiled_step(optimizer, settings.max_grad_norm, settings, self._rng, makers)
+        loss, metrics = self.learner.loss(settings, self._rng)
+        descend(optimizer, gradients_of(loss, parameters_of(optimizer)), settings.max_grad_norm)
+        return metrics
+
+    def _array_losses(self) -> list[LossMaker]:
+        """The first of the learner's losses, for as long as they have a form on arrays."""
+        policy = self.policy
+        is_usual = can_unroll(policy) and can_step(policy) and policy.architecture.critic_gradient == 1
+        return [partial(ArrayQLoss, self._q_loss)] if is_usual else []
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_q_loss", "_rollout"]

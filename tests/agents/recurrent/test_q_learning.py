@@ -1,0 +1,80 @@
+import copy
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
+
+from agents import PredictiveA2C, PredictiveQ
+from agents.recurrent.rollout import Overrides
+from pomdp_gym import POMDP, Outcome, POMDPEnv
+from tests.agents.toy_envs import TINY, Counter, Noise, weights
+
+SMALL = {"hidden_size": 16, "n_envs": 4, "n_steps": 20, "replay_batch_size": 60, "targets": None, "seed": 0}
+
+
+def test_the_values_of_an_episode_that_ends_are_its_discounted_sums():
+    agent = PredictiveQ("MlpLstmPolicy", Counter(terminates=True), gamma=0.5, **SMALL).learn(1000)
+    expected = [1 + 2 / 2 + 3 / 4, 2 + 3 / 2, 3]
+    np.testing.assert_allclose(agent.trace([0, 1, 2], [0, 1]).action_values.T, [expected] * 2, atol=0.1)
+
+
+def test_a_time_limit_is_no_ending():
+    forever = POMDP.from_arrays([[[1]]] * 2, [[[1]]] * 2, [[1, 1]], discount=0.8)
+    agent = PredictiveQ("MlpLstmPolicy", TimeLimit(POMDPEnv(forever), 5), **SMALL).learn(4000)
+    assert agent.trace([None], []).values[0] == pytest.approx(1 / (1 - 0.8), abs=0.3)
+
+
+def test_random_play_teaches_the_values_of_the_best_policy():
+    """Only action 1, three times in a row, pays. The random policy would earn 1 / 8."""
+
+    class AtRandom(PredictiveQ):
+        def override_actions(self, shape):
+            return Overrides(np.ones(shape, bool), self.policy.actions.random(self._rng, shape))
+
+    def rules(state, action):
+        return [Outcome((state + 1) % 3, 0, 1.0, action * (state == 2), terminal=state == 2 or not action)]
+
+    model = POMDP.from_rules(rules, states=3, actions=2, observations=1, start=[1, 0, 0], discount=1)
+    env = POMDPEnv(model)
+    trace = AtRandom("MlpLstmPolicy", env, **SMALL).learn(4000).trace([None], [])
+    np.testing.assert_allclose(trace.action_values, [[0, 1]], atol=0.1)
+    assert trace.action_probabilities.tolist() == [[0, 1]]
+
+
+def test_a_checkpoint_goes_on_exactly_and_a_saved_agent_acts_alike(tmp_path):
+    def build():
+        given = {"cell": "mingru", "auxiliaries": ["lambda-discrepancy"], "replay_batches": 2}
+        return PredictiveQ("MlpLstmPolicy", Counter(), seed=0, **given, **TINY | {"n_steps": 6})
+
+    agent, resumed = build().learn(18), build()
+    resumed.env.reset()
+    resumed.load_state_dict(copy.deepcopy(agent.state_dict()))
+    for each in (agent, resumed):
+        each.learn(18, reset_num_timesteps=False)
+    np.testing.assert_array_equal(weights(resumed.policy), weights(agent.policy))
+
+    agent.save(tmp_path / "agent.zip")
+    loaded = PredictiveQ.load(tmp_path / "agent.zip", Counter())
+    np.testing.assert_array_equal(*(each.trace([0, 1], [1]).action_values for each in (agent, loaded)))
+    assert loaded.learn(12, reset_num_timesteps=False).num_timesteps == 48
+    with pytest.raises(ValueError, match="does not hold an agent that PredictiveA2C can load"):
+        PredictiveA2C.load(tmp_path / "agent.zip")
+
+
+def test_continuous_actions_are_refused():
+    with pytest.raises(ValueError, match="Q-learning needs a Discrete or MultiDiscrete space"):
+        PredictiveQ("MlpLstmPolicy", Noise(spaces.Discrete(2), spaces.Box(-1, 1)))
+
+
+@pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictiveQ])
+def test_a_new_reward_unit_or_gain_changes_no_prediction(algorithm):
+    agent = algorithm("MlpLstmPolicy", Counter(), seed=0, **TINY).learn(100)
+    before = agent.trace([0, 1], [1])
+    agent.policy.notice_reward(1000.0)
+    agent.policy.notice_returns(50.0)
+    after = agent.trace([0, 1], [1])
+    assert agent.policy.reward_unit == 1000
+    assert agent.policy.value_gain > 2
+    for name in ("values", "rewards", "action_probabilities", "ending_probabilities"):
+        np.testing.assert_allclose(getattr(after, name), getattr(before, name), rtol=1e-4)
