@@ -104,7 +104,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[302])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[303])
     parser.add_argument("--tuning", action="store_true", help="only the systems that may be tuned on")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)

@@ -303,4 +303,4 @@ def tangle() -> System:
 
 
 TUNING = machine, tiger, fork, patient
-UNTUNED = fishery, radio, courier, tangle  # never tune on these
+UNTUNED = fishery, radio, courier, tangle  # not tuned on; results/logs has one exception

@@ -215,7 +215,7 @@ class ListedActions(Actions):
         return actions.new_tensor(self._env_actions)[actions]
 
     def masks_from_env(self, masks: Any, n: int) -> np.ndarray:
-        return self._parts.masks_from_env(masks, n)[:, self._mask_columns].all(axis=2)
+        return self._parts.masks_from_env(masks, n)[:, self._mask_columns].min(axis=2)
 
     def allows(self, masks: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return np.take_along_axis(masks, actions[:, None], axis=1)[:, 0]

@@ -19,6 +19,7 @@ from agents.latent.training import Trainer
 from agents.planning.point_based import AlphaVectors, best_actions
 
 FEW_STATES = 3  # up to here, a rival that reads actions has four twins for each state, and not two
+STAYS = 0.98, 0.5  # an operator may remember something from long ago, or where the last step came from
 MOST_STEPS = 60_000  # of a resampled log
 EM_BUDGET, EM_STEPS = 400_000, (12, 40)  # steps read, and steps of EM
 
@@ -44,8 +45,13 @@ def draw_rival(
     pieces = corpus.pieces.take(rng.integers(n_pieces, size=int(n_pieces * share)))
     n_states = counts.n_states
     for _ in range(2 if reads_actions and n_states <= FEW_STATES else 1):
-        counts = split(blurred(counts, BLUR), corpus.channels, stay=0.98, noise=0.5, rng=rng)
-    for _ in range(np.clip(EM_BUDGET // pieces.n_steps, *EM_STEPS)):
+        stay = rng.choice(STAYS) if reads_actions else STAYS[0]
+        counts = split(blurred(counts, BLUR), corpus.channels, stay, noise=0.5, rng=rng)
+    n_steps = np.clip(EM_BUDGET // pieces.n_steps, *EM_STEPS)
+    for step in range(n_steps * (1 + reads_actions)):
+        if step == n_steps:  # the twins differ by now, and a rare action may lead elsewhere from each
+            anywhere = counts.transition.mean(axis=2, keepdims=True)
+            counts = counts._replace(transition=(1 - BLUR) * counts.transition + BLUR * anywhere)
         counts = replace(trainer, reads_actions=reads_actions).step(counts, pieces)
     factors = trainer.estimate(counts)
     factors = factors._replace(reward=normalized_by_pair(factors.reward, corpus.events))

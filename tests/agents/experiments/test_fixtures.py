@@ -32,8 +32,9 @@ def name(path):
     return "/".join(path.relative_to(FIXTURES).parts[:5])
 
 
-def test_every_algorithm_has_a_fixture():
-    assert {RunConfig.read(folder).algo for folder in FINISHED} >= {*FIRST_ALGORITHMS, "latent"}
+def test_every_released_algorithm_has_a_fixture():
+    released = {*FIRST_ALGORITHMS, "latent"} - {"replay-q", "recurrent-q"}
+    assert {RunConfig.read(folder).algo for folder in FINISHED} >= released
     assert UNFINISHED
 
 

@@ -157,31 +157,21 @@ def test_the_order_of_wrappers_counts_and_they_are_applied_again(lab, tmp_path):
     assert env.step(0)[1] == 4
 
 
-@pytest.mark.parametrize(
-    "place",
-    [
-        "release-0.1/unfinished/Tiger/pasql",
-        "commit-54eabf9/unfinished/Tiger/replay-a2c",
-        "commit-54eabf9/unfinished/Tiger/window-ppo",
-    ],
-)
-def test_the_same_settings_find_a_released_folder(place):
-    folders = list(FIXTURES.glob(f"{place}/*/0"))
-    assert folders
-    for folder in folders:
-        config = RunConfig.read(folder)
-        given = {**config.settings, **config.protocol, **(config.window or {})}
-        given = {name: value for name, value in given.items() if name not in config.unread_settings}
-        given |= {"preset": config.preset} if config.algo != "pasql" else {}
-        given |= {"env": config.env, "env_kwargs": config.env_kwargs, "algo": config.algo}
-        assert planned(out=folder.parents[3], **given).folder == folder
+def test_the_same_settings_find_a_released_folder():
+    (folder,) = UNFINISHED.glob("Tiger/pasql/*/0")
+    config = RunConfig.read(folder)
+    given = {**config.settings, **config.protocol, **(config.window or {})}
+    given = {name: value for name, value in given.items() if name not in config.unread_settings}
+    given |= {"env": config.env, "env_kwargs": config.env_kwargs, "algo": config.algo}
+    assert planned(out=UNFINISHED, **given).folder == folder
 
 
 @pytest.mark.filterwarnings("ignore:replay_batch_size is not read")
 @pytest.mark.parametrize("algo", ["replay-a2c", "window-ppo", "recurrent-ppo", "belief-a2c"])
-def test_the_command_of_a_released_run_finds_it(algo):
-    flags = parse_flags(f"{TINY} --algo {algo}".split(), "train")
-    assert (planned(**flags, out=FIXTURES / "commit-54eabf9/unfinished").folder / "checkpoint.npz").exists()
+def test_a_released_run_with_a_deleted_heuristic_is_not_taken_for_todays(algo):
+    flags, out = parse_flags(f"{TINY} --algo {algo}".split(), "train"), FIXTURES / "commit-54eabf9/unfinished"
+    assert list(out.glob(f"Tiger/{algo}/*/0/checkpoint.npz"))
+    assert not planned(**flags, out=out).folder.exists()
 
 
 def test_a_released_command_continues_its_run_and_adds_seeds_beside_it(tmp_path):

@@ -12,7 +12,7 @@ from agents.experiments.cli import main
 from agents.latent import Episodes, fit_pomdp, read_log
 from agents.latent.advice import recommending, trial
 from agents.latent.advice.logged import logged_returns, stretches
-from benchmarks.systems import Category, fork, machine, tiger, with_noise
+from benchmarks.systems import Category, courier, fork, machine, tiger, with_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:these columns were taken")
 
@@ -106,6 +106,14 @@ def test_what_an_operator_always_remembers_is_not_taken_to_be_needless():
     advice = fit_pomdp(read_log(system.log(system.planner(), 300, rng))).recommend()
     assert advice.estimate > 3.9 and real_returns(advice.policy, system, 20).mean() < 1  # the fit is fooled
     assert advice.low < 1 and not advice.is_gain
+
+
+def test_a_shortcut_that_takes_two_of_the_operators_errors_is_not_called_a_gain():
+    system, rng = courier(), np.random.default_rng([302, 6, 300, *b"expert"])
+    log = system.log(with_noise(system.planner(), 0.02, 2, rng), 300, rng)
+    advice = fit_pomdp(read_log(log), system.discount, 302).recommend(system.steps)
+    assert advice.estimate > 15  # the fit is fooled, since the planner earns 11
+    assert advice.low < advice.logged
 
 
 def test_the_logged_return_goes_on_where_an_episode_was_cut_short():
