@@ -22,7 +22,7 @@ SWEEPS = sorted(path.parent.name for path in RESULTS.glob("*/runs.csv"))
 SHOWN = [sweep for sweep in SWEEPS if not sweep.endswith("_tuning")]  # the pages only link to those
 PLANNER = "The planner"
 STOCK = "sb3-contrib's RecurrentPPO"
-LABELS = {"sb3_contrib:RecurrentPPO": STOCK, "recurrent-ppo cell=lstm": "recurrent-ppo"}
+LABELS = {"sb3_contrib:RecurrentPPO": STOCK}
 COMPARED = ["replay-ppo", "replay-a2c", "recurrent-ppo", STOCK]
 HALLWAYS = ["Hallway", "Hallway2"]
 
@@ -104,28 +104,14 @@ def headlines() -> list[dict]:
     return [dict(zip(("Measure", "Result", "For comparison"), row, strict=True)) for row in rows]
 
 
-def same_return() -> list[dict]:
-    """When each model-free agent's mean curve first reaches 95% of RecurrentPPO's final return, if it does.
-
-    A run's seconds are taken to be spread evenly over its steps.
-    """
-    ours, theirs = results.read(RESULTS / "poster"), results.read(RESULTS / "stock_ppo")
-    runs, curves = (pd.concat(frames) for frames in zip(theirs, ours, strict=True))
-    means = runs[runs.privileged == 0].groupby(["env", "method"], sort=False)[["steps", "seconds"]].mean()
-    rows = []
-    for env in ours[0].env.unique():
-        mark = 0.95 * theirs[0][theirs[0].env == env].return_mean.mean()
-        for method, whole in means.loc[env].iterrows():
-            curve = (
-                curves[(curves.env == env) & (curves.method == method)].groupby("steps").return_mean.mean()
-            )
-            steps = curve.index[curve >= mark].min()
-            if steps >= 0:
-                seconds = steps / whole.steps * whole.seconds
-                cost = {"Steps": f"{steps:,.0f}", "Seconds": f"{seconds:.0f}"}
-                total = {"Seconds for the whole run": f"{whole.seconds:.0f}"}
-                rows.append({"Env": env, "Return": f"{mark:.3f}", "Method": method, **cost, **total})
-    return rows
+def ablation() -> list[dict]:
+    """Each variant's mean score, on the tasks that were tuned on and on the others."""
+    frame = pd.read_csv(RESULTS / "ablation" / "scores.csv")
+    frame["score"] = frame.score.clip(0, 1)
+    tuned = frame[~frame.untuned].pivot_table("score", "variant", "task", sort=False)
+    means = frame.pivot_table("score", "variant", "untuned").set_axis(["Mean", "Untuned mean"], axis=1)
+    shown = tuned.join(means).map("{:.2f}".format, na_action="ignore")
+    return shown.rename_axis("Agent").reset_index().to_dict("records")
 
 
 def latent() -> list[dict]:
@@ -216,7 +202,7 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
-    **{rows.__name__: rows for rows in (headlines, returns, same_return, latent, suite)},
+    **{rows.__name__: rows for rows in (headlines, returns, ablation, latent, suite)},
     **{rows.__name__: rows for rows in (periods, six_states, search, speed)},
 }
 
