@@ -60,7 +60,6 @@ benchmark-runs: $(INSTALLED)
 	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 303 > results/suite/replay-a2c.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-q --seeds 303 > results/suite/replay-q.csv
-	$(BIN)/python benchmarks/ablation.py > results/ablation/scores.csv
 
 memory-results: $(INSTALLED)
 	$(BIN)/pomdp-gym bench --seed 200 --out results/memory --overwrite --jobs $(JOBS)

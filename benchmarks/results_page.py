@@ -104,16 +104,6 @@ def headlines() -> list[dict]:
     return [dict(zip(("Measure", "Result", "For comparison"), row, strict=True)) for row in rows]
 
 
-def ablation() -> list[dict]:
-    """Each variant's mean score, on the tasks that were tuned on and on the others."""
-    frame = pd.read_csv(RESULTS / "ablation" / "scores.csv")
-    frame["score"] = frame.score.clip(0, 1)
-    tuned = frame[~frame.untuned].pivot_table("score", "variant", "task", sort=False)
-    means = frame.pivot_table("score", "variant", "untuned").set_axis(["Mean", "Untuned mean"], axis=1)
-    shown = tuned.join(means).map("{:.2f}".format, na_action="ignore")
-    return shown.rename_axis("Agent").reset_index().to_dict("records")
-
-
 def latent() -> list[dict]:
     return [
         {
@@ -202,7 +192,7 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
-    **{rows.__name__: rows for rows in (headlines, returns, ablation, latent, suite)},
+    **{rows.__name__: rows for rows in (headlines, returns, latent, suite)},
     **{rows.__name__: rows for rows in (periods, six_states, search, speed)},
 }
 
