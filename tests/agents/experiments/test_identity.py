@@ -158,12 +158,14 @@ def test_the_order_of_wrappers_counts_and_they_are_applied_again(lab, tmp_path):
 
 
 def test_the_same_settings_find_a_released_folder():
-    (folder,) = UNFINISHED.glob("Tiger/pasql/*/0")
-    config = RunConfig.read(folder)
-    given = {**config.settings, **config.protocol, **(config.window or {})}
-    given = {name: value for name, value in given.items() if name not in config.unread_settings}
-    given |= {"env": config.env, "env_kwargs": config.env_kwargs, "algo": config.algo}
-    assert planned(out=UNFINISHED, **given).folder == folder
+    folders = list(UNFINISHED.glob("Tiger/pasql/*/0"))
+    assert folders
+    for folder in folders:
+        config = RunConfig.read(folder)
+        given = {**config.settings, **config.protocol, **(config.window or {})}
+        given = {name: value for name, value in given.items() if name not in config.unread_settings}
+        given |= {"env": config.env, "env_kwargs": config.env_kwargs, "algo": config.algo}
+        assert planned(out=UNFINISHED, **given).folder == folder
 
 
 @pytest.mark.filterwarnings("ignore:replay_batch_size is not read")

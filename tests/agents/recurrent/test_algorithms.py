@@ -61,7 +61,7 @@ def test_a_large_predictive_loss_does_not_shrink_the_policys_step():
 
 def test_one_epoch_of_ppo_on_a_whole_rollout_is_a2c():
     shared = {"seed": 0, "targets": None, "n_epochs": 1, "batch_size": 40, "learning_rate": 0.01, **TINY}
-    shared["ent_coef"] = 0.01
+    shared |= {"ent_coef": 0.01, "gae_lambda": 0.8}
     ppo, a2c = (
         each("MlpLstmPolicy", SHOPPING, **shared).learn(120) for each in (PredictivePPO, PredictiveA2C)
     )
@@ -74,6 +74,7 @@ def test_the_joint_gradient_is_that_of_the_last_rollout_whatever_ppos_epochs_and
 
     def move(algorithm, left_over, **given):
         settings = {"learning_rate": 0, "predictor_learning_rate": 1, "anneal": False, **given, **TINY}
+        settings |= {"gae_lambda": 0.8, "planning_coef": 1.0}  # the two have other defaults
         sgd = {"optimizer_class": torch.optim.SGD}
         agent = algorithm("MlpLstmPolicy", Counter(), seed=0, joint=True, policy_kwargs=sgd, **settings)
         agent.observation_coef = agent.reward_coef = agent.ending_coef = 0
