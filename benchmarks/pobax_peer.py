@@ -9,6 +9,8 @@ import sys
 import time
 import types
 from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
 from statistics import median
 
 import gymnasium as gym
@@ -45,7 +47,8 @@ def ours(env: gym.Env | str, cell: str | type) -> Trial:
 
 
 def pobax() -> Trial:
-    sys.modules["definitions"] = types.SimpleNamespace(ROOT_DIR=".")  # its wheel lacks this module
+    root = Path(find_spec("pobax").submodule_search_locations[0]).parent
+    sys.modules["definitions"] = types.SimpleNamespace(ROOT_DIR=root)  # its wheel lacks this module
     import jax
     from pobax.algos.ppo import make_train
     from pobax.config import PPOHyperparams
