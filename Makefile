@@ -44,7 +44,7 @@ docs: $(INSTALLED)
 results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results online-results memory-results page
 
 sweep-%: $(INSTALLED)
-	$(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
+	PYTHONPATH=benchmarks $(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
 	$(BIN)/pomdp-gym report runs/results/$* --out results/$* --overwrite --planner-iterations 100
 
 # A script that fails leaves the committed file as it was.
@@ -60,6 +60,7 @@ benchmark-runs: $(INSTALLED)
 	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 303 > results/suite/replay-a2c.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-q --seeds 303 > results/suite/replay-q.csv
+	$(BIN)/python benchmarks/ablation.py > results/ablation/scores.csv
 
 memory-results: $(INSTALLED)
 	$(BIN)/pomdp-gym bench --seed 200 --out results/memory --overwrite --jobs $(JOBS)

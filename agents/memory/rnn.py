@@ -19,8 +19,8 @@ class GatedRNN(Memory):
     """One of torch's recurrent networks, with a learned initial state.
 
     The state is [n, rows, H]: each layer's output and then, for an LSTM, each layer's cell. `strong_init`
-    starts with large input weights, and `memory_init` with memory spans of up to that many steps.
-    `dropout` and `bias` are torch's.
+    starts with large input weights, of spread `input_init`, and `memory_init` with memory spans of up to that
+    many steps. `dropout` and `bias` are torch's.
     """
 
     network: ClassVar[Callable[..., nn.RNNBase]]
@@ -35,6 +35,7 @@ class GatedRNN(Memory):
         memory_init: int = 10,
         dropout: float = 0.0,
         bias: bool = True,
+        input_init: float = 0.5,
     ) -> None:
         super().__init__(input_size, hidden_size)
         self.rnn = type(self).network(input_size, hidden_size, n_layers, bias=bias, dropout=dropout)
@@ -43,7 +44,7 @@ class GatedRNN(Memory):
         with torch.no_grad():
             for layer, (w_input, _, *biases) in enumerate(weights):
                 if strong_init:
-                    w_input.mul_(3) if layer else w_input.normal_(0, 0.5)
+                    w_input.mul_(3) if layer else w_input.normal_(0, input_init)
                 if memory_init > 1 and biases:
                     # In both networks the second gate keeps the old state, for about exp(bias) steps.
                     biases[0][hidden_size : 2 * hidden_size].uniform_(0, math.log(memory_init))

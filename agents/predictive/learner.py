@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from agents.predictive.compiled_losses import PREDICTION_LOSSES, can_learn
 from agents.predictive.policy import MlpLstmPolicy
@@ -12,13 +12,7 @@ from agents.predictive.reference import Reference
 from agents.predictive.settings import Settings
 from agents.recurrent.actions import ContinuousActions
 from agents.recurrent.learner import ReplayLearner
-from agents.recurrent.optimizer import (
-    descend,
-    gradients_of,
-    make_optimizer,
-    parameters_of,
-    set_learning_rate,
-)
+from agents.recurrent.optimizer import make_optimizer, parameters_of, set_learning_rate
 from agents.recurrent.rollout import Rollout, flatten
 from agents.recurrent.sequences import Sequences, joined
 
@@ -80,24 +74,18 @@ class PredictiveLearner(ReplayLearner):
         """The first step adds the mean gradient that this update's RL steps had on the memory."""
         if settings.standardize_i_states:
             self.policy.standardizer.update(self.policy.tensor(flatten(rollout.i_states)))
-        received = [None if total is None else total / self._count for total in self._received]
-        had_gradients = self._count > 0
-        self._forget_gradients()
-        metrics: dict[str, float] = {}
         rate = step_size(settings.predictor_learning_rate)
         set_learning_rate(self.optimizer, rate, settings.extractor_learning_rate)
-        max_norm = settings.predictor_max_grad_norm
-        for index in range(settings.replay_batches if self.mean_length else 0):
-            if not had_gradients and self._can_compile():
-                metrics = self.compiled_step(self.optimizer, max_norm, settings, rng, PREDICTION_LOSSES)
-                continue
-            loss, metrics = self.loss(settings, rng)
-            gradients = gradients_of(loss, self.trained)
-            descend(self.optimizer, gradients if index else _sum(gradients, received), max_norm)
+        is_usual = not self._count and self.reference is None and can_learn(self.policy)
+        makers = PREDICTION_LOSSES if is_usual else []
+        metrics = self.descend(self.optimizer, settings.predictor_max_grad_norm, settings, rng, makers)
+        self._forget_gradients()
         return metrics
 
-    def _can_compile(self) -> bool:
-        return self.reference is None and len(self.auxiliaries) == 2 and can_learn(self.policy)
+    def _gradients(self, loss: Tensor, parameters: list[nn.Parameter]) -> list[Tensor | None]:
+        received = [None if total is None else total / self._count for total in self._received]
+        self._forget_gradients()
+        return _sum(super()._gradients(loss, parameters), received)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"reference": self.reference and self.reference.state_dict()}

@@ -74,16 +74,26 @@ class Settings(PlanningSettings, ReferenceSettings, PredictorSettings, Recurrent
 
 
 # Where an algorithm's defaults differ from replay-a2c's. docs/agents.md gives the reasons.
-_PLAIN = {"random_share": 0.0, "centering_rate": 0.0, "gae_lambda": 0.8}
-A2C: dict[str, Any] = _PLAIN | {"ent_coef": 0.03, "gae_lambda": 0.9}
-PPO: dict[str, Any] = _PLAIN | {"learning_rate": 0.003, "ent_coef": 0.01, "n_envs": 16, "n_epochs": 4}
+_PLAIN = {"random_share": 0.0, "centering_rate": 0.0, "gae_lambda": 0.8, "memory_init": 0}
+A2C: dict[str, Any] = _PLAIN | {"first_ent_coef": 0.1, "gae_lambda": 0.9}
+PPO: dict[str, Any] = _PLAIN | {
+    "learning_rate": 0.008,
+    "ent_coef": 0.02,
+    "n_envs": 16,
+    "n_epochs": 4,
+    "batch_size": 800,
+    "critic_gradient": 0.0,
+    "halving_updates": 400,
+}
 PREDICTIVE_PPO: dict[str, Any] = {"learning_rate": 0.005, "gae_lambda": 0.8, "planning_coef": 1.0}
 Q: dict[str, Any] = {
-    "learning_rate": 0.003,
+    "learning_rate": 0.007,
+    "halving_updates": 275,
+    "input_init": 1.2,
     "gae_lambda": 0.8,
-    "vf_coef": 40.0,
+    "vf_coef": 10.0,
     "max_grad_norm": 1.0,
-    "replay_size": 256,
+    "replay_size": 800,
     "replay_batches": 6,
     "replay_batch_size": 512,
     "priority_exponent": 0.0,
@@ -118,6 +128,10 @@ PAPER: dict[str, Any] = {
     "learning_rate": 1e-3,
     "predictor_learning_rate": 5e-3,
     "replay_batches": 2,
+    "n_envs": 8,
+    "n_epochs": 2,
+    "batch_size": 200,
+    "critic_gradient": 1.0,
 }
 PRESETS = {"default": {}, "paper": PAPER}
 

@@ -21,6 +21,8 @@ FORMERLY: dict[str, Any] = {
     "critic_memory": "shared",
     "extractor_learning_rate": 0.001,
     "first_ent_coef": 0.02,
+    "halving_updates": 1100,
+    "input_init": 0.5,
     "previous_reward": False,
     "replay_megabytes": None,
     "scale_inputs": False,

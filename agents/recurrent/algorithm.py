@@ -49,7 +49,6 @@ class RecurrentAlgorithm(BaseAlgorithm):
     settings_class: ClassVar[type[RecurrentSettings]]
     policy: RecurrentPolicy
     rollout_buffer: Any = None
-    halving_updates: ClassVar[int] = 1100  # after which annealing has halved the step sizes
 
     dump_logs: Any = OnPolicyAlgorithm.dump_logs  # it reads nothing that is on-policy
 
@@ -186,7 +185,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
     @property
     def annealing(self) -> float:
         """The factor on the step sizes. It never reads the budget."""
-        return max(LEAST_STEP, 1 / (1 + (self._n_updates / self.halving_updates) ** 3))
+        return max(LEAST_STEP, 1 / (1 + (self._n_updates / self.settings.halving_updates) ** 3))
 
     def step_size(self, setting: float | Schedule) -> float:
         """The present value of a step size. An SB3 schedule is followed as it is."""
@@ -362,8 +361,10 @@ class RecurrentAlgorithm(BaseAlgorithm):
         """Surrounds the gradient steps of one update."""
         policy = self.policy
         policy.set_training_mode(True)
-        with torch.random.fork_rng(devices=[]):  # dropout draws from the agent's own stream
-            torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
+        seed, gpus = int(self._rng.integers(2**63)), [policy.device.index] * (policy.device.type == "cuda")
+        with torch.random.fork_rng(devices=gpus):  # dropout draws from the agent's own stream
+            for generator in (torch.default_generator, *(torch.cuda.default_generators[i] for i in gpus)):
+                generator.manual_seed(seed)
             yield
         policy.set_training_mode(False)
         policy.encoder.update_moments(flatten(rollout.codes))

@@ -12,8 +12,8 @@ from torch import Tensor
 from agents.recurrent.actor import make_actor
 from agents.recurrent.encoding import mapped
 from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.returns import discounted_sums
 from agents.recurrent.rollout import Rollout, flatten
-from pomdp_gym.compiling import njit
 
 LEAST_SLOPE = 0.01  # with γ = 1 and no endings, no constant would do
 
@@ -67,9 +67,8 @@ class RolloutBuffer:
         errors = own * (targets - self.values)
         if self._expected is not None:
             errors = np.where(own | np.isnan(self._expected), errors, self._expected - self.values)
-        self.advantages = advantages(errors, self.gamma * self.gae_lambda * (own & ~rollout.done)).astype(
-            np.float32
-        )
+        decay = self.gamma * self.gae_lambda * (own & ~rollout.done)
+        self.advantages = discounted_sums(errors, decay).astype(np.float32)
         self.returns, self._errors = self.values + self.advantages, errors
 
     def constant_error(self) -> float:
@@ -159,15 +158,6 @@ class RolloutBuffer:
 def split(items: np.ndarray, steps: int, batch_size: int | None) -> list[np.ndarray]:
     """`items`, which hold `steps` steps in all, as minibatches of about `batch_size` steps."""
     return np.array_split(items, min(max(1, round(steps / (batch_size or steps))), len(items)))
-
-
-@njit(cache=True)
-def advantages(errors: np.ndarray, decay: np.ndarray) -> np.ndarray:
-    """GAE: A_t = δ_t + decay_t A_{t+1}, all [T, N]. The decay is γλ, or 0 where the sum is cut."""
-    result = errors.copy()
-    for t in range(len(errors) - 2, -1, -1):
-        result[t] += decay[t] * result[t + 1]
-    return result
 
 
 def _values(policy: RecurrentPolicy, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:

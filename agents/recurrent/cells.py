@@ -45,8 +45,11 @@ def build_cell(
     kind = find_class(cell, Memory, CELLS, "cell")
     named = _keywords(kind)
     for name, value in settings.items():
-        # The policy reads strong_init too, and a memory_init of 0 asks for nothing.
-        if name not in (*named, "strong_init") and value not in (0, getattr(MemorySettings, name)):
+        # The policy reads strong_init too, of which input_init is a part. A 0 asks for nothing.
+        if name not in (*named, "strong_init", "input_init") and value not in (
+            0,
+            getattr(MemorySettings, name),
+        ):
             warnings.warn(
                 f"{kind.__name__} does not read {name}, so {name}={value} does nothing", stacklevel=2
             )

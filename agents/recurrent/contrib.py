@@ -60,7 +60,7 @@ class ContribPolicy(PolicyNetwork):
         """Actions, values, log-probabilities and the next states. `torch.export` can take it."""
         i_states, state = self._i_states(obs, lstm_states.pi, episode_starts)
         outputs = self.action_outputs(i_states)
-        chosen = self.actions.choose(outputs, deterministic or self.architecture.greedy)
+        chosen = self.choose(outputs, deterministic)
         log_prob = self.actions.log_prob(self.actions.parameters(outputs), chosen)
         states = self.states_of(state, self._after(chosen)[None])
         return (

@@ -5,7 +5,7 @@ import numpy as np
 from agents.recurrent.actions import Actions
 from agents.recurrent.rollout import Overrides
 
-LEAST_EPSILON, LONE_EPSILON = 0.008, 0.1
+LEAST_EPSILON, LONE_EPSILON = 0.03, 0.1
 LASTING_BONUS = 0.002  # so that an action that has died out can come back
 # Once a policy always reads a cue, nothing shows what skipping it costs. So some exploration stays.
 DECIDED_LEVEL, UNDECIDED_LEVEL, INDECISION_RATE = 0.25, 0.75, 0.05

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from agents.recurrent.auxiliary import Auxiliary, merged, weighted_losses
 from agents.recurrent.compiled.head import Gradients
 from agents.recurrent.compiled.unroll import ArrayLosses, Unrolled
-from agents.recurrent.optimizer import check_finite, descend_arrays
+from agents.recurrent.optimizer import check_finite, descend, descend_arrays, gradients_of, parameters_of
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.replay import LossQueues, PrioritizedReplay
 from agents.recurrent.rollout import Rollout
@@ -84,7 +84,7 @@ class ReplayLearner:
         step_weights, means = self._review(losses.numpy(force=True), coefs, weights, sequences.lengths)
         return (losses * self.policy.tensor(step_weights)).sum(), dict(zip(names, means, strict=True))
 
-    def compiled_step(
+    def descend(
         self,
         optimizer: torch.optim.Optimizer,
         max_norm: float,
@@ -92,7 +92,30 @@ class ReplayLearner:
         rng: np.random.Generator,
         makers: list[LossMaker],
     ) -> dict[str, float]:
-        """A step on `loss`, where each auxiliary's losses have a form on arrays, from one of `makers`."""
+        """Takes `replay_batches` steps on `loss`, and returns the last one's means.
+
+        They need no torch if `makers` has a form on arrays for each auxiliary.
+        """
+        metrics: dict[str, float] = {}
+        for _ in range(settings.replay_batches if self.mean_length else 0):
+            if len(makers) == len(self.auxiliaries):
+                metrics = self._compiled_step(optimizer, max_norm, settings, rng, makers)
+            else:
+                loss, metrics = self.loss(settings, rng)
+                descend(optimizer, self._gradients(loss, parameters_of(optimizer)), max_norm)
+        return metrics
+
+    def _gradients(self, loss: Tensor, parameters: list[nn.Parameter]) -> list[Tensor | None]:
+        return gradients_of(loss, parameters)
+
+    def _compiled_step(
+        self,
+        optimizer: torch.optim.Optimizer,
+        max_norm: float,
+        settings: ReplaySettings,
+        rng: np.random.Generator,
+        makers: list[LossMaker],
+    ) -> dict[str, float]:
         sequences, weights = self._draw(settings, rng)
         memory = Unrolled(self.policy, sequences)
         parts = [make(self.policy, sequences, memory) for make in makers]

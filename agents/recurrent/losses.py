@@ -6,6 +6,7 @@ from torch import Tensor
 
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
 from agents.recurrent.layers import head, scale_outputs
+from agents.recurrent.returns import discounted_sums
 
 
 class LambdaDiscrepancy(Auxiliary):
@@ -39,10 +40,9 @@ class LambdaDiscrepancy(Auxiliary):
         goes_on = ~batch.last & batch.on_policy.roll(-1)
         traces = goes_on[:, None] * next_values.new_tensor(self.lambdas)
         targets = batch.rewards[:, None] / batch.reward_unit + discounts * (1 - traces) * next_values
-        returns, decay = targets.cpu().numpy(), (discounts * traces).cpu().numpy()
-        for t in reversed(range(len(returns) - 1)):
-            returns[t] += decay[t] * returns[t + 1]
-        return next_values.new_tensor(returns)
+        return next_values.new_tensor(
+            discounted_sums(targets.cpu().numpy(), (discounts * traces).cpu().numpy())
+        )
 
 
 class StatePrediction(Auxiliary):

@@ -29,6 +29,7 @@ from agents.recurrent.sequences import Sequences
 
 FEW_INPUTS = 16
 GAIN_RATE = 0.05
+CELL_SETTINGS = ("n_layers", "strong_init", "input_init", "memory_init")
 # The methods whose work a fast path does without calling them
 _BYPASSED = (
     *("features", "previous", "inputs", "restarted", "unroll", "batch"),
@@ -99,7 +100,7 @@ class PolicyNetwork(BasePolicy):
         built = self.architecture
         private = 0 if built.share_features_extractor else self.learned_size // 2
         inputs = self.learned_size - private + self.encoded_size + self.previous_size
-        settings = {name: getattr(built, name) for name in ("n_layers", "strong_init", "memory_init")}
+        settings = {name: getattr(built, name) for name in CELL_SETTINGS}
         build = partial(
             build_cell, built.cell, inputs, int(built.hidden_size or 0), built.cell_kwargs, settings
         )
@@ -128,8 +129,8 @@ class PolicyNetwork(BasePolicy):
             self.init_weights(self.action_net[-1], gain=0.01)
             self.init_weights(self.value_net[-1], gain=1)
         elif built.strong_init:
-            for parameter in self.action_net[-1].parameters():
-                parameter.data *= 0.01
+            for net in [self.action_net, self.value_net] if built.greedy else [self.action_net]:
+                scale_outputs(net, 0.01)  # a random Q would drown a rare reward
         if isinstance(self.actions, ContinuousActions):
             self.log_std = nn.Parameter(torch.full((self.actions.size,), float(built.log_std_init)))
 
@@ -260,6 +261,10 @@ class PolicyNetwork(BasePolicy):
         advantages = self.value_gain * self.action_outputs(i_states)
         return self.values(i_states)[:, None] + advantages - advantages.mean(1, keepdim=True)
 
+    def choose(self, outputs: Tensor, deterministic: bool) -> Tensor:
+        """Actions from `action_outputs`. A greedy policy never samples."""
+        return self.actions.choose(outputs, deterministic or self.architecture.greedy)
+
     def noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         """What `actions.draw` needs in order to act as this policy does."""
         return self.actions.noise(rng, shape) * (not self.architecture.greedy)
@@ -309,9 +314,7 @@ class PolicyNetwork(BasePolicy):
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
         """Actions from i-states, which are what a recurrent policy's head observes."""
-        return self.actions.choose(
-            self.action_outputs(observation), deterministic or self.architecture.greedy
-        )
+        return self.choose(self.action_outputs(observation), deterministic)
 
 
 def _set_mode(module: nn.Module, mode: bool) -> None:

@@ -36,8 +36,7 @@ class RecurrentPolicy(ContribPolicy):
         action_masks: Any = None,
     ) -> tuple[np.ndarray, RecurrentState]:
         i_states, memory = self.perceive(observation, state, episode_start)
-        outputs = self.allowed_outputs(i_states, action_masks)
-        chosen = self.actions.choose(outputs, deterministic or self.architecture.greedy)
+        chosen = self.choose(self.allowed_outputs(i_states, action_masks), deterministic)
         return self.prediction(observation, chosen, memory)
 
     def allowed_outputs(self, i_states: Tensor, action_masks: Any) -> Tensor:

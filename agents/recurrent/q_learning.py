@@ -12,14 +12,14 @@ from agents.recurrent import exploration
 from agents.recurrent.actions import MAX_LISTED, ListedActions
 from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.auxiliary import Auxiliary, Batch, merged
-from agents.recurrent.buffer import advantages
 from agents.recurrent.compiled.q_loss import ArrayQLoss
 from agents.recurrent.compiled.step import can_step
 from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.layers import masked
 from agents.recurrent.learner import LossMaker, ReplayLearner
-from agents.recurrent.optimizer import descend, gradients_of, parameters_of, set_learning_rate
+from agents.recurrent.optimizer import set_learning_rate
 from agents.recurrent.policy import RecurrentPolicy
+from agents.recurrent.returns import discounted_sums
 from agents.recurrent.rollout import Overrides, Rollout
 from agents.recurrent.sequences import Sequences
 
@@ -67,14 +67,13 @@ class QLoss(Auxiliary):
         follows[sequences.lengths.cumsum() - 1] = False
         traces, discounts = self.trace_decay * (follows & np.roll(known, -1)), self.spec.gamma * ~ended
         one_step = sequences.rewards[rows] / self.policy.reward_unit + discounts * (1 - traces) * next_values
-        return advantages(one_step, discounts * traces).astype(np.float32), known
+        return discounted_sums(one_step, discounts * traces).astype(np.float32), known
 
 
 class QLearning(RecurrentAlgorithm):
     """One optimizer trains everything, on replayed episodes alone. The policy is greedy."""
 
     family = "q"
-    halving_updates = 275  # each has several gradient steps
     learner: ReplayLearner
 
     def _policy_keywords(self) -> dict[str, Any]:
@@ -109,19 +108,10 @@ class QLearning(RecurrentAlgorithm):
         q_loss.weight, q_loss.trace_decay = settings.vf_coef, settings.gae_lambda
         q_loss.renew_target()
         learner.remember(rollout, settings)
-        metrics: dict[str, float] = {}
         with self._training(rollout):
-            for _ in range(settings.replay_batches if learner.mean_length else 0):
-                metrics = self._step()
+            makers = self._array_losses()
+            metrics = learner.descend(policy.optimizer, settings.max_grad_norm, settings, self._rng, makers)
         self._finish_update(merged(metrics, {"learning_rate": rate}))
-
-    def _step(self) -> dict[str, float]:
-        optimizer, settings, makers = self.policy.optimizer, self.settings, self._array_losses()
-        if len(makers) == len(self.learner.auxiliaries):
-            return self.learner.compiled_step(optimizer, settings.max_grad_norm, settings, self._rng, makers)
-        loss, metrics = self.learner.loss(settings, self._rng)
-        descend(optimizer, gradients_of(loss, parameters_of(optimizer)), settings.max_grad_norm)
-        return metrics
 
     def _array_losses(self) -> list[LossMaker]:
         """The first of the learner's losses, for as long as they have a form on arrays."""

@@ -35,6 +35,8 @@ class UpdateSettings(Checked):
     """The largest step size for a features extractor, such as the CNN that reads pictures."""
     anneal: bool = True
     """Lower the step sizes as the updates add up. An SB3 schedule is followed as it is."""
+    halving_updates: int = setting(1100, least=1, most=10**12)
+    """Updates after which annealing has halved the step sizes."""
     centering_rate: float = setting(0.1, least=0, most=1)
     """The share of the critic's constant error that each update takes off. 0 without a predictor."""
     vf_coef: float = setting(0.5, least=0)
@@ -86,6 +88,8 @@ class MemorySettings(HeadSettings):
     """Keywords for the cell, such as window=64."""
     n_layers: int = setting(1, least=1, most=64)
     """Layers of the cell."""
+    input_init: float = setting(0.5, above=0, most=1000)
+    """The spread of an LSTM's or a GRU's first input weights, under strong_init."""
     memory_init: int = setting(10, least=0, most=10**9)
     """Start the gates' memory spans spread from 1 to this many steps. 0: torch's own biases."""
     previous_reward: bool = False

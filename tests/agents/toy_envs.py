@@ -109,4 +109,4 @@ def in_torch(base):
 
 
 def weights(module):
-    return np.concatenate([parameter.detach().numpy().ravel() for parameter in module.parameters()])
+    return np.concatenate([parameter.numpy(force=True).ravel() for parameter in module.parameters()])

@@ -32,10 +32,10 @@ def unrolled(policy: PolicyNetwork, sequences: Sequences) -> "Unrolled | LRUUnro
     return TorchUnrolled(policy, sequences)
 
 
-def _padded_inputs(policy: PolicyNetwork, sequences: Sequences) -> np.ndarray:
-    """The memory's inputs, [T + 1, B, D]."""
+def _inputs(policy: PolicyNetwork, sequences: Sequences, rows: np.ndarray) -> np.ndarray:
+    """The memory's input for each of these rows, along a further axis."""
     layout: Any = policy.input_layout()
-    flat = (rows := sequences.padded_rows()).ravel()
+    flat = rows.ravel()
     x = array_inputs(layout, sequences.codes[flat], sequences.actions[flat], sequences.openings()[flat])
     return x.reshape(*rows.shape, -1)
 
@@ -47,12 +47,15 @@ class Unrolled:
         cell: Any = policy.dynamics
         self._parameters, self._first = (*cell.rnn.all_weights[0], cell.initial), sequences.first
         w_input, w_hidden, b_input, b_hidden, initial = map(array, self._parameters)
-        length, n, _ = (padded := _padded_inputs(policy, sequences)).shape
-        x = padded.reshape(length * n, -1)
+        length, n = (rows := sequences.padded_rows()).shape
+        # Episodes can differ a hundredfold in length, so the padding gets no inputs.
+        self._real = np.flatnonzero(np.arange(length)[:, None] <= sequences.lengths)
+        self._x, self._is_lstm = _inputs(policy, sequences, rows.take(self._real)), len(initial) == 2
         start = initial[:, None].repeat(n, axis=1)
         start[:, ~sequences.first] = sequences.memory.reshape(-1, *initial.shape).swapaxes(0, 1)
-        self._x, self._is_lstm = x, len(initial) == 2
-        gates = kernels.affine(x, w_input.T.copy(), input_bias(b_input, b_hidden, self._is_lstm))
+        gates = np.zeros((length * n, len(w_input)), np.float32)
+        bias = input_bias(b_input, b_hidden, self._is_lstm)
+        gates[self._real] = kernels.affine(self._x, w_input.T.copy(), bias)
         self._recurrence = Recurrence(gates.reshape(length, n, -1), start, w_hidden, b_hidden)
         sequence, time = sequences.steps()
         self._places = time * n + sequence
@@ -67,7 +70,7 @@ class Unrolled:
         self, d_i_states: np.ndarray, gradients: Gradients, d_next: np.ndarray | None = None
     ) -> None:
         """Enters the gradients of the cell's parameters."""
-        states, x = self._recurrence.states, self._x
+        states = self._recurrence.states
         d_flat = np.zeros_like(self._outputs)
         d_flat[self._places] = d_i_states
         if d_next is not None:
@@ -75,7 +78,7 @@ class Unrolled:
         d_gates, d_start, d_w_hidden, d_b_hidden = self._recurrence.backward(
             d_flat.reshape(states[0, 1:].shape), np.zeros_like(states[:, 0])
         )
-        d_w_input, d_b_input = kernels.affine_backward(x, d_gates.reshape(len(x), -1))
+        d_w_input, d_b_input = kernels.affine_backward(self._x, d_gates.reshape(len(d_flat), -1)[self._real])
         if self._is_lstm:
             d_b_hidden += d_b_input
         found = d_w_input.T.copy(), d_w_hidden, d_b_input, d_b_hidden, d_start[:, self._first].sum(1)
@@ -103,7 +106,7 @@ class LRUUnrolled:
         self._lru, self._places = ArrayLRU(self._parameters[1:]), sequences.steps()[::-1]
         start = array(cell.initial)[None].repeat(len(sequences.first), axis=0)
         start[~sequences.first] = sequences.memory.reshape(-1, *start.shape[1:])
-        self._outputs, _ = self._lru.unroll(_padded_inputs(policy, sequences), start)
+        self._outputs, _ = self._lru.unroll(_inputs(policy, sequences, sequences.padded_rows()), start)
         self.i_states = self._outputs[self._places]
 
     def backward(self, d_i_states: np.ndarray, gradients: Gradients) -> None:

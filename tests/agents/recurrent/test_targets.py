@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from agents import PredictiveA2C, RecurrentA2C
-from agents.recurrent.buffer import advantages
 from agents.recurrent.collector import Overrides
+from agents.recurrent.returns import discounted_sums
 from agents.recurrent.sequences import joined
 from tests.agents.toy_envs import Counter, rollouts
 
@@ -11,7 +11,7 @@ from tests.agents.toy_envs import Counter, rollouts
 def test_advantages_are_the_weighted_sums_of_later_errors():
     errors, decay = np.random.default_rng(0).random((2, 6, 2))
     expected = [sum(decay[t:k].prod(axis=0) * errors[k] for k in range(t, 6)) for t in range(6)]
-    np.testing.assert_allclose(advantages(errors, decay), expected)
+    np.testing.assert_allclose(discounted_sums(errors, decay), expected)
 
 
 @pytest.mark.parametrize("terminates", [False, True])
