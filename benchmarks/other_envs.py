@@ -50,7 +50,7 @@ if __name__ == "__main__":
     header()
     for env_id in SWEEP["env"]:
         name = env_id.rpartition(":")[2].removeprefix("popgym-").removesuffix("-v0")
-        matched = {"targets": None, "n_envs": N_ENVS, "n_epochs": 2, "seed": 0, "device": "cpu"}
-        ours = seconds(PredictivePPO("MlpLstmPolicy", env_id, **matched).learn)
+        matched = {"n_envs": N_ENVS, "n_epochs": 2, "batch_size": 200, "seed": 0, "device": "cpu"}
+        ours = seconds(PredictivePPO("MlpLstmPolicy", env_id, targets=None, **matched).learn)
         row(f"{name}, recurrent-ppo", ours, "s", "RecurrentPPO", seconds(stock(env_id)))
         row(f"{name}, the env alone", seconds(random_play(env_id)), "s", "recurrent-ppo", ours)

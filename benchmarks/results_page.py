@@ -25,6 +25,22 @@ STOCK = "sb3-contrib's RecurrentPPO"
 LABELS = {"sb3_contrib:RecurrentPPO": STOCK}
 COMPARED = ["replay-ppo", "replay-a2c", "recurrent-ppo", STOCK]
 HALLWAYS = ["Hallway", "Hallway2"]
+EARLY, NOTABLE = 100_000, 0.1
+# The best of 13 memories within 15M steps, after Morad et al. (2023). Not checked against the paper.
+POPGYM_BEST = {
+    "RepeatPrevious": 1.0,
+    "RepeatFirst": 1.0,
+    "HigherLower": 0.53,
+    "Autoencode": -0.28,
+    "MultiarmedBandit": 0.63,
+    "PositionOnlyCartPole": 1.0,
+    "PositionOnlyPendulum": 0.91,
+    "CountRecall": 0.51,
+    "NoisyPositionOnlyCartPole": 1.0,
+    "Battleship": -0.29,
+    "MineSweeper": 0.69,
+    "Concentration": -0.04,
+}
 
 
 def view(sweep: str) -> ReportView:
@@ -102,6 +118,45 @@ def headlines() -> list[dict]:
         ),
     ]
     return [dict(zip(("Measure", "Result", "For comparison"), row, strict=True)) for row in rows]
+
+
+def baselines() -> list[dict]:
+    """recurrent-ppo beside RecurrentPPO, early and at the end."""
+    sweeps = [results.read(RESULTS / sweep) for sweep in ("poster", "stock_ppo", "plain_ppo")]
+    runs, curves = (pd.concat(frames, ignore_index=True) for frames in zip(*sweeps, strict=True))
+    early = curves[curves.steps.between(EARLY, 1.01 * EARLY)]
+    columns = {
+        f"{name}, {when}": frame[frame.method.str.startswith(method)].groupby("env").return_mean
+        for when, frame in ((f"at {EARLY:,}", early), ("at the end", runs))
+        for name, method in (("Ours", "recurrent-ppo"), ("RecurrentPPO", "sb3_contrib"))
+    }
+    cells = {name: seeds.agg(lambda x: f"{x.mean():.3f} ± {x.sem():.3f}") for name, seeds in columns.items()}
+    return pd.DataFrame(cells).drop("Shopping").reset_index(names="Env").to_dict("records")
+
+
+def popgym() -> list[dict]:
+    runs, _ = results.read(RESULTS / "popgym")
+    tasks = runs.env.str.removeprefix("popgym-").str.removesuffix("Easy-v0")
+    ours = runs.assign(task=tasks).pivot_table("return_mean", "task", "method")
+    frame = ours.reindex(POPGYM_BEST).assign(**{"Published (unchecked)": POPGYM_BEST})
+    return frame.map("{:.2f}".format, na_action="ignore").reset_index(names="Easy task").to_dict("records")
+
+
+def ablation() -> list[dict]:
+    frame = pd.read_csv(RESULTS / "ablation" / "scores.csv")
+    frame["score"] = frame.score.clip(0, 1)
+    scores, untuned = frame.pivot_table("score", "variant", "task", sort=False), frame.task[frame.untuned]
+    changes = scores - scores.iloc[0]
+    return [
+        {
+            "Agent": variant,
+            f"All {len(row)} tasks": f"{row.mean():.2f}",
+            f"The {untuned.nunique()} untuned": f"{row[untuned.unique()].mean():.2f}",
+            f"Worse by {NOTABLE}": ", ".join(row.index[changes.loc[variant] <= -NOTABLE]),
+            f"Better by {NOTABLE}": ", ".join(row.index[changes.loc[variant] >= NOTABLE]),
+        }
+        for variant, row in scores.iterrows()
+    ]
 
 
 def latent() -> list[dict]:
@@ -192,7 +247,7 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
-    **{rows.__name__: rows for rows in (headlines, returns, latent, suite)},
+    **{rows.__name__: rows for rows in (headlines, returns, baselines, popgym, ablation, latent, suite)},
     **{rows.__name__: rows for rows in (periods, six_states, search, speed)},
 }
 

@@ -46,10 +46,8 @@ def build_cell(
     named = _keywords(kind)
     for name, value in settings.items():
         # The policy reads strong_init too, of which input_init is a part. A 0 asks for nothing.
-        if name not in (*named, "strong_init", "input_init") and value not in (
-            0,
-            getattr(MemorySettings, name),
-        ):
+        is_read = name in (*named, "strong_init", "input_init")
+        if not is_read and value not in (0, getattr(MemorySettings, name)):
             warnings.warn(
                 f"{kind.__name__} does not read {name}, so {name}={value} does nothing", stacklevel=2
             )
