@@ -26,7 +26,6 @@ OFF = {
     "strong initialization": {"strong_init": False},
     "memory spans": {"memory_init": 0},
     "annealing": {"anneal": False},
-    "priorities": {"priority_exponent": 0.0},
 }
 VARIANTS = {ALGO: {}} | {f"without {name}": given for name, given in OFF.items()}
 

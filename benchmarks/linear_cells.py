@@ -29,7 +29,7 @@ def seconds(agent):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    settings = {"targets": None, "seed": 100, "device": "cpu", "n_envs": 8, "n_epochs": 2}
+    settings = {"targets": None, "seed": 100, "device": "cpu", "n_envs": 8, "n_epochs": 2, "batch_size": 200}
     agents = [
         PredictivePPO("MlpLstmPolicy", gym.make("POMDP/TMaze-v0", length=10), cell=cell, **settings)
         for cell in CELLS.values()

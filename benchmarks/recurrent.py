@@ -90,7 +90,8 @@ def whole_runs(steps: int = 100_000) -> None:
         warm_up(algo, flags.split())
         return timed_run("Hallway", algo, steps, 300, flags.split())["cpu_seconds"]
 
-    ours = {algo: seconds(algo, "--n-envs 8 --n-epochs 2") for algo in ("recurrent-ppo", "replay-ppo")}
+    matched = "--n-envs 8 --n-epochs 2 --batch-size 200"
+    ours = {algo: seconds(algo, matched) for algo in ("recurrent-ppo", "replay-ppo")}
     for name, flags in {"RecurrentPPO": MATCHED, "RecurrentPPO with one LSTM": f"{MATCHED} {SHARED}"}.items():
         theirs = seconds("sb3_contrib:RecurrentPPO", flags)
         for algo, own in ours.items():

@@ -7,7 +7,7 @@
         learning_rate: float | Callable[[float], float] = setting(0.01, least=0)  # or a schedule
         clip: float = setting(0.5, above=0, most=math.inf)  # a number is finite, unless `most` says so
         cell: str | type = "lstm"
-        replay: Literal["prioritized", "queues"] = "prioritized"
+        replay: Literal["latest", "queues"] = "latest"
 
 A number has no bound but those given. `MySettings(period=0)` raises a ValueError that names the setting,
 and `MySettings.of(**given)` does so for a misspelt name too. A rule that joins two settings goes in

@@ -96,7 +96,6 @@ Q: dict[str, Any] = {
     "replay_size": 800,
     "replay_batches": 6,
     "replay_batch_size": 512,
-    "priority_exponent": 0.0,
 }
 _NOT_FOR_Q = (
     *("normalize_advantage", "centering_rate", "ent_coef", "first_ent_coef", "random_share"),

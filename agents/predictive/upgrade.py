@@ -30,7 +30,7 @@ FORMERLY: dict[str, Any] = {
 # An agent that was stored with these goes on without them, and gains the head that it lacked.
 _SCHEDULE = ("schedule", "entropy_start", "exploration_fraction", "ending_given_observation")
 _HEURISTICS = ("barrier_coef", "advantage_memory", "critic_error_limit", "curiosity_coef")  # off at 0 or None
-RETIRED = (*_SCHEDULE, *_HEURISTICS, "barrier_updates")
+RETIRED = (*_SCHEDULE, *_HEURISTICS, "barrier_updates", "priority_exponent")
 _ENDING_HEAD = ("correction.weight", "correction.bias", "has_seen_an_ending")
 _MOVED_WEIGHTS = {
     "predictor.o_model.": "auxiliaries.ObservationModel.net.",
@@ -39,10 +39,21 @@ _MOVED_WEIGHTS = {
 }
 
 
+def current_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored settings that an agent still takes."""
+    return {name: value for name, value in stored.items() if name not in RETIRED} | _renamed_values(stored)
+
+
+def _renamed_values(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {"replay": "latest"} if stored.get("replay") == "prioritized" else {}
+
+
 def run_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A run's settings. A retired one stays if it shaped the numbers, to set the run apart from today's."""
-    today = FORMERLY | {name: value for name, value in stored.items() if name not in RETIRED}
+    today = FORMERLY | current_settings(stored)
     today |= {name: stored[name] for name in _HEURISTICS if stored.get(name)}
+    if stored.get("replay") == "prioritized" and stored.get("priority_exponent"):
+        today["priority_exponent"] = stored["priority_exponent"]
     if "barrier_coef" in today:
         today["barrier_updates"] = stored.get("barrier_updates", 800)
     if "entropy_start" not in stored:  # written since it was retired
@@ -59,7 +70,8 @@ def run_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def load_keywords(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords for SB3's `load` of a file whose JSON is `saved`."""
-    keywords = {name: value for name, value in FORMERLY.items() if name not in saved} | dict(given)
+    keywords = {name: value for name, value in FORMERLY.items() if name not in saved}
+    keywords |= _renamed_values(saved) | dict(given)
     replaced = given.get("custom_objects") or {}
     if saved["format"] == 1 and isinstance(saved["policy_class"], dict) and "policy_class" not in replaced:
         pickled = io.BytesIO(base64.b64decode(saved["policy_class"][":serialized:"]))

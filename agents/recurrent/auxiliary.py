@@ -182,8 +182,8 @@ class Batch:
 class Auxiliary(nn.Module, ABC):
     """A further loss on the i-states. Its parameters are trained and saved with the agent.
 
-    With `source = "rollout"` it joins each RL step. With "replay" it is given old histories, with importance
-    weights, and sets their priorities. `privileged = True` gives it the true states, and labels the run.
+    With `source = "rollout"` it joins each RL step. With "replay" it is given old histories.
+    `privileged = True` gives it the true states, and labels the run.
     The agent multiplies all its losses by `weight`, and each by its entry in `loss_weights`, if it has one.
     """
 

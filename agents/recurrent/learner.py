@@ -13,7 +13,7 @@ from agents.recurrent.compiled.head import Gradients
 from agents.recurrent.compiled.unroll import ArrayLosses, Unrolled
 from agents.recurrent.optimizer import check_finite, descend, descend_arrays, gradients_of, parameters_of
 from agents.recurrent.policy import RecurrentPolicy
-from agents.recurrent.replay import LossQueues, PrioritizedReplay
+from agents.recurrent.replay import LatestHistories, LossQueues
 from agents.recurrent.rollout import Rollout
 from agents.recurrent.sequences import Sequences, joined, pack, unpack
 from agents.recurrent.settings import ReplaySettings
@@ -30,11 +30,7 @@ class ReplayLearner:
         self.policy, self.auxiliaries = policy, auxiliaries
         self.trained: list[nn.Parameter] = []
         bounds = settings.replay_size, 1e6 * (settings.replay_megabytes or math.inf), len(self.auxiliaries)
-        self.store: PrioritizedReplay | LossQueues = (
-            LossQueues(*bounds)
-            if settings.replay == "queues"
-            else PrioritizedReplay(*bounds, settings.priority_exponent)
-        )
+        self.store = LossQueues(*bounds) if settings.replay == "queues" else LatestHistories(*bounds)
         self.unfinished: dict[int, Sequences] = {}
         self.mean_length = 0.0  # of recent histories; 0 until the first is finished
 
@@ -78,7 +74,7 @@ class ReplayLearner:
         return self.policy.layout.pack(state).copy()
 
     def loss(self, settings: ReplaySettings, rng: np.random.Generator) -> tuple[Tensor, dict[str, float]]:
-        """The weighted loss on a drawn batch, whose priorities it renews, and each part's mean."""
+        """The weighted loss on a drawn batch, and each part's mean."""
         sequences, weights = self._draw(settings, rng)
         names, losses, coefs = self._losses(sequences)
         step_weights, means = self._review(losses.numpy(force=True), coefs, weights, sequences.lengths)
@@ -144,10 +140,10 @@ class ReplayLearner:
         self, losses: np.ndarray, coefs: "LossWeights", weights: np.ndarray, lengths: np.ndarray
     ) -> tuple[np.ndarray, list[float]]:
         """Tells the store the losses [N, J] of its batch. Returns their weights, and each loss's mean."""
-        importance, means = weights[:, coefs.owners], _history_means(losses, lengths)
+        counted, means = weights[:, coefs.owners], _history_means(losses, lengths)
         self.store.report(coefs.totals(means))
-        step_weights = np.repeat(importance * coefs.values / lengths.sum(), lengths, axis=0)
-        shares = importance * lengths[:, None]
+        step_weights = np.repeat(counted * coefs.values / lengths.sum(), lengths, axis=0)
+        shares = counted * lengths[:, None]
         return step_weights.astype(np.float32), ((means * shares).sum(0) / shares.sum(0)).tolist()
 
     @torch.no_grad()

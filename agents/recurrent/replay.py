@@ -12,42 +12,33 @@ import numpy as np
 from agents.recurrent.sequences import Sequences, pack, unpack
 
 Scorer = Callable[[list[Sequences]], np.ndarray]
-LEAST_SHARE = 0.1  # of the mean priority; this bounds the importance weights
 
 
-class PrioritizedReplay:
-    """The latest histories, drawn by priority, with importance weights that undo the bias."""
+class LatestHistories:
+    """The latest histories, drawn uniformly."""
 
-    def __init__(self, capacity: int, max_bytes: float, n_losses: int, exponent: float) -> None:
-        self.capacity, self.max_bytes, self.n_losses, self.exponent = capacity, max_bytes, n_losses, exponent
+    def __init__(self, capacity: int, max_bytes: float, n_losses: int) -> None:
+        self.capacity, self.max_bytes, self.n_losses = capacity, max_bytes, n_losses
         self.histories: list[Sequences] = []
-        self.losses, self._sizes = np.zeros(0), np.zeros(0)
-        self._drawn = np.zeros(0, int)
+        self._sizes = np.zeros(0)
 
     def add(self, histories: list[Sequences], score: Scorer) -> None:
-        # New histories count as the hardest until they are drawn, which saves scoring them.
-        highest = self.losses.max() if len(self.losses) else 1.0
         sizes = np.append(self._sizes, [history.nbytes for history in histories])
         kept = slice(-_fitting(sizes[::-1], self.capacity, self.max_bytes), None)
         self.histories, self._sizes = (self.histories + histories)[kept], sizes[kept]
-        self.losses = np.append(self.losses, np.full(len(histories), highest))[kept]
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[list[Sequences], np.ndarray]:
-        priorities = np.maximum(self.losses, 1e-8) ** self.exponent
-        priorities += LEAST_SHARE * priorities.mean()
-        total = priorities.cumsum()
-        self._drawn = np.searchsorted(total, rng.random(n) * total[-1])
-        weights = priorities.mean() / priorities[self._drawn]
-        return [self.histories[i] for i in self._drawn], weights[:, None].repeat(self.n_losses, axis=1)
+        drawn = rng.integers(len(self.histories), size=n)
+        return [self.histories[i] for i in drawn], np.ones((n, self.n_losses))
 
     def report(self, losses: np.ndarray) -> None:
-        self.losses[self._drawn] = losses.sum(axis=1)
+        pass
 
     def state_dict(self) -> dict[str, Any]:
-        return {"histories": pack(self.histories), "losses": self.losses}
+        return {"histories": pack(self.histories)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.histories, self.losses = unpack(state["histories"]), state["losses"].copy()
+        self.histories = unpack(state["histories"])
         self._sizes = np.array([history.nbytes for history in self.histories])
 
 

@@ -135,8 +135,8 @@ class AuxiliarySettings(Checked):
 class ReplaySettings(Checked):
     """The store of old histories, for the losses that ask for it."""
 
-    replay: Literal["prioritized", "queues"] = "prioritized"
-    """Draw histories by priority, or keep a queue of the highest losses for each auxiliary."""
+    replay: Literal["latest", "queues"] = "latest"
+    """Keep the latest histories, or a queue of the highest losses for each auxiliary."""
     replay_size: int = setting(4096, least=1, most=10**8)
     """Histories kept in the replay, or in each queue."""
     replay_megabytes: float | None = setting(500.0, above=0, most=10**6)
@@ -145,8 +145,6 @@ class ReplaySettings(Checked):
     """Steps in a replayed batch, rounded to whole histories."""
     replay_batches: int = setting(1, least=1, most=10_000)
     """Gradient steps of a predictor, or of Q-learning, after each rollout."""
-    priority_exponent: float = setting(1.0, least=0, most=1)
-    """A history is drawn in proportion to its loss to this power. 0: uniformly."""
     max_history: int = setting(200, least=1, most=10**9)
     """Longer episodes are replayed in pieces of this many steps."""
 

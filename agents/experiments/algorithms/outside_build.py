@@ -21,7 +21,7 @@ from agents.core.lookup import find_any_model
 from agents.core.settings import checked, unknown
 from agents.experiments.imports import import_class, is_name
 from agents.predictive.settings import Settings
-from agents.predictive.upgrade import RETIRED
+from agents.predictive.upgrade import current_settings
 
 MAX_ENVS = 4096
 # A class in a keyword must extend one of these, so that a config cannot have just anything called.
@@ -46,7 +46,7 @@ def build_outside(
 ) -> BaseAlgorithm:
     kind, given = import_class(name, BaseAlgorithm), dict(settings["algo_kwargs"])
     ours = hasattr(kind, "forget_episodes")  # these check their keywords themselves
-    given = {key: value for key, value in given.items() if not (ours and key in RETIRED)}  # of an old run
+    given = current_settings(given) if ours else given  # an old run may have others
     n_envs = given.pop("n_envs", settings["n_envs"])
     parameters = _parameters(kind)
     for key, value in given.items():

@@ -8,22 +8,16 @@ import pytest
 
 from agents import PredictiveA2C
 from agents.predictive.reference import Reference
-from agents.recurrent.replay import LossQueues, PrioritizedReplay
+from agents.recurrent.replay import LatestHistories, LossQueues
 from agents.recurrent.sequences import joined
 from tests.agents.toy_envs import rollouts
 
 
-def test_replay_keeps_the_latest_favors_high_losses_and_weights_the_bias_away():
-    replay, rng = (
-        PrioritizedReplay(capacity=4, max_bytes=np.inf, n_losses=2, exponent=1.0),
-        np.random.default_rng(0),
-    )
+def test_replay_keeps_the_latest_and_draws_them_equally():
+    replay = LatestHistories(capacity=4, max_bytes=np.inf, n_losses=2)
     replay.add(list(np.array([9, 9, 0, 1, 2, 3])), score=None)
-    drawn, _ = replay.draw(100, rng)
-    replay.report(np.array([[10.0 if each == 3 else 1.0, 0] for each in drawn]))
-    drawn, weights = replay.draw(100_000, rng)
-    assert np.bincount(drawn)[3] > 70_000
-    np.testing.assert_allclose(np.bincount(drawn, weights[:, 0]) / 100_000, 0.25, atol=0.01)
+    drawn, weights = replay.draw(100_000, np.random.default_rng(0))
+    np.testing.assert_allclose(np.bincount(drawn, weights[:, 0]) / 100_000, [0.25] * 4, atol=0.01)
 
 
 def test_each_queue_keeps_and_trains_its_own_highest_losses():

@@ -89,17 +89,15 @@ def test_a_batch_holds_whole_sequences_end_to_end():
     assert spy.updates == 2
 
 
-def test_a_replayed_loss_sets_the_priorities():
+def test_a_replayed_loss_ranks_its_queue():
     class ByReward(Spy):
         source = "replay"
 
     chosen = {ByReward: {"weight": 2, "read": lambda batch: batch.rewards.abs()}}
-    agent = RecurrentA2C(
-        "MlpLstmPolicy", noisy(), auxiliaries=chosen, seed=0, replay_batch_size=9000, n_steps=9
-    )
+    agent = RecurrentA2C("MlpLstmPolicy", noisy(), auxiliaries=chosen, seed=0, replay="queues", n_steps=9)
     store = agent.learn(72).learner.store
     np.testing.assert_allclose(
-        store.losses, [2 * abs(each.rewards[1:]).mean() for each in store.histories], 1e-5
+        store.losses[0], [2 * abs(each.rewards[1:]).mean() for each in store.queues[0]], 1e-5
     )
 
 

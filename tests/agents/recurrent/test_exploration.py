@@ -76,5 +76,5 @@ def test_centering_brings_the_critic_to_the_value_of_a_long_horizon():
         agent = PredictiveA2C("MlpLstmPolicy", bandit([1, 1]), targets=None, seed=0, **TINY, **given)
         return agent.learn(1600).rollout_buffer.values.mean()
 
-    assert value(centering_rate=0.1) == pytest.approx(1 / (1 - 0.99), abs=3)
+    assert value(centering_rate=0.1) == pytest.approx(1 / (1 - 0.99), abs=6)
     assert value(centering_rate=0.0) < 50

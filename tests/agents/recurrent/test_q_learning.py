@@ -21,8 +21,9 @@ def test_the_values_of_an_episode_that_ends_are_its_discounted_sums():
 
 def test_a_time_limit_is_no_ending():
     forever = POMDP.from_arrays([[[1]]] * 2, [[[1]]] * 2, [[1, 1]], discount=0.8)
-    agent = PredictiveQ("MlpLstmPolicy", TimeLimit(POMDPEnv(forever), 5), **SMALL).learn(4000)
-    assert agent.trace([None], []).values[0] == pytest.approx(1 / (1 - 0.8), abs=0.3)
+    agent = PredictiveQ("MlpLstmPolicy", TimeLimit(POMDPEnv(forever), 5), **SMALL).learn(12_000)
+    # An ending after five steps would give 3.4.
+    assert agent.trace([None], []).values[0] == pytest.approx(1 / (1 - 0.8), abs=0.5)
 
 
 def test_random_play_teaches_the_values_of_the_best_policy():
