@@ -81,7 +81,7 @@ def action_values(
     )
     state, future = policy.unpacked(memory.repeat(n_actions, axis=0)), torch.zeros_like(reward)
     for _ in range(samples):
-        encoded = [policy.encoded_gain * o_model.draw(prediction, rng)] if policy.encoded_size else []
+        encoded = [policy.scaled(o_model.draw(prediction, rng))] if policy.encoded_size else []
         imagined, _ = policy.dynamics.step(torch.cat([*learned, *encoded, previous], dim=1), state)
         future += torch.sigmoid(-r_model.ending_given_observation(ending, imagined)) * policy.values(imagined)
     return (reward + gamma * future / samples).view(n, n_actions)

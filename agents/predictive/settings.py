@@ -121,6 +121,7 @@ PAPER: dict[str, Any] = {
     "random_share": 0.0,
     "planning_coef": 0.0,
     "scale_inputs": False,
+    "standardize_symbols": False,
     "centering_rate": 0.0,
     # The paper gives no value for these.
     "ent_coef": 0.01,

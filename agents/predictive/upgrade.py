@@ -26,6 +26,7 @@ FORMERLY: dict[str, Any] = {
     "previous_reward": False,
     "replay_megabytes": None,
     "scale_inputs": False,
+    "standardize_symbols": False,
 }
 # An agent that was stored with these goes on without them, and gains the head that it lacked.
 _SCHEDULE = ("schedule", "entropy_start", "exploration_fraction", "ending_given_observation")
@@ -89,7 +90,7 @@ class _MovedPolicies(pickle.Unpickler):
 
 def policy_keywords(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The constructor's keywords in a file from `policy.save`."""
-    keywords = {"scale_inputs": False, **stored}
+    keywords = {"scale_inputs": False, "standardize_symbols": False, **stored}
     if keywords.pop("predictive", False):
         models = [f"agents.predictive.models:{name}" for name in ("ObservationModel", "RewardModel")]
         keywords |= {"auxiliaries": models, "standardize": True}

@@ -367,7 +367,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
                 generator.manual_seed(seed)
             yield
         policy.set_training_mode(False)
-        policy.encoder.update_moments(flatten(rollout.codes))
+        policy.notice_observations(flatten(rollout.codes))
         with torch.no_grad():
             for auxiliary in policy.auxiliaries_of():
                 auxiliary.after_update()

@@ -69,6 +69,32 @@ class Standardizer(nn.Module):
         self.variance.lerp_((i_states - self.mean).square().mean(0), self.RATE)
 
 
+class SymbolStandardizer(nn.Module):
+    """Rescales the first `size` columns, which are one-hot, by how often each has been set so far.
+
+    In a view of many symbols most never change, and they would drown the one that is a cue.
+    """
+
+    LEAST_VARIANCE = 0.01
+    counts: Tensor
+    total: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("counts", torch.zeros(size, dtype=torch.int64))
+        self.register_buffer("total", torch.zeros((), dtype=torch.int64))
+
+    def forward(self, encoded: Tensor) -> Tensor:
+        share, size = self.counts / self.total.clamp(min=1), len(self.counts)
+        variance = torch.where(self.total > 0, share * (1 - share) + self.LEAST_VARIANCE, 1.0)
+        return torch.cat([(encoded[:, :size] - share) * variance.rsqrt(), encoded[:, size:]], dim=1)
+
+    def update(self, columns: Tensor) -> None:
+        """Count the columns [N, K] that were set in N observations."""
+        self.counts += columns.flatten().bincount(minlength=len(self.counts))
+        self.total += len(columns)
+
+
 class Half(nn.Module):
     """The first or the second half of each row."""
 

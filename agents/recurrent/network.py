@@ -23,7 +23,15 @@ from agents.recurrent.cells import Feedforward, MemoryPair, build_cell, find_cla
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.extractors import PictureFeatures, UserFeatures
 from agents.recurrent.inputs import InputLayout, array_inputs
-from agents.recurrent.layers import LEAKY_RELU, Half, Standardizer, head, scale_gradient, scale_outputs
+from agents.recurrent.layers import (
+    LEAKY_RELU,
+    Half,
+    Standardizer,
+    SymbolStandardizer,
+    head,
+    scale_gradient,
+    scale_outputs,
+)
 from agents.recurrent.losses import AUXILIARIES
 from agents.recurrent.sequences import Sequences
 
@@ -32,7 +40,7 @@ GAIN_RATE = 0.05
 CELL_SETTINGS = ("n_layers", "strong_init", "input_init", "memory_init")
 # The methods whose work a fast path does without calling them
 _BYPASSED = (
-    *("features", "previous", "inputs", "restarted", "unroll", "batch"),
+    *("features", "scaled", "previous", "inputs", "restarted", "unroll", "batch"),
     *("action_outputs", "values", "action_values"),
 )
 
@@ -94,6 +102,8 @@ class PolicyNetwork(BasePolicy):
             2 / math.sqrt(count) if built.scale_inputs and count > FEW_INPUTS else 1.0
             for count in (encoder.n_symbols + len(encoder.standardized), self.learned_size)
         )
+        is_wide = built.standardize_symbols and self.encoded_size and encoder.n_symbols > FEW_INPUTS
+        self.symbols = SymbolStandardizer(encoder.one_hot_size) if is_wide else None
         self.previous_size = self.actions.size + 1 + built.previous_reward
 
     def _build_memory(self) -> Memory:
@@ -194,9 +204,19 @@ class PolicyNetwork(BasePolicy):
         """What the memory reads of observations: the learned features, then the encoded symbols and reals."""
         parts = [self.learned_gain * extractor(self.encoder, codes) for extractor in self.extractors]
         if self.encoded_size:
-            encoded = self.encoder(codes)
-            parts.append(encoded if self.encoded_gain == 1 else self.encoded_gain * encoded)
+            parts.append(self.scaled(self.encoder(codes)))
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+    def scaled(self, encoded: Tensor) -> Tensor:
+        """The encoder's output as the memory reads it."""
+        encoded = encoded if self.symbols is None else self.symbols(encoded)
+        return encoded if self.encoded_gain == 1 else self.encoded_gain * encoded
+
+    def notice_observations(self, codes: np.ndarray) -> None:
+        """Fold codes [N, K] into the statistics by which observations are standardized."""
+        self.encoder.update_moments(codes)
+        if self.symbols is not None:
+            self.symbols.update(self.encoder.set_columns(self.tensor(codes)))
 
     def previous(self, actions: Tensor, rewards: Tensor, first: Tensor) -> Tensor:
         """What the memory reads of the step before: its action, a flag if there was none, and its reward."""
@@ -227,8 +247,11 @@ class PolicyNetwork(BasePolicy):
             return None
         mean = encoder.mean.numpy()
         deviation = encoder.deviation().numpy() if len(mean) else mean
+        levels = np.zeros((2, 0), np.float32)
+        if self.symbols is not None:
+            levels = self.scaled(torch.tensor([[0.0], [1.0]]).expand(-1, encoder.one_hot_size)).numpy()
         return InputLayout(
-            encoder.offsets, encoder.one_hot_size, mean, deviation, self.encoded_gain, space.size
+            encoder.offsets, encoder.one_hot_size, levels, mean, deviation, self.encoded_gain, space.size
         )
 
     def restarted(self, state: Any, first: Tensor) -> Any:

@@ -76,6 +76,8 @@ class HeadSettings(Checked):
     """Start with large input weights, so that one symbol moves the state, and with a near-uniform policy."""
     scale_inputs: bool = True
     """Shrink an observation of more than 16 values, so that together they do not saturate the network."""
+    standardize_symbols: bool = True
+    """In an observation of more than 16 symbols, show each one-hot input at zero mean and unit spread."""
 
 
 @dataclass(frozen=True)

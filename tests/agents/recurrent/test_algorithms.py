@@ -237,6 +237,20 @@ def test_inputs_are_gymnasiums_flattening_with_standardized_reals():
     np.testing.assert_allclose(encoder(torch.tensor(codes)), expected, atol=1e-5)
 
 
+def test_in_a_wide_view_the_memory_reads_only_the_symbols_that_change(tmp_path):
+    blank = np.zeros(20, int)
+    cues = [np.r_[cue, blank[1:]] for cue in (1, 2)]
+    env = Recall(spaces.MultiDiscrete([3] * 20), spaces.Discrete(2), cues, blank, int, length=4)
+    agent = PredictivePPO("MlpLstmPolicy", env, seed=0, scale_inputs=False, **TINY).learn(400)
+    agent.save(tmp_path / "agent.zip")
+    episodes = torch.tensor(np.array([*cues, *[blank] * 6]), dtype=torch.float32)
+    for policy in (agent.policy, PredictivePPO.load(tmp_path / "agent.zip").policy):
+        read = policy.features(episodes).numpy()
+        assert not read[:, 3:].any()
+        np.testing.assert_allclose(read[:, :3].mean(0), 0, atol=0.15)
+        np.testing.assert_allclose(read[:, :3].std(0), 1, atol=0.15)
+
+
 def test_subprocess_and_normalized_envs_with_episodes_longer_than_a_rollout():
     env = make_vec_env("CartPole-v1", 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
     agent = PredictivePPO("MlpLstmPolicy", VecNormalize(env), seed=0, **TINY | {"n_steps": 5}).learn(200)
