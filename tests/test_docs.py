@@ -65,19 +65,19 @@ def test_the_tutorials_cell_reaches_its_figure_at_a_small_size(tmp_path, monkeyp
     monkeypatch.syspath_prepend(tmp_path)
     words = blocks["sh"].partition("pomdp-gym ")[2].split()
     assert main([*words, "--tasks", "Shells", "--updates", "3"]) == 0
-    figure, table = re.findall(r"`(bench/\S+)`", text)
+    figure, table = re.findall(r"`(cells/\S+)`", text)
     assert (tmp_path / figure).exists()
     assert "MinGRU" in (tmp_path / table).read_text(encoding="utf-8")
 
 
 def test_the_tutorials_loss_reaches_its_report_at_a_small_size(tmp_path):
     page, blocks = tutorial_part("A new loss")
-    (tmp_path / "my_lab.py").write_text(blocks["python"])
+    (tmp_path / "my_loss.py").write_text(blocks["python"])
     small = blocks["toml"].replace("250_000", "400").replace("n_seeds = 5", "n_seeds = 2\nepisodes = 10")
     (tmp_path / "study.toml").write_text(small)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script = blocks["sh"].replace("--jobs 2", "")
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
-    assert "NextReward" in (tmp_path / "study" / "report" / "table.tex").read_text(encoding="utf-8")
+    assert "NextReward" in (tmp_path / "loss" / "report" / "table.tex").read_text(encoding="utf-8")
     for name in re.findall(r"`(\w+\.(?:pdf|png|tex|md|csv))`", page):
-        assert (tmp_path / "study" / "report" / name).exists()
+        assert (tmp_path / "loss" / "report" / name).exists()

@@ -180,7 +180,7 @@ def _sampled(result: Evaluation) -> str:
 
 def _explain(discount: float, horizon: int) -> None:
     why = (
-        "Why they differ: the bounds count rewards without a time limit, while an episode stops after "
+        "Why the figures differ: the bounds count rewards without a time limit, while an episode stops after "
         f"{horizon:,} steps, which leaves out {100 * discount**horizon:.2g}% of the discount's weight. "
         "The policy's return is also a sample, and the policy may be better than the lower bound proves. "
         "Compare agents with the policy's return; it is a reference, not an upper bound. "
