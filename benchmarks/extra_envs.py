@@ -46,7 +46,7 @@ class CachedMemory(MemoryEnv):
         key = *self.agent_pos, self.agent_dir, cue, self.success_pos
         if key not in self.views:
             self.views[key] = super().gen_obs()
-        return self.views[key]
+        return self.views[key] | {"image": self.views[key]["image"].copy()}
 
 
 gym.register("Machine-v0", Machine, max_episode_steps=100)
