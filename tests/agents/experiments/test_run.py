@@ -2,6 +2,7 @@ import csv
 import errno
 import json
 import os
+import zipfile
 
 import pytest
 import torch
@@ -230,7 +231,9 @@ def test_a_damaged_checkpoint_is_named_and_kept(tmp_path, crash_at, capsys):
     (folder,) = run_folders(tmp_path)
     path, log = folder / "checkpoint.npz", (folder / "progress.csv").read_bytes()
     whole = path.read_bytes()
-    middle = len(whole) // 2
+    with zipfile.ZipFile(path) as archive:
+        largest = max(archive.infolist(), key=lambda member: member.compress_size)
+    middle = largest.header_offset + largest.compress_size  # in its data, since a header has unused bytes
     for damaged in (b"", whole[:3], whole[:middle], whole[:middle] + b"\xff" * 8 + whole[middle + 8 :]):
         path.write_bytes(damaged)
         capsys.readouterr()
