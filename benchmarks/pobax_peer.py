@@ -4,6 +4,7 @@ Both sides have 64 units, 8 envs × 50 steps, and 2 epochs of 2 minibatches. The
 pobax needs `pip install pobax gymnax==0.0.9 sympy`. The last row sets a wide observation beside a narrow one.
 """
 
+import contextlib
 import os
 import sys
 import time
@@ -22,6 +23,7 @@ from agents.memory import Memory
 
 STEPS, REPEATS = 40_000, 5
 MATCHED = {"hidden_size": 64, "n_envs": 8, "n_steps": 50, "n_epochs": 2, "batch_size": 200}
+MATCHED |= {"critic_gradient": 1.0}  # its critic trains the memory too
 
 Trial = Callable[[], object]  # learns for STEPS steps
 
@@ -77,7 +79,8 @@ if __name__ == "__main__":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # JAX would use every core
     torch.set_num_threads(1)
     maze = gym.make("POMDP/TMaze-v0", length=10)
-    peer, built_in, stepped = speeds(pobax(), ours(maze, "gru"), ours(maze, SteppedGRU))
+    with contextlib.redirect_stdout(sys.stderr):  # pobax's imports print
+        peer, built_in, stepped = speeds(pobax(), ours(maze, "gru"), ours(maze, SteppedGRU))
     header()
     row("recurrent-ppo, the built-in GRU", built_in, "steps/s", "pobax", peer)
     row("recurrent-ppo, a user's step-by-step GRU", stepped, "steps/s", "pobax", peer)

@@ -28,7 +28,7 @@ def estimate(
     """`statistic(*rising, *falling)`, which must rise with the first groups and fall with the others.
 
     The interval is a percentile bootstrap that resamples each group by itself, and so is stratified. With few
-    seeds it gives way to the range: the statistic if each group had only its worst seed, or only its best.
+    seeds it gives way to the range: the statistic if all seeds of each group were its worst, or its best.
     """
     groups = [*rising, *falling]
     value, seeds = statistic(*groups), [group.shape[-1] for group in groups]
@@ -36,9 +36,7 @@ def estimate(
         return Estimate(value, value * np.nan, value * np.nan, "")
     if min(seeds) < FEWEST_SEEDS:
         ends = (
-            statistic(
-                *(up(g, -1, keepdims=True) for g in rising), *(down(g, -1, keepdims=True) for g in falling)
-            )
+            statistic(*(_all_at(up, g) for g in rising), *(_all_at(down, g) for g in falling))
             for up, down in ((np.min, np.max), (np.max, np.min))
         )
         return Estimate(value, next(ends), next(ends), RANGE)
@@ -53,6 +51,11 @@ def estimate(
         random_state=np.random.default_rng(0),
     ).confidence_interval
     return Estimate(value, interval.low, interval.high, INTERVAL)
+
+
+def _all_at(extreme: Callable[..., np.ndarray], group: np.ndarray) -> np.ndarray:
+    """The count of seeds stays, since it decides how many runs the interquartile mean leaves out."""
+    return np.broadcast_to(extreme(group, -1, keepdims=True), group.shape)
 
 
 def mean(*envs: np.ndarray) -> np.ndarray:

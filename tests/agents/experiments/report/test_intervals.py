@@ -51,3 +51,9 @@ def test_the_probability_of_improvement_counts_every_pair():
 def test_the_profile_is_the_share_of_runs_above_each_score():
     profile = performance_profile([np.array([0.2, 0.6]), np.array([0.6, 0.7, 0.9, 1])], np.array([0, 0.6, 1]))
     assert profile.value.tolist() == [1, (0 + 3 / 4) / 2, 0]
+
+
+def test_the_range_of_an_iqm_across_envs_is_trimmed_like_the_iqm():
+    found = estimate(interquartile_mean, [np.full(4, 0.0), np.full(4, 0.2), np.full(4, 1.0)])
+    # Of the 12 runs, the middle six are one 0, four of 0.2 and one 1.
+    np.testing.assert_allclose([found.low, found.value, found.high], 0.3)
