@@ -104,7 +104,7 @@ def headlines() -> list[dict]:
         (
             f"[Score on {len(scores)} public models](results/suite/README.md), where the planner has 1",
             f"`latent`: {scores['latent'].mean():.2f}",
-            f"`replay-a2c`: {scores['replay-a2c'].mean():.2f}",
+            f"`replay-q`: {scores['replay-q'].mean():.2f}",
         ),
         (
             "[Training steps a second](results/speed/README.md), at matched settings",
@@ -120,7 +120,7 @@ def headlines() -> list[dict]:
     return [dict(zip(("Measure", "Result", "For comparison"), row, strict=True)) for row in rows]
 
 
-def baselines() -> list[dict]:
+def plain_ppo() -> list[dict]:
     """recurrent-ppo beside RecurrentPPO, early and at the end."""
     sweeps = [results.read(RESULTS / sweep) for sweep in ("poster", "stock_ppo", "plain_ppo")]
     runs, curves = (pd.concat(frames, ignore_index=True) for frames in zip(*sweeps, strict=True))
@@ -247,7 +247,7 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
-    **{rows.__name__: rows for rows in (headlines, returns, baselines, popgym, ablation, latent, suite)},
+    **{rows.__name__: rows for rows in (headlines, returns, plain_ppo, popgym, ablation, latent, suite)},
     **{rows.__name__: rows for rows in (periods, six_states, search, speed)},
 }
 
