@@ -61,11 +61,16 @@ def reported(sweep: str) -> list[dict]:
     )
 
 
+def joined(*sweeps: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The runs and the curves of several sweeps."""
+    runs, curves = zip(*(results.read(RESULTS / sweep) for sweep in sweeps), strict=True)
+    return pd.concat(runs, ignore_index=True), pd.concat(curves, ignore_index=True)
+
+
 def compared() -> tuple[pd.DataFrame, pd.DataFrame]:
     """The runs and curves of our main deep agents and of RecurrentPPO, on the poster's three domains."""
-    sweeps = [results.read(RESULTS / sweep) for sweep in ("poster", "reliability", "stock_ppo")]
-    joined = (pd.concat(frames, ignore_index=True) for frames in zip(*sweeps, strict=True))
-    runs, curves = (frame.replace({"method": LABELS}) for frame in joined)
+    frames = joined("poster", "reliability", "stock_ppo")
+    runs, curves = (frame.replace({"method": LABELS}) for frame in frames)
     return runs[runs.method.isin(COMPARED)], curves[curves.method.isin(COMPARED)]
 
 
@@ -122,8 +127,7 @@ def headlines() -> list[dict]:
 
 def plain_ppo() -> list[dict]:
     """recurrent-ppo beside RecurrentPPO, early and at the end."""
-    sweeps = [results.read(RESULTS / sweep) for sweep in ("poster", "stock_ppo", "plain_ppo")]
-    runs, curves = (pd.concat(frames, ignore_index=True) for frames in zip(*sweeps, strict=True))
+    runs, curves = joined("poster", "stock_ppo", "plain_ppo")
     early = curves[curves.steps.between(EARLY, 1.01 * EARLY)]
     columns = {
         f"{name}, {when}": frame[frame.method.str.startswith(method)].groupby("env").return_mean

@@ -122,14 +122,14 @@ class Encoder(nn.Module):
         if ((symbols < 0) | (symbols >= self.symbol_sizes)).any() or not np.isfinite(codes).all():
             raise ValueError("an observation is not finite, or lies outside the observation space")
 
-    def set_columns(self, codes: Tensor) -> Tensor:
+    def hot_columns(self, codes: Tensor) -> Tensor:
         """The one-hot column of each symbol of codes [N, K]."""
         return codes[:, : self.n_symbols].long() + self.columns
 
     def forward(self, codes: Tensor) -> Tensor:
         """The one-hot symbols and the standardized reals, [N, size], of codes [N, K]."""
         inputs = torch.zeros(len(codes), self.one_hot_size, device=codes.device)
-        inputs = inputs.scatter_(1, self.set_columns(codes), 1.0)
+        inputs = inputs.scatter_(1, self.hot_columns(codes), 1.0)
         if not self.n_reals:
             return inputs
         reals = (codes[:, self.n_symbols : self.n_symbols + self.n_reals] - self.mean) / self.deviation()

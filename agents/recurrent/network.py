@@ -216,7 +216,7 @@ class PolicyNetwork(BasePolicy):
         """Fold codes [N, K] into the statistics by which observations are standardized."""
         self.encoder.update_moments(codes)
         if self.symbols is not None:
-            self.symbols.update(self.encoder.set_columns(self.tensor(codes)))
+            self.symbols.update(self.encoder.hot_columns(self.tensor(codes)))
 
     def previous(self, actions: Tensor, rewards: Tensor, first: Tensor) -> Tensor:
         """What the memory reads of the step before: its action, a flag if there was none, and its reward."""
