@@ -6,6 +6,7 @@ A folder never changes once it is written: each release gets a new one.
 """
 
 import json
+import shutil
 import sys
 from contextlib import chdir
 from pathlib import Path
@@ -14,7 +15,7 @@ from unittest.mock import patch
 import gymnasium as gym
 import numpy as np
 
-from agents import PASQL, LatentAgent, PredictivePPO
+from agents import PASQL, LatentAgent, PredictivePPO, PredictiveQ
 from agents.experiments import RunRecorder, load_run
 from agents.experiments.cli import main as command
 from agents.experiments.runs.training import Stopped, Training
@@ -26,14 +27,19 @@ MODEL = Path(__file__).with_name("coin.pomdp")
 
 MAZE = f"--env TMaze --env-kwargs length=2 max_episode_steps=7 {MEASURED}"
 OUTSIDE = f"{TIGER} --steps 60 --n-envs 2 --algo-kwargs policy_kwargs.net_arch=[4]"
+BENCH = "--cell gru --tasks Delay --updates 2 --n-seeds 1 --hidden-size 4 --learning-rates 0.01"
 # These are kept both finished, and stopped halfway.
 RUNS = [
     f"{TINY} --algo belief-a2c window-ppo recurrent-ppo replay-a2c reference-ppo",
-    f"{TINY} --algo recurrent-a2c replay-ppo --schedule budget",
+    f"{TINY} --algo recurrent-a2c replay-ppo replay-q recurrent-q",
+    f"{TINY} --algo reference-a2c --bayesian-reward --lookahead-samples 2",
+    f"{TINY} --algo replay-ppo --auxiliaries state-prediction --previous-reward",
+    f"{TINY} --algo recurrent-ppo --critic-memory own",
     f"{TINY} --algo replay-a2c --preset paper",
     f"{TINY} --algo replay-a2c --cell lru",
     f"{TINY} --algo recurrent-ppo --cell gru --auxiliaries lambda-discrepancy",
     f"{MAZE} {DEEP} --steps 60 --algo replay-a2c",
+    f"--env Battleship --env-kwargs size=4 ships=[2] {MEASURED} {DEEP} --steps 60 --algo replay-q",
     f"{MAZE} --steps 2000 --algo pasql --period 2 --window 2",
     f"{TIGER} --steps 2200 --algo latent",
     f"{OUTSIDE} n_steps=5 --algo stable_baselines3:A2C --normalize-rewards",
@@ -74,6 +80,7 @@ def write_saved():
         "pasql.npz": PASQL(env, period=2, seed=0).learn(1000),
         "latent.npz": LatentAgent(env, seed=0).learn(1100),
         "deep.zip": PredictivePPO("MlpLstmPolicy", env, hidden_size=4, n_steps=5, seed=0).learn(80),
+        "q.zip": PredictiveQ("MlpLstmPolicy", env, hidden_size=4, n_steps=5, seed=0).learn(80),
     }
     for name, agent in agents.items():
         agent.save(f"saved/{name}")
@@ -84,6 +91,8 @@ def write_saved():
 
 def write_others():
     save_pomdp(make_model("Tiger"), "saved/model.pomdp")
+    assert command(["inspect", str(run_folders("finished/TMaze/replay-a2c")[0]), "--out", "inspection"]) == 0
+    assert command(["bench", *BENCH.split(), "--out", "bench"]) == 0
     assert command(["solve", "Tiger", "--iterations", "10", "--out", "plan"]) == 0
     with patch.object(Training, "evaluate", side_effect=Stopped):
         train(f"{MAZE.replace('--evaluations 1', '--evaluations 0')} {DEEP} --steps 60", "unevaluated")
@@ -98,6 +107,8 @@ def greedy(agent, space):
     actions, state = [], None
     for batch in observations:
         chosen, state = agent.predict(batch, state, deterministic=True)
+        if hasattr(agent, "with_reward"):
+            state = agent.with_reward(state, np.ones(len(batch)))
         actions.append(chosen.tolist())
     return {"observations": observations.tolist(), "actions": actions}
 
@@ -113,9 +124,10 @@ def main():
     Path("greedy.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     assert command(["report", "finished", "--out", "report", "--baseline", "latent"]) == 0
     assert command(["evaluate", "finished/TMaze", "--vary", "length=2,3", "--out", "evaluations"]) == 0
-    for pattern in ("events.*", "*.png", "*.pdf", ".lock"):
+    for pattern in ("events.*", "*.png", "*.pdf", "*.gif", ".lock"):
         for path in Path().rglob(pattern):
             path.unlink()
+    shutil.rmtree("bench/.trials")  # a cache
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 
-from agents import PASQL, LatentAgent, PredictiveA2C, PredictivePPO, evaluate
+from agents import PASQL, LatentAgent, PredictiveA2C, PredictivePPO, PredictiveQ, evaluate
 from agents.experiments import load_run
 from agents.experiments.cli import main
 from agents.experiments.runs.config import RunConfig
@@ -20,12 +20,18 @@ from tests.agents.experiments.helpers import DEEP_ALGORITHMS, FIRST_ALGORITHMS, 
 from tests.agents.experiments.make_fixtures import FIXTURES
 
 FINISHED, UNFINISHED = (sorted(FIXTURES.glob(f"*/{kind}/*/*/*/*")) for kind in ("finished", "unfinished"))
-SECOND = FIXTURES / "commit-54eabf9"
 GREEDY = {
-    **{FIXTURES / k: v for k, v in json.loads((FIXTURES / "release-0.1/greedy.json").read_text()).items()},
-    **{SECOND / k: v for k, v in json.loads((SECOND / "greedy.json").read_text()).items()},
+    file.parent / path: then
+    for file in sorted(FIXTURES.glob("*/greedy.json"))
+    for path, then in json.loads(file.read_text()).items()
 }
-SAVED = {"pasql.npz": PASQL, "latent.npz": LatentAgent, "deep.zip": PredictivePPO}
+SAVED = {"pasql.npz": PASQL, "latent.npz": LatentAgent, "deep.zip": PredictivePPO, "q.zip": PredictiveQ}
+FAMILIES = {"a2c": PredictiveA2C, "ppo": PredictivePPO, "q": PredictiveQ}
+
+
+@pytest.fixture(params=["commit-54eabf9", "commit-fbd6dda"])
+def release(request):
+    return FIXTURES / request.param
 
 
 def name(path):
@@ -33,7 +39,7 @@ def name(path):
 
 
 def test_every_released_algorithm_has_a_fixture():
-    released = {*FIRST_ALGORITHMS, "latent"} - {"replay-q", "recurrent-q"}
+    released = {*FIRST_ALGORITHMS, "latent"}
     assert {RunConfig.read(folder).algo for folder in FINISHED} >= released
     assert UNFINISHED
 
@@ -48,8 +54,7 @@ def test_an_old_run_repeats_its_return_and_its_agent_loads(folder, capsys):
     elif algo == "latent":
         assert load_pomdp(folder / "fitted.npz").digest == agent.model.digest
     elif algo in DEEP_ALGORITHMS:
-        kind = PredictiveA2C if algo.endswith("a2c") else PredictivePPO
-        saved = kind.load(folder / "agent.zip", device="cpu")
+        saved = FAMILIES[algo.split("-")[1]].load(folder / "agent.zip", device="cpu")
         torch.testing.assert_close(saved.policy.state_dict(), agent.policy.state_dict(), rtol=0, atol=0)
 
 
@@ -60,6 +65,8 @@ def test_an_old_agent_acts_and_predicts_as_it_did(path):
     for observation, actions in zip(observations, then["actions"], strict=True):
         chosen, state = agent.predict(observation, state, deterministic=True)
         assert chosen.tolist() == actions
+        if hasattr(agent, "with_reward"):
+            state = agent.with_reward(state, np.ones(len(observation)))
     if "trace" in then:
         trace = agent.trace(list(observations[:, 0]), [actions[0] for actions in then["actions"][:-1]])
         for field, values in then["trace"].items():
@@ -90,40 +97,41 @@ def stored_bytes(folder):
         return b"".join(array.tobytes() for array in arrays.values())
 
 
-def test_an_old_agent_that_awaits_its_evaluation_is_not_trained_again(tmp_path):
-    (old,) = SECOND.glob("unevaluated/*/*/*/0")
+def test_an_old_agent_that_awaits_its_evaluation_is_not_trained_again(release, tmp_path):
+    (old,) = release.glob("unevaluated/*/*/*/0")
     copy = shutil.copytree(old, tmp_path / "run")
     assert main(["train", "--resume", str(copy)]) == 0
     assert summary(copy)["steps"] == 60
     assert (copy / "agent.zip").read_bytes() == (old / "agent.zip").read_bytes()
 
 
-def test_an_old_policy_loads():
-    policy = PredictivePPO.load(SECOND / "saved/deep.zip", device="cpu").policy
-    saved = type(policy).load(SECOND / "saved/policy.pth", device="cpu")
+def test_an_old_policy_loads(release):
+    policy = PredictivePPO.load(release / "saved/deep.zip", device="cpu").policy
+    saved = type(policy).load(release / "saved/policy.pth", device="cpu")
     torch.testing.assert_close(saved.state_dict(), policy.state_dict(), rtol=0, atol=0)
 
 
-def test_old_models_load():
-    assert load_pomdp(SECOND / "saved/model.npz").digest == make_model("TMaze", length=2).digest
-    assert load_pomdp(SECOND / "saved/model.pomdp").digest == make_model("Tiger").digest
+def test_old_models_load(release):
+    assert load_pomdp(release / "saved/model.npz").digest == make_model("TMaze", length=2).digest
+    assert load_pomdp(release / "saved/model.pomdp").digest == make_model("Tiger").digest
 
 
 @pytest.mark.parametrize("file", ["policy.alpha", "policy.pg"])
-def test_an_old_plan_plays_tiger_at_its_known_value(file):
+def test_an_old_plan_plays_tiger_at_its_known_value(release, file):
     tiger = make_model("Tiger")
-    result = evaluate(load_policy(SECOND / "plan" / file, tiger), POMDPEnv(tiger), 2000, seed=0, horizon=200)
+    result = evaluate(load_policy(release / "plan" / file, tiger), POMDPEnv(tiger), 2000, seed=0, horizon=200)
     assert result.mean == pytest.approx(19.37, abs=4 * result.stderr)
 
 
-def test_an_old_report_is_redrawn_with_its_numbers(tmp_path):
-    assert main(["report", str(SECOND / "report"), "--out", str(tmp_path), "--baseline", "latent"]) == 0
-    for file in ("table.csv", "scores.csv", "comparison.csv"):
-        then = pd.read_csv(SECOND / "report" / file)
+def test_an_old_report_is_redrawn_with_its_numbers(release, tmp_path):
+    assert main(["report", str(release / "report"), "--out", str(tmp_path), "--baseline", "latent"]) == 0
+    # Scores across envs are written only where the methods share their envs.
+    for file in ["table.csv", "comparison.csv", *(each.name for each in release.glob("report/scores.csv"))]:
+        then = pd.read_csv(release / "report" / file)
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / file)[then.columns], then)
 
 
-def test_an_old_recorded_run_is_reported(tmp_path):
-    (folder,) = SECOND.glob("recorded/*/*/*/0")
+def test_an_old_recorded_run_is_reported(release, tmp_path):
+    (folder,) = release.glob("recorded/*/*/*/0")
     assert main(["report", str(folder), "--out", str(tmp_path), "--planner-iterations", "1"]) == 0
     assert pd.read_csv(tmp_path / "table.csv").return_mean[0] == pytest.approx(summary(folder)["return_mean"])
