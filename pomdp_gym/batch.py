@@ -16,7 +16,7 @@ from pomdp_gym._checks import MAX_ENVS, MAX_SHOWN, MAX_WINDOW, time_limit, whole
 from pomdp_gym.env import Model, POMDPEnv, has_masks
 from pomdp_gym.generative import is_batched
 from pomdp_gym.model import POMDP
-from pomdp_gym.simulator import filter_batch, make_tables, start_batch, step_batch
+from pomdp_gym.simulator import start_batch, step_batch
 from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
 
 _OTHER_STATE = "the state was saved with another model, number of envs or kind of observation"
@@ -47,9 +47,16 @@ class BaseBatch(ABC):
         whole_number(f"num_envs × the size of a {self.observe}", shown, most=MAX_SHOWN)
         self.rng = np.random.default_rng()
         self._started = False
-        self._memory: Any = None
+        self._tracker: Any = None
+        self._tracked = np.empty(0)  # the tracker's state
         if isinstance(single, WindowObservation):
-            self._memory = _Windows(single, self.num_envs)
+            self._tracker, self._show = single.tracker, single.show
+        elif self.observe == "belief":
+            self._tracker = self.model.tracker
+            self._show = self._tracker.features
+        if self._tracker is not None:
+            _, seen = self.model.sample_starts(self.num_envs, np.random.default_rng(0))
+            self._tracked = np.array(self._tracker.start(seen))
 
     @property
     @abstractmethod
@@ -89,6 +96,11 @@ class BaseBatch(ABC):
             return np.array(self.model.action_masks(self.states), bool)
         return np.ones((self.num_envs, self.model.n_actions), bool)
 
+    def state_features(self) -> np.ndarray:
+        """The model's features of each env's true state, [N, F]."""
+        self._check_started()
+        return self.model.state_features(self.states)
+
     def _check_started(self) -> None:
         if not self._started:
             raise gym.error.ResetNeeded("reset every env first")
@@ -111,11 +123,8 @@ class EnvBatch(BaseBatch):
 
     def __init__(self, single: gym.Env, num_envs: int, max_episode_steps: int | None) -> None:
         super().__init__(single, num_envs, max_episode_steps)
-        model = self.model
-        self._tables = make_tables(model)
+        self._tables = self.model.sampling_tables
         self._now = np.zeros((3, self.num_envs), np.int64)
-        if self.observe == "belief":
-            self._memory = (_Beliefs if type(model) is POMDP else _SubclassBeliefs)(model, self.num_envs)
 
     @property
     def states(self) -> np.ndarray:
@@ -126,15 +135,15 @@ class EnvBatch(BaseBatch):
         return self._now[2]
 
     def observations(self) -> np.ndarray:
-        if self._memory is not None:
-            return self._memory.show()
+        if self._tracker is not None:
+            return self._show(self._tracked)
         return self._now[0 if self.observe == "state" else 1].copy()
 
     def restart(self, which: np.ndarray) -> None:
         self._check_started()
         start_batch(self._tables, which, self.rng.random(len(which)), self._now)
-        if self._memory is not None:
-            self._memory.restart(which, self._now[1, which])
+        if self._tracker is not None and len(which):
+            self._tracked[which] = self._tracker.start(self._now[1, which])
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         actions, uniforms = self._as_actions(actions), self.rng.random(self.num_envs)
@@ -142,8 +151,8 @@ class EnvBatch(BaseBatch):
             result = step_batch(self._tables, actions, uniforms, self._now, self.max_episode_steps or 0)
         except IndexError:
             raise self._out_of_range(actions) from None
-        if self._memory is not None:
-            self._memory.update(actions, self._now[1], result[1])
+        if self._tracker is not None:
+            self._tracked = self._tracker.follow(self._tracked, actions, self._now[1], *result[:2])
         return result
 
     def simulation(self) -> tuple:
@@ -151,21 +160,17 @@ class EnvBatch(BaseBatch):
         return self._tables, self._now, self.max_episode_steps or 0, self.rng
 
     def state_dict(self) -> dict[str, Any]:
-        memory = np.empty(0) if self._memory is None else self._memory.values.copy()
-        rng = self.rng.bit_generator.state
+        rng, memory = self.rng.bit_generator.state, self._tracked.copy()
         return {"rng": rng, "started": self._started, "now": self._now.copy(), "memory": memory}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         now, memory = np.asarray(state["now"]), np.asarray(state["memory"])
-        own_memory = np.empty(0) if self._memory is None else self._memory.values
         counts = [[self.model.n_states], [self.model.n_observations + 1]]
-        if (now.shape, memory.shape) != (self._now.shape, own_memory.shape) or (now[:2] >= counts).any():
+        if (now.shape, memory.shape) != (self._now.shape, self._tracked.shape) or (now[:2] >= counts).any():
             raise ValueError(_OTHER_STATE)
         self.rng.bit_generator.state = state["rng"]
-        self._started, self._now[:], own_memory[:] = bool(state["started"]), now, memory
-
-
-Batch = EnvBatch  # only for pickle: vector envs that the first release pickled look this name up
+        self._started = bool(state["started"])
+        self._now[:], self._tracked[:] = now, memory
 
 
 class SampledBatch(BaseBatch):
@@ -173,7 +178,6 @@ class SampledBatch(BaseBatch):
 
     def __init__(self, single: gym.Env, num_envs: int, max_episode_steps: int | None) -> None:
         super().__init__(single, num_envs, max_episode_steps)
-        self._tracker = self.model.tracker if self.observe == "belief" else None
         self._rows = self._first_rows(self.num_envs, np.random.default_rng(0))  # for their shapes
 
     @property
@@ -186,8 +190,8 @@ class SampledBatch(BaseBatch):
 
     def observations(self) -> np.ndarray:
         if self._tracker is not None:
-            return np.array(self._tracker.features(self._rows["beliefs"]), np.float32)
-        return self._rows["observations"].copy() if self._memory is None else self._memory.show()
+            return np.array(self._show(self._tracked), self.observation_space.dtype)
+        return self._rows["observations"].copy()
 
     def restart(self, which: np.ndarray) -> None:
         self._check_started()
@@ -195,8 +199,8 @@ class SampledBatch(BaseBatch):
             first = self._first_rows(len(which), self.rng)
             for name, rows in first.items():
                 self._rows[name][which] = rows
-            if self._memory is not None:
-                self._memory.restart(which, first["observations"])
+            if self._tracker is not None:
+                self._tracked[which] = self._tracker.start(first["observations"])
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         actions, rows = self._as_actions(actions), self._rows
@@ -209,13 +213,7 @@ class SampledBatch(BaseBatch):
             name = type(self.model).__name__
             raise ValueError(f"{name}.sample_steps should return a finite reward and a flag for each state")
         if self._tracker is not None:
-            on = np.flatnonzero(~terminated)  # a tracker follows only the episodes that go on
-            if len(on):
-                rows["beliefs"][on] = self._tracker.update(
-                    rows["beliefs"][on], actions[on], seen[on], rewards[on]
-                )
-        if self._memory is not None:
-            self._memory.update(actions, seen, terminated)
+            self._tracked[:] = self._tracker.follow(self._tracked, actions, seen, rewards, terminated)
         rows.update(
             states=np.require(states, requirements=["O", "W"]), observations=seen, elapsed=self.elapsed + 1
         )
@@ -233,13 +231,13 @@ class SampledBatch(BaseBatch):
             rows[:] = np.asarray(state[name])
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return self._rows | ({} if self._memory is None else {"memory": self._memory.values})
+        tracked = {"beliefs" if self.observe == "belief" else "memory": self._tracked}
+        return self._rows | ({} if self._tracker is None else tracked)
 
     def _first_rows(self, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         states, seen = self.model.sample_starts(n, rng)
         seen = self._checked(seen, n)
-        rows = {"states": np.array(states), "observations": seen, "elapsed": np.zeros(n, np.int64)}
-        return rows if self._tracker is None else rows | {"beliefs": np.array(self._tracker.start(seen))}
+        return {"states": np.array(states), "observations": seen, "elapsed": np.zeros(n, np.int64)}
 
     def _checked(self, observations: ArrayLike, n: int) -> np.ndarray:
         space = self.model.observation_space
@@ -257,66 +255,6 @@ def _all_within(space: Any, values: np.ndarray) -> bool:
         return bool(((values == 0) | (values == 1)).all())
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return bool(((space.start <= values) & (values < space.start + counts)).all())
-
-
-class _Beliefs:
-    def __init__(self, model: POMDP, num_envs: int) -> None:
-        self.model = model
-        self.values = np.zeros((num_envs, model.n_states))
-
-    def restart(self, which: np.ndarray, observations: np.ndarray) -> None:
-        if self.model.initial_observation is None:
-            self.values[which] = self.model.start
-        else:
-            joint = self.model.start * self.model.initial_observation.T[observations]
-            self.values[which] = joint / joint.sum(axis=1, keepdims=True)
-
-    def update(self, actions: np.ndarray, observations: np.ndarray, terminated: np.ndarray) -> None:
-        model = self.model
-        filter_batch(model.filter_table, model.n_observations, self.values, actions, observations, terminated)
-
-    def show(self) -> np.ndarray:
-        return self.values.astype(np.float32)
-
-
-class _SubclassBeliefs(_Beliefs):
-    """A subclass of POMDP may filter in its own way, so it is asked, as `BeliefObservation` asks it."""
-
-    def restart(self, which: np.ndarray, observations: np.ndarray) -> None:
-        for i, observation in zip(which, observations.tolist(), strict=True):
-            self.values[i] = self.model.initial_belief(observation)
-
-    def update(self, actions: np.ndarray, observations: np.ndarray, terminated: np.ndarray) -> None:
-        for i, step in enumerate(
-            zip(actions.tolist(), observations.tolist(), terminated.tolist(), strict=True)
-        ):
-            self.values[i] = self.model.update_belief(self.values[i].copy(), *step)
-
-
-class _Windows:
-    def __init__(self, window: WindowObservation, num_envs: int) -> None:
-        inner: Any = window.unwrapped
-        blank = [inner.action_space.n] * window.include_actions + [inner.observation_space.n]
-        self.blank, self.width, self.one_hot = np.tile(blank, window.size), len(blank), window.one_hot
-        self.ends = np.cumsum(self.blank + 1)
-        self.values = np.zeros((num_envs, len(self.blank)), np.int64)
-
-    def restart(self, which: np.ndarray, observations: np.ndarray) -> None:
-        self.values[which] = self.blank
-        self.values[which, -1] = observations
-
-    def update(self, actions: np.ndarray, observations: np.ndarray, terminated: np.ndarray) -> None:
-        self.values[:, : -self.width] = self.values[:, self.width :]
-        self.values[:, -1] = observations
-        if self.width == 2:
-            self.values[:, -2] = actions
-
-    def show(self) -> np.ndarray:
-        if not self.one_hot:
-            return self.values.copy()
-        codes = np.zeros((len(self.values), self.ends[-1]), np.float32)
-        codes[np.arange(len(codes))[:, None], self.values + (self.ends - self.blank - 1)] = 1
-        return codes
 
 
 def single_env(model: Model, max_episode_steps: int | None = None, **view: Any) -> gym.Env:

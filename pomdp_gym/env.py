@@ -56,12 +56,9 @@ class POMDPEnv(gym.Env):
         if isinstance(model, POMDP):
             state, observation, probability = model.start_outcomes
             self._start = self._table(probability, state, observation)
-            self.observation_space = gym.spaces.Discrete(
-                model.n_observations + (model.initial_observation is None)
-            )
-        else:
-            check_declarations(model)
-            self.observation_space = deepcopy(model.observation_space)  # a space has a generator of its own
+        check_declarations(model)
+        # Copies, since a space has a generator of its own.
+        self.observation_space = deepcopy(model.observation_space)
         self.action_space = gym.spaces.Discrete(model.n_actions)
         self._renderer: Any = None
         if render_mode is not None:
@@ -106,6 +103,11 @@ class POMDPEnv(gym.Env):
         """A method that gives the allowed actions, as sb3-contrib expects. Only a model with masks has it."""
         return if_masked(self.model, self._action_masks)
 
+    def state_features(self) -> np.ndarray:
+        """The model's features of the true state, [F]."""
+        self._check_started("state_features")
+        return self.model.state_features([self._state])[0]
+
     def render(self) -> Any:
         if self._renderer is None:
             return None
@@ -116,9 +118,6 @@ class POMDPEnv(gym.Env):
         return {name: value for name, value in vars(self).items() if name not in ("_tables", "_shared")}
 
     def __setstate__(self, state: dict) -> None:
-        vars(self).update(
-            layout=None, trail=None, _started=state["_state"] is not None
-        )  # which an older pickle lacks
         vars(self).update(state, _tables=defaultdict(dict), _shared={})
 
     def _action_masks(self) -> np.ndarray:
@@ -153,7 +152,7 @@ class POMDPEnv(gym.Env):
 
 
 def has_masks(model: Model) -> bool:
-    return isinstance(model, GenerativePOMDP) and model.offers("action_mask")
+    return model.offers("action_mask")
 
 
 def if_masked(model: Model, method: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:

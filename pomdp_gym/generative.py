@@ -1,11 +1,14 @@
-"""Models that sample steps, and need no table."""
+"""The one interface of a model: it samples steps. A table is such a model too."""
 
 from __future__ import annotations
 
 import hashlib
+import inspect
 import math
 from abc import ABC, abstractmethod
 from copy import copy
+from dataclasses import fields, is_dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -34,8 +37,8 @@ class Lookahead(NamedTuple):
     actions: np.ndarray  # [B], of each branch, in ascending order
     probabilities: np.ndarray  # [B], given the action
     beliefs: Any  # [B], each in any form that `lookahead` takes
-    lower: np.ndarray  # [B], a cautious estimate of each belief's value, such as that of a simple policy
-    upper: np.ndarray  # [B], a hopeful one
+    lower: np.ndarray  # [B], a lower bound on each belief's value, such as a simple policy's
+    upper: np.ndarray  # [B], an upper bound; both may be estimates
 
 
 class GenerativePOMDP(ABC):
@@ -58,6 +61,29 @@ class GenerativePOMDP(ABC):
     @abstractmethod
     def sample_step(self, state: Any, action: int, rng: np.random.Generator) -> tuple[Any, Any, float, bool]:
         """The next state, the observation, the reward, and whether the episode terminated."""
+
+    def state_features(self, states: Any) -> np.ndarray:
+        """A list or an array of true states as float32 [n, F], for privileged learning.
+
+        By default these are the numbers in each state, which may be nested in tuples, dicts and dataclasses.
+        """
+        try:
+            is_numeric = isinstance(states, np.ndarray) and states.dtype.kind in "biuf"
+            rows = states if is_numeric else [_numbers(state) for state in states]
+            return np.array(rows, np.float32).reshape(len(states), -1)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"the states of {type(self).__name__} are not each the same count of numbers; "
+                "give it a method state_features(states) that returns an array with a row for each"
+            ) from error
+
+    @property
+    def n_state_features(self) -> int:
+        return self.state_features([self.sample_start(np.random.default_rng(0))[0]]).shape[1]
+
+    @cached_property
+    def action_space(self) -> gym.Space:
+        return gym.spaces.Discrete(self.n_actions)
 
     def likelihood(self, action: int, state: Any, observation: Any) -> float:
         """The probability, or the density, of `observation` when `action` has led to `state`."""
@@ -177,7 +203,8 @@ def check_declarations(model: GenerativePOMDP) -> None:
         raise ValueError(f"{name}.observation_space is {space!r}; it should be a Gymnasium space")
     if not (isinstance(model.discount, Real) and 0 <= float(model.discount) <= 1):
         raise ValueError(f"{name}.discount is {model.discount!r}; it should lie in [0, 1]")
-    if not isinstance(model.tracker, Tracker | None):
+    tracker = inspect.getattr_static(model, "tracker")  # a table makes its own only when it is needed
+    if not (isinstance(tracker, cached_property) or isinstance(model.tracker, Tracker | None)):
         raise ValueError(f"{name}.tracker is {model.tracker!r}; it should be a Tracker, or None")
 
 
@@ -210,6 +237,20 @@ def checked_mask(model: GenerativePOMDP, state: Any) -> np.ndarray:
     if mask.shape != (model.n_actions,) or (mask.dtype != bool and not np.isin(mask, (0, 1)).all()):
         raise _wrong(model, "action_mask", repr(mask), f"{model.n_actions} booleans")
     return mask.astype(bool)
+
+
+def _numbers(state: Any) -> list:
+    if isinstance(state, int | float | np.number | np.bool_):
+        return [state]
+    if isinstance(state, np.ndarray):
+        return _numbers(state.ravel().tolist())
+    if isinstance(state, dict):
+        state = [state[key] for key in sorted(state, key=str)]
+    elif is_dataclass(state):
+        state = [getattr(state, each.name) for each in fields(state)]
+    elif not isinstance(state, list | tuple):
+        raise TypeError(f"{state!r} is not a number")
+    return [number for part in state for number in _numbers(part)]
 
 
 def _observation(model: GenerativePOMDP, method: str, given: Any) -> Any:

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import InitVar, dataclass, fields, replace
+from dataclasses import InitVar, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import chain
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pomdp_gym._checks import whole_number
-from pomdp_gym.generative import GenerativePOMDP
+from pomdp_gym.belief import TableBelief
+from pomdp_gym.generative import BatchedPOMDP, GenerativePOMDP, overrides
+from pomdp_gym.trackers import Tracker
 
 TOLERANCE = 1e-6  # how far from 1 a distribution may sum; it is then rescaled
 MAX_PAIRS = 50_000_000  # of an action with a state or an observation; a model keeps an index of each
-MAX_FIRST_OBSERVATIONS = (
-    10**8
-)  # states × observations, where we build the dense `initial_observation` for a user
+MAX_FIRST_OBSERVATIONS = 10**8  # states × observations, where we build a dense `initial_observation`
 
 
 class Outcome(NamedTuple):
@@ -69,15 +70,15 @@ class FilterTable(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class POMDP:
-    """A finite POMDP. Build one with `from_arrays` or `from_rules`.
+class POMDP(BatchedPOMDP):
+    """A finite POMDP: a simulator that also lists its outcomes. Build one with `from_arrays` or `from_rules`.
 
     Each (state, action) has a sparse list of outcomes, which covers O(o | s, a, s') and R(s, a, s', o).
     """
 
     outcomes: Outcomes
     start: np.ndarray
-    discount: float
+    discount: float = field()  # without a simulator's default
     state_names: tuple[str, ...]
     action_names: tuple[str, ...]
     observation_names: tuple[str, ...]
@@ -182,11 +183,11 @@ class POMDP:
         )
 
     def __post_init__(self, rescale: bool) -> None:
-        for field in ("state_names", "action_names", "observation_names"):
-            names = tuple(getattr(self, field))
+        for kind in ("state_names", "action_names", "observation_names"):
+            names = tuple(getattr(self, kind))
             if not names or len(set(names)) < len(names):
-                raise ValueError(f"{field} needs at least one name, and no name twice")
-            object.__setattr__(self, field, names)
+                raise ValueError(f"{kind} needs at least one name, and no name twice")
+            object.__setattr__(self, kind, names)
         _check_sizes(self.n_states, self.n_actions, self.n_observations)
         if not (isinstance(self.discount, Real) and 0 <= float(self.discount) <= 1):
             raise ValueError(f"discount is {self.discount!r}; it should lie in [0, 1]")
@@ -231,7 +232,7 @@ class POMDP:
         return self
 
     def __getstate__(self) -> dict:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __setstate__(self, state: dict) -> None:
         # Not through __init__: rescaling again could change the last bit of a probability.
@@ -245,12 +246,45 @@ class POMDP:
         return len(self.state_names)
 
     @property
-    def n_actions(self) -> int:
+    def n_actions(self) -> int:  # type: ignore[override]
         return len(self.action_names)
 
     @property
     def n_observations(self) -> int:
         return len(self.observation_names)
+
+    @cached_property
+    def observation_space(self) -> gym.Space:  # type: ignore[override]
+        """Without an `initial_observation`, it has a last symbol that only a reset shows."""
+        return gym.spaces.Discrete(self.n_observations + (self.initial_observation is None))
+
+    @cached_property
+    def tracker(self) -> Tracker:  # type: ignore[override]
+        """The exact belief, for a batch of episodes."""
+        return TableBelief(self, is_compiled=not overrides(self, POMDP, "update_belief"))
+
+    @cached_property
+    def sampling_tables(self) -> Any:
+        from pomdp_gym.simulator import make_tables  # loads numba
+
+        return make_tables(self)
+
+    def sample_starts(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        states, observations, probabilities = self.start_outcomes
+        drawn = rng.choice(len(states), n, p=probabilities)
+        return states[drawn], observations[drawn]
+
+    def sample_steps(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> tuple:
+        from pomdp_gym.simulator import draw_steps
+
+        tables, pairs = self.sampling_tables, np.array([states, actions], np.int64)
+        drawn = draw_steps(tables, *pairs, rng.random(len(states)))
+        columns = tables.next_state, tables.observation, tables.reward, tables.terminal
+        return tuple(column[drawn] for column in columns)
+
+    def state_features(self, states: Any) -> np.ndarray:
+        """Each state one-hot, [n, S]."""
+        return np.equal.outer(states, np.arange(self.n_states)).astype(np.float32)
 
     @cached_property
     def digest(self) -> str:
@@ -372,13 +406,12 @@ class POMDP:
 
 def need_table(model: object, user: str) -> POMDP:
     """`model`, if it is a table. `user` names what needs one."""
+    if isinstance(model, POMDP):
+        return model
+    name = type(model).__name__
     if isinstance(model, GenerativePOMDP):
-        raise ValueError(
-            f"{user} needs a model with a table, a POMDP; {type(model).__name__} only samples steps"
-        )
-    if not isinstance(model, POMDP):
-        raise ValueError(f"model is a {type(model).__name__}; it should be a POMDP: env.unwrapped.model")
-    return model
+        raise ValueError(f"{user} needs a model with a table, a POMDP; {name} only samples steps")
+    raise ValueError(f"model is a {name}; it should be a POMDP: env.unwrapped.model")
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:

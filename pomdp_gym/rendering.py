@@ -31,7 +31,7 @@ class GenerativeRenderer:
 
     def reset(self, state: Any, observation: Any) -> None:
         self.state, self.steps, self.event = state, 0, f"observation {observation}"
-        self._belief = self.model.tracker and EpisodeTracker(self.model.tracker, self.model.observation_space)
+        self._belief = self.model.tracker and EpisodeTracker(self.model.tracker, self.model)
         if self._belief:
             self._belief.start(observation)
 

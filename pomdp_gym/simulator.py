@@ -1,4 +1,4 @@
-"""Compiled sampling and filtering for any model. The caller supplies the randomness, as uniforms in [0, 1).
+"""Compiled sampling and filtering for any table. The caller supplies the randomness, as uniforms in [0, 1).
 
 `draw_start` and `draw_step` can be called from other compiled loops. They invert the same cumulative
 distributions as `POMDPEnv`, so the same uniforms give the same episode.
@@ -6,12 +6,11 @@ distributions as `POMDPEnv`, so the same uniforms give the same episode.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pomdp_gym.compiling import njit
-from pomdp_gym.model import POMDP, FilterTable
 
 
 class Tables(NamedTuple):
@@ -28,7 +27,7 @@ class Tables(NamedTuple):
     terminal: np.ndarray
 
 
-def make_tables(model: POMDP) -> Tables:
+def make_tables(model: Any) -> Tables:
     of, (state, observation, probability) = model.outcomes, model.start_outcomes
     offsets = np.append(model.offsets, model.offsets[-1] + len(state))
     cumulative, guide = _guide_table(offsets, np.concatenate([of.probability, probability]))
@@ -116,23 +115,37 @@ def step_batch(
 
 
 @njit(cache=True)
+def draw_steps(tables: Tables, states: np.ndarray, actions: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """The index of each step's outcome in `tables`."""
+    drawn = np.empty(len(uniforms), np.int64)
+    for i, (state, action) in enumerate(zip(states, actions)):  # noqa: B905, as numba has no `strict`
+        if not (0 <= state < tables.n_states and 0 <= action < tables.n_actions):
+            raise ValueError("there is no such state or action")
+        drawn[i] = _draw(tables, action * tables.n_states + state, uniforms[i])
+    return drawn
+
+
+@njit(cache=True)
 def filter_batch(
-    table: FilterTable,
+    table: Any,
     n_observations: int,
     beliefs: np.ndarray,
     actions: np.ndarray,
     observations: np.ndarray,
     terminated: np.ndarray,
-) -> None:
-    """Bayes' rule on each row of `beliefs` [N, S], in place. Impossible evidence leaves a row of zeros."""
-    joint = np.empty(beliefs.shape[1])
+) -> np.ndarray:
+    """The fast path of `POMDP.update_belief`, on each row of `beliefs` [N, S]."""
+    joint = np.zeros(beliefs.shape)
     for i in range(len(beliefs)):
         group = 2 * (actions[i] * n_observations + observations[i]) + terminated[i]
-        joint[:] = 0.0
-        for k in range(table.offsets[group], table.offsets[group + 1]):
-            # Unsigned indices spare the test for a negative one.
-            weight = beliefs[i, np.uint32(table.state[k])] * table.probability[k]
-            joint[np.uint32(table.next_state[k])] += weight
-        total = joint.sum()
-        for state in range(len(joint)):
-            beliefs[i, state] = joint[state] / total if total > 0 else 0.0
+        if 0 <= observations[i] < n_observations and 0 <= group < len(table.offsets) - 1:
+            for k in range(table.offsets[group], table.offsets[group + 1]):
+                # Unsigned indices spare the test for a negative one.
+                weight = beliefs[i, np.uint32(table.state[k])] * table.probability[k]
+                joint[i, np.uint32(table.next_state[k])] += weight
+        total = joint[i].sum()
+        if total == 0:
+            raise ValueError("an observation is impossible from its belief")
+        for state in range(len(joint[i])):
+            joint[i, state] /= total
+    return joint

@@ -49,6 +49,16 @@ class Tracker(ABC):
         """The tracker to use on `env`. One that knows its symbols by name matches them with the env's."""
         return self
 
+    def follow(self, state: Any, actions: Any, observations: Any, rewards: Any, terminated: Any) -> Any:
+        """`update` as an env needs it. By default, an episode that `terminated` keeps its state."""
+        if not terminated.any():
+            return self.update(state, actions, observations, rewards)
+        if terminated.all():
+            return state
+        state, on = state.copy(), ~terminated
+        state[on] = self.update(state[on], actions[on], observations[on], rewards[on])
+        return state
+
     def advance(self, state: Any, actions: Any, observations: Any, rewards: Any, episode_start: Any) -> Any:
         """`update` as `predict` needs it. It starts anew at an `episode_start`, or if `state` is None."""
         if state is None or np.all(episode_start):
@@ -61,18 +71,19 @@ class Tracker(ABC):
 
 
 class EpisodeTracker:
-    """A tracker with its state, for one episode of an env with discrete actions."""
+    """A tracker with its state, for one episode. `spaces` has an action space and an observation space."""
 
-    def __init__(self, tracker: Tracker, observation_space: gym.Space) -> None:
-        self.tracker, self.space = tracker, observation_space
+    def __init__(self, tracker: Tracker, spaces: Any) -> None:
+        self.tracker = tracker
+        self._actions, self._observations = spaces.action_space, spaces.observation_space
         self.state: Any = None
 
     def start(self, observation: Any) -> None:
-        self.state = self.tracker.start(batch_of(self.space, [observation]))
+        self.state = self.tracker.start(_batch_of_one(self._observations, observation))
 
-    def update(self, action: int, observation: Any, reward: float) -> None:
-        seen = batch_of(self.space, [observation])
-        self.state = self.tracker.update(self.state, np.array([action]), seen, np.array([reward]))
+    def update(self, action: Any, observation: Any, reward: Any, terminated: bool = False) -> None:
+        step = _batch_of_one(self._actions, action), _batch_of_one(self._observations, observation)
+        self.state = self.tracker.follow(self.state, *step, np.array([reward]), np.array([terminated], bool))
 
     def features(self) -> np.ndarray:
         return np.array(self.tracker.features(self.state)[0], np.float32)
@@ -82,3 +93,7 @@ def batch_of(space: gym.Space, values: list[Any]) -> Any:
     """Values of `space`, batched as a Gymnasium vector env batches them."""
     batch: Any = create_empty_array(space, len(values))
     return concatenate(space, values, batch)
+
+
+def _batch_of_one(space: gym.Space, value: Any) -> Any:
+    return batch_of(space, [value]) if space.shape is None else np.array([value])

@@ -82,6 +82,10 @@ class POMDPVectorEnv(VectorEnv):
         """A method that gives the allowed actions, [N, A]. Only a model with masks has it."""
         return if_masked(self.model, self._batch.action_masks)
 
+    def state_features(self) -> np.ndarray:
+        """The model's features of each env's true state, [N, F]."""
+        return self._batch.state_features()
+
     def _step_or_reset(self, actions: ArrayLike) -> Step:
         ended = self._ended.nonzero()[0]
         if len(ended) and np.shape(actions) == self._ended.shape:

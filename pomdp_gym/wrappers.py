@@ -10,10 +10,10 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.utils.env_checker import data_equivalence
 
-from pomdp_gym._checks import MAX_WINDOW, MAX_WINDOW_WIDTH, whole_number
 from pomdp_gym.env import Model, POMDPEnv
 from pomdp_gym.model import POMDP, need_table
 from pomdp_gym.trackers import EpisodeTracker
+from pomdp_gym.windows import WindowTracker
 
 __all__ = ["BeliefObservation", "StateObservation", "WindowObservation"]
 
@@ -37,15 +37,12 @@ class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
                 "BeliefObservation needs the model's own observations and actions; "
                 "apply it before any wrapper that changes them"
             )
-        if isinstance(self.model, POMDP):
-            self.observation_space = spaces.Box(0.0, 1.0, (self.model.n_states,), np.float32)
-            self._belief: Any = self.model.start
-        elif (tracker := self.model.tracker) is not None:
-            self.observation_space = spaces.Box(-np.inf, np.inf, (tracker.size,), np.float32)
-            self._belief = EpisodeTracker(tracker, inner.observation_space)
-        else:
+        if (tracker := self.model.tracker) is None:
             name = type(self.model).__name__
             raise ValueError(f"BeliefObservation needs a table or an exact tracker; {name} has neither")
+        low, high = (0.0, 1.0) if isinstance(self.model, POMDP) else (-np.inf, np.inf)
+        self.observation_space = spaces.Box(low, high, (tracker.size,), np.float32)
+        self._belief = EpisodeTracker(tracker, inner)
         self._meanings: dict[tuple, tuple] = {}  # the model's action and observation, for each pair shown
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
@@ -67,17 +64,11 @@ class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
                 "so the model does not give the exact belief; put that change into the model"
             )
         action, observation, terminated, reward = trail[0]
-        if not isinstance(self.model, POMDP):
-            if action is None:
-                self._belief.start(observation)
-            elif not terminated:
-                self._belief.update(action, observation, reward)
-            return self._belief.features()
         if action is None:
-            self._belief = self.model.initial_belief(observation)
+            self._belief.start(observation)
         else:
-            self._belief = self.model.update_belief(self._belief, action, observation, terminated)
-        return self._belief.astype(np.float32)
+            self._belief.update(action, observation, reward, terminated)
+        return self._belief.features()
 
     def _reveals(self, shown: tuple, own: tuple) -> bool:
         """If one pair stood for two of the model's, the belief would know more than the agent was shown."""
@@ -117,90 +108,27 @@ class WindowObservation(gym.Wrapper, RecordConstructorArgs):
     ) -> None:
         RecordConstructorArgs.__init__(self, size=size, include_actions=include_actions, one_hot=one_hot)
         gym.Wrapper.__init__(self, env)
-        self.size = whole_number("size", size, most=MAX_WINDOW)
-        self.include_actions, self.one_hot = include_actions, one_hot
-        parts = [env.action_space, env.observation_space] if include_actions else [env.observation_space]
-        flat = one_hot or not all(map(_is_discrete, parts))
-        self._codes = [
-            _Numbers(p) if not _is_discrete(p) else (_OneHot if flat else _Symbols)(p) for p in parts
-        ]
-        width = self.size * sum(len(code.low) for code in self._codes)
-        whole_number("the window's size × the numbers in a step", width, most=MAX_WINDOW_WIDTH)
-        low = np.concatenate([code.low for code in self._codes] * self.size)
-        high = np.concatenate([code.high for code in self._codes] * self.size)
+        tracker = WindowTracker(env.observation_space, env.action_space if include_actions else None, size)
+        self.size, self.include_actions, self.one_hot = int(size), include_actions, one_hot
+        self.tracker, self._is_flat = tracker, one_hot or not tracker.is_finite
         self.observation_space = (
-            spaces.Box(low.astype(np.float32), high.astype(np.float32))
-            if flat
-            else spaces.MultiDiscrete(high + 1)
+            tracker.feature_space() if self._is_flat else spaces.MultiDiscrete(tracker.blank + 1)
         )
-        blanks = [code.blank for code in self._codes] * self.size
-        self._window = self._blank = np.concatenate(blanks, dtype=self.observation_space.dtype)
+        self._window = EpisodeTracker(tracker, env)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
         observation, info = self.env.reset(seed=seed, options=options)
-        newest = self._codes[-1].encode(observation)
-        self._window = self._blank.copy()
-        self._window[-len(newest) :] = newest
-        return self._window.copy(), info
+        self._window.start(observation)
+        return self.show(self._window.state)[0], info
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        values = (action, observation) if self.include_actions else (observation,)
-        newest = [code.encode(value) for code, value in zip(self._codes, values, strict=True)]
-        kept = self._window[len(self._window) // self.size :]
-        self._window = np.concatenate([kept, *newest], dtype=kept.dtype)
-        return self._window.copy(), reward, terminated, truncated, info
+        self._window.update(action, observation, reward)
+        return self.show(self._window.state)[0], reward, terminated, truncated, info
 
-
-class _Symbols:
-    """A value of a discrete space as symbols counted from 0."""
-
-    def __init__(self, space: Any) -> None:
-        parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
-        self._start = np.concatenate([np.ravel(part.start) for part in parts], dtype=np.int64)
-        counts = [np.ravel(part.n if isinstance(part, spaces.Discrete) else part.nvec) for part in parts]
-        self.blank = self.high = np.concatenate(counts, dtype=np.int64)
-        self.low = np.zeros_like(self.high)
-
-    def encode(self, value: Any) -> np.ndarray:
-        return np.asarray(value, dtype=np.int64).ravel() - self._start
-
-
-class _OneHot:
-    """The same symbols, one-hot."""
-
-    def __init__(self, space: spaces.Space) -> None:
-        self._symbols = _Symbols(space)
-        widths = self._symbols.high + 1
-        self._offsets = np.cumsum(widths) - widths
-        self.low, self.high, self.blank = np.zeros((3, widths.sum()))
-        self.high[:] = self.blank[self._offsets + self._symbols.blank] = 1
-
-    def encode(self, value: Any) -> np.ndarray:
-        code = self.low.copy()
-        code[self._offsets + self._symbols.encode(value)] = 1
-        return code
-
-
-class _Numbers:
-    """A value of any other space, flattened, then a 1 that tells it from padding."""
-
-    def __init__(self, space: spaces.Space) -> None:
-        box = spaces.flatten_space(space)
-        if not isinstance(box, spaces.Box):
-            raise ValueError(f"a window needs values of a fixed size, which {space} does not have")
-        self._space = space
-        self.low, self.high = np.append(np.minimum(box.low, 0), 0), np.append(np.maximum(box.high, 0), 1)
-        self.blank = np.zeros(len(self.low))
-
-    def encode(self, value: Any) -> np.ndarray:
-        return np.append(np.asarray(spaces.flatten(self._space, value)), 1)
-
-
-def _is_discrete(space: spaces.Space) -> bool:
-    if isinstance(space, spaces.Tuple):
-        return all(isinstance(part, spaces.Discrete) for part in space)
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+    def show(self, windows: np.ndarray) -> np.ndarray:
+        """The observations for a batch of the tracker's states."""
+        return self.tracker.features(windows) if self._is_flat else windows.copy()
 
 
 def _model_of(env: gym.Env, wrapper: str) -> Model:

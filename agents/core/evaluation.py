@@ -152,7 +152,7 @@ def _horizon(env: Any, model: Model | None, given: int | None) -> int | None:
     if given is None:
         if limit is None and isinstance(model, POMDP) and not model.outcomes.terminal.any():
             raise ValueError("this model never ends an episode and the env has no time limit; give a horizon")
-        if limit is None and isinstance(model, GenerativePOMDP) and not _ever_ends(model):
+        if limit is None and not isinstance(model, POMDP | None) and not _ever_ends(model):
             raise ValueError(
                 f"{type(model).__name__} ended no episode in {MAX_UNLIMITED_STEPS:,} steps of random play, "
                 "and the env has no time limit; give a horizon"

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector.utils import batch_space, iterate
 
 from agents.core.lookup import find_time_limit, find_view
-from agents.planning.belief import ExactBelief
+from agents.planning.belief import ExactBelief, sparse_beliefs
 from agents.planning.expanders import ModelExpander, ParticleExpander, TableExpander, Weighted
 from agents.planning.limits import MAX_HORIZON, MAX_SIMULATIONS
 from agents.planning.particles import ParticleBelief
@@ -160,7 +160,7 @@ class OnlinePlanner:
 
     def _root(self, tracked: Any, steps_left: int) -> tuple[Expander, Any]:
         if self._table is not None:
-            return self._table, Belief(*tracked[1:])
+            return self._table, Belief(*sparse_beliefs(tracked)[1:])
         if self._stepper is None:
             return ModelExpander(self.model, self._rng), tracked[0]
         if isinstance(self.tracker, ParticleBelief):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agents.planning.belief import Beliefs, ExactBelief
+from agents.planning.belief import Beliefs, ExactBelief, sparse_beliefs
 from agents.planning.lower_bound import best_vectors
 from pomdp_gym.model import POMDP
 
@@ -59,12 +59,13 @@ class Plan:
         """
         given, (before, taken, times) = np.asarray(observation), state or (None, None, np.array(-1))
         beliefs = self.tracker.advance(before, taken, given, None, episode_start)
-        own = np.zeros(len(beliefs[0]) - 1, np.int64)
+        own = np.zeros(len(beliefs), np.int64)
         times = own + np.where(np.asarray(episode_start, bool).ravel(), 0, times + 1)
         stages = np.minimum(times, len(self.later))
+        sparse = sparse_beliefs(beliefs)
         for stage in np.unique(stages):
             vectors, choices = self.later[stage - 1] if stage else (self.vectors, self.actions)
-            own = np.where(stages == stage, choices[best_vectors(vectors, len(choices), *beliefs)[0]], own)
+            own = np.where(stages == stage, choices[best_vectors(vectors, len(choices), *sparse)[0]], own)
         actions = self.tracker.numbering.env_actions[own]
         shape = given.shape[:-1] if given.dtype.kind == "f" else given.shape
         return actions.reshape(shape).copy(), PlanState(beliefs, actions, times)

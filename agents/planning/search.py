@@ -38,7 +38,7 @@ POLICY_TRIALS = 10  # in an iteration; beside one HSVI trial, which is much long
 
 
 @overload
-def solve(
+def solve(  # type: ignore[overload-overlap]
     model: POMDP,
     seconds: float | None = ...,
     iterations: int | None = ...,
@@ -63,7 +63,7 @@ def solve(
     `progress(iterations, lower, upper)` is called at the start and after each iteration.
     A model without a table gets an `OnlinePlanner` instead, with a warning.
     """
-    if isinstance(model, GenerativePOMDP):
+    if isinstance(model, GenerativePOMDP) and not isinstance(model, POMDP):
         planner = OnlinePlanner(model, seed=seed, horizon=horizon)
         warnings.warn(
             f"{type(model).__name__} has no table, so solve returns an OnlinePlanner, which searches before "

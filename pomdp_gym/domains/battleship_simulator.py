@@ -40,6 +40,11 @@ class Battleship(BatchedPOMDP):
     def action_masks(self, states: np.ndarray) -> np.ndarray:
         return states < FIRED
 
+    def state_features(self, states: Any) -> np.ndarray:
+        """Flags for the cells that hold a ship, then for those that were fired at."""
+        cells = np.asarray(states)
+        return np.hstack([cells & SHIP, cells >= FIRED], dtype=np.float32)
+
     def hit_chances(self, board: np.ndarray, rng: np.random.Generator, fleets: int = FLEETS) -> np.ndarray:
         """Each cell's probability of holding a ship, by importance sampling. All 0 if no fleet fits."""
         for _ in range(20):

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
@@ -121,3 +122,44 @@ def test_a_belief_refuses_a_wrapper_that_changes_what_is_seen():
 def test_the_digest_follows_the_settings():
     digests = [make_model("tests.simulators:Parity", length=length).digest for length in (3, 3, 4)]
     assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_table_samples_its_outcomes_and_tracks_its_belief():
+    tiger, rng = make_model("Tiger"), np.random.default_rng(0)
+    listen = tiger.action_names.index("listen")
+    states, first = tiger.sample_starts(20_000, rng)
+    following, heard, rewards, terminated = tiger.sample_steps(states, np.full(len(states), listen), rng)
+    assert (following == states).all() and (rewards == -1).all() and not terminated.any()
+    assert (states.mean(), (heard == states).mean()) == pytest.approx((0.5, 0.85), abs=0.01)
+    beliefs = tiger.tracker.update(tiger.tracker.start(first[:2]), [listen] * 2, [0, 1])
+    assert beliefs == pytest.approx(np.array([[0.85, 0.15], [0.15, 0.85]]))
+    assert tiger.sample_step(1, listen, rng)[::2] == (1, -1)
+
+
+@pytest.mark.parametrize("name", ["Tiger", "Battleship", "tests.simulators:Walk"])
+def test_envs_and_batches_give_the_features_of_their_true_states(name):
+    model = make_model(name)
+    (env := POMDPEnv(model)).reset(seed=0)
+    state = env.step(1)[-1]["state"]
+    if name == "Battleship":
+        expected = [*(state % 2), *(np.arange(100) == 1)]
+    else:
+        expected = np.eye(2)[state].tolist() if name == "Tiger" else [1]
+    assert env.state_features().tolist() == expected and model.n_state_features == len(expected)
+    if batch_arguments(env):
+        (envs := POMDPVectorEnv(model, 1)).reset(seed=0)
+        envs.step([1])
+        assert envs.state_features().tolist() == [expected]
+
+
+def test_the_default_features_are_all_the_numbers_of_a_state():
+    @dataclass
+    class Part:
+        wear: float
+        broken: bool
+
+    states = [{"b": (1, np.array([[2, 3]])), "a": Part(0.5, True)}, {"a": Part(0, False), "b": (4, [5, 6])}]
+    assert Walk().state_features(states).tolist() == [[0.5, 1, 1, 2, 3], [0, 0, 4, 5, 6]]
+    for wrong in ([("worn", 1)], [[1], [1, 2]]):
+        with pytest.raises(ValueError, match="give it a method state_features"):
+            Walk().state_features(wrong)

@@ -41,7 +41,7 @@ def test_the_belief_follows_overridden_actions_and_agrees_with_enumeration(seed)
     first, steps = env.reset(seed=seed)[0], []
     _, memory = plan.predict(first)
     for action in [0, 1, 1, 0]:
-        belief = np.bincount(*memory.beliefs[1:], minlength=4)
+        belief = memory.beliefs[0]
         np.testing.assert_allclose(belief, enumerated_belief(model, first, steps), atol=1e-12)
         observation, _, terminated, _, _ = env.step(action)
         if terminated:
