@@ -1,3 +1,4 @@
+from .core.agent import TrackerAgent as TrackerAgent
 from .core.evaluation import evaluate as evaluate
 from .core.trackers import Tracker as Tracker
 from .core.trackers import TrackerObservation as TrackerObservation

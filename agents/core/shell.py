@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,18 +10,18 @@ from typing import Any, ClassVar, Self
 import gymnasium as gym
 import numpy as np
 
+from agents.core.agent import TrackerAgent
 from agents.core.envs import make_env
 from agents.core.lookup import find_any_model
 from agents.core.player import Player
 from agents.core.spaces import NoEnv, Symbols, space_to_json
 from agents.core.storage import read_arrays, write_arrays
 from pomdp_gym._checks import whole_number
-from pomdp_gym.trackers import Tracker
 
 DEFAULT_GAMMA = 0.99
 
 
-class DiscreteAgent(ABC):
+class DiscreteAgent(TrackerAgent):
     """An agent on one Gymnasium env, or its id, with discrete actions.
 
     Of the env's own model, if it has one, this reads only the discount, as the default of `gamma`.
@@ -42,6 +42,7 @@ class DiscreteAgent(ABC):
         if not isinstance(self.env, gym.Env):
             raise ValueError(f"env is a {type(env).__name__}; it should be one Gymnasium env, or its id")
         self._player = Player(self.env, coder)
+        self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
         if gamma is None:
             model = find_any_model(self.env)
             gamma = DEFAULT_GAMMA if model is None else model.discount
@@ -49,11 +50,6 @@ class DiscreteAgent(ABC):
         self.seed: Any = np.random.SeedSequence().entropy
         if seed is not None:
             self.seed = whole_number("seed", seed, least=0)
-
-    @property
-    @abstractmethod
-    def tracker(self) -> Tracker:
-        """The agent's memory as it is now. Later learning does not change it."""
 
     @abstractmethod
     def state_dict(self) -> dict[str, Any]:

@@ -53,6 +53,23 @@ class Symbols:
         return np.ravel_multi_index(tuple(digits.T), sizes).reshape(batch)
 
 
+def batch_size(space: Any, given: Any) -> int | None:
+    """How many values of `space` are in a batch. None for a single value."""
+    while space.shape is None:  # a Dict or a Tuple
+        key = next(iter(space.spaces)) if isinstance(space, spaces.Dict) else 0
+        space, given = space[key], given[key]
+    return len(given) if np.ndim(given) > len(space.shape) else None
+
+
+def with_batch_axis(space: Any, value: Any) -> Any:
+    """A batch of one. It keeps the value's type, so that a tracker can refuse a wrong one."""
+    if isinstance(space, spaces.Dict):
+        return {key: with_batch_axis(part, value[key]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(with_batch_axis(*pair) for pair in zip(space, value, strict=True))
+    return np.asarray(value)[None]
+
+
 def space_to_json(space: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return [space_to_json(part) for part in space]

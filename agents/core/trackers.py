@@ -11,6 +11,21 @@ from gymnasium.utils import RecordConstructorArgs
 from pomdp_gym.trackers import Tracker, batch_of
 
 
+class NoTracker(Tracker):
+    """Remembers nothing. Its one state serves a batch of any size."""
+
+    size = 0
+
+    def start(self, observations: Any) -> np.ndarray:
+        return np.zeros((1, 0), np.float32)
+
+    def update(self, state: np.ndarray, actions: Any, observations: Any, rewards: Any = None) -> np.ndarray:
+        return state
+
+    def features(self, state: np.ndarray) -> np.ndarray:
+        return state
+
+
 class TrackerObservation(gym.Wrapper, RecordConstructorArgs):
     """Shows a tracker's features in place of the observation, so that an agent needs no memory of its own.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from itertools import count
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -33,17 +33,6 @@ MOST_CYCLES, WORTH_ANOTHER_CYCLE = 2, 0.005  # for each fit; nats for each held-
 REFINING_FROM = 300_000
 EXPLOITING_EPISODES = (0.25, 0.65)  # their share before that step, and after it
 PROGRESS_EVERY = 5000
-
-
-class LatentState(NamedTuple):
-    """Each env's belief over the states of `agent.model`, [n, K], and the action taken from it, [n].
-
-    After another action, pass `state._replace(actions=...)`.
-    """
-
-    beliefs: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray | None = None  # that followed; see `LatentAgent.with_reward`
 
 
 class LatentAgent(DiscreteAgent):
@@ -121,23 +110,9 @@ class LatentAgent(DiscreteAgent):
                 else:
                     return self
 
-    def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
-    ) -> tuple[Any, LatentState]:
-        """The action for one observation, or those for a batch, and the state to pass back.
-
-        The policy is always deterministic.
-        """
-        before, taken, rewards = (None, None, None) if state is None else LatentState(*state)
-        beliefs = self.tracker.advance(before, taken, observation, rewards, episode_start)
-        actions = best_actions(beliefs, *self._latest().plan) + self._player.first_action
-        exact = beliefs / beliefs.sum(axis=1, keepdims=True, dtype=float)
-        shape = self._player.symbols.numbers(observation).shape
-        return actions.reshape(shape).copy()[()], LatentState(exact, actions)
-
-    def with_reward(self, state: Any, reward: Any) -> LatentState:
-        """The state to pass to `predict` after a step that paid `reward`, for `previous_reward=True`."""
-        return LatentState(*state)._replace(rewards=np.ravel(reward))
+    def preferences(self, beliefs: np.ndarray, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        actions = best_actions(beliefs.astype(np.float32), *self._latest().plan)
+        return actions[:, None] == np.arange(self._player.n_actions)
 
     def diagnose(self) -> dict[str, float]:
         """Metrics of `model` and its plan."""

@@ -28,7 +28,7 @@ class FittedBelief(Tracker):
 
     def start(self, observations: Any) -> np.ndarray:
         symbols, readings = self._seen(observations)
-        return self._fitted.first_beliefs(symbols, self._fitted.cells(readings))
+        return _exact(self._fitted.first_beliefs(symbols, self._fitted.cells(readings)))
 
     def update(self, state: np.ndarray, actions: Any, observations: Any, rewards: Any = None) -> np.ndarray:
         (symbols, readings), taken = self._seen(observations), self._numbers(actions)
@@ -45,7 +45,7 @@ class FittedBelief(Tracker):
             )
         paid = np.ravel(rewards) if self._sees_rewards else None
         advance_each(self._fitted.factors, beliefs, self._fitted.evidence(taken, symbols, readings, paid))
-        return beliefs
+        return _exact(beliefs)
 
     def features(self, state: np.ndarray) -> np.ndarray:
         return np.array(state, np.float32)
@@ -57,9 +57,8 @@ class FittedBelief(Tracker):
             return Forecast(rewards=rewards)
         ahead = np.einsum("nk,nkj->nj", state, factors.transition[taken])
         symbols = np.einsum("nj,nsj->ns", ahead, factors.emission[taken])
-        return Forecast(
-            symbols.reshape(len(state), -1, self._coder.count).sum(axis=1), rewards
-        )  # ended or not
+        ended_or_not = symbols.reshape(len(state), -1, self._coder.count)
+        return Forecast(ended_or_not.sum(axis=1), rewards)
 
     def first_of(self, seen: int | list[float]) -> np.ndarray:
         """`start` for one episode, from an observation as the collector keeps it."""
@@ -93,7 +92,12 @@ class FittedBelief(Tracker):
         return numbers
 
 
+def _exact(beliefs: np.ndarray) -> np.ndarray:
+    """With rows that sum to 1 in float64, as a `POMDP` requires."""
+    return beliefs / beliefs.sum(axis=1, keepdims=True, dtype=float)
+
+
 def _batch_of_one(seen: int | list[float]) -> tuple[np.ndarray, np.ndarray]:
-    return (
-        (np.array([seen]), np.zeros((1, 0))) if isinstance(seen, int) else (np.array([0]), np.array([seen]))
-    )
+    if isinstance(seen, int):
+        return np.array([seen]), np.zeros((1, 0))
+    return np.array([0]), np.array([seen])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from agents.core.agent import TrackerAgent
 from agents.core.evaluation import Evaluation, evaluate
+from agents.core.trackers import NoTracker
 from agents.planning.online import OnlinePlanner, looks_ahead
 from pomdp_gym.env import Model, POMDPEnv
 from pomdp_gym.generative import GenerativePOMDP
@@ -20,35 +21,30 @@ SIMULATIONS = {False: 10, True: 40}  # for each iteration that an offline planne
 SEARCHES = {False: 3000, True: 15_000}  # in all the episodes of one estimate
 
 
-@dataclass
-class BlindPolicy:
+class BlindPolicy(TrackerAgent):
     """Repeats one action while it is allowed. Otherwise, or with None, it takes any allowed one."""
 
-    n_actions: int
-    repeated: int | None = None
+    tracker = NoTracker()
 
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[np.ndarray, None]:
-        draws = np.random.random((len(episode_start), self.n_actions))  # noqa: NPY002, for evaluate seeds it
+    def __init__(self, env: Any, repeated: int | None = None) -> None:
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.repeated = repeated
+
+    def preferences(self, beliefs: Any, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        draws = np.random.random(allowed.shape)  # noqa: NPY002, for evaluate seeds it
         if self.repeated is not None:
             draws[:, self.repeated] = 1
-        return np.where(True if action_masks is None else action_masks, draws, -1).argmax(axis=1), None
+        return draws
 
 
 def sampled_baselines(
     model: GenerativePOMDP, horizon: int | None, discount: float, seed: int
 ) -> tuple[Evaluation, Evaluation]:
     """The random policy's return, and the blind baseline's, which is chosen on other episodes."""
+    env = POMDPEnv(model)
 
     def play(repeated: int | None, episodes: int, seed: int) -> Evaluation:
-        policy = BlindPolicy(model.n_actions, repeated)
-        return evaluate(policy, POMDPEnv(model), episodes, seed, discount=discount, horizon=horizon)
+        return evaluate(BlindPolicy(env, repeated), env, episodes, seed, discount=discount, horizon=horizon)
 
     actions = [None, *range(min(model.n_actions, MAX_REPEATED))]
     best = max(actions, key=lambda action: play(action, TRIAL_EPISODES, seed + 1).mean)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from gymnasium import spaces
 from scipy import sparse
 
-from agents.planning.names import UNKNOWN, ModelNames, Numbering
+from agents.planning.names import UNKNOWN, ModelNames, NamedAgent, Numbering
 from agents.planning.returns import ROUNDING, counted_steps
 from pomdp_gym.env import POMDPEnv
 from pomdp_gym.model import POMDP
@@ -28,7 +28,7 @@ class Visits(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class FiniteStateController:
+class FiniteStateController(NamedAgent):
     """A policy graph. Each node takes one action, and the observation that follows picks the next node.
 
     `start` is the first node, or one for each observation that a reset can show. It is stored as the latter,
@@ -40,7 +40,6 @@ class FiniteStateController:
     successors: np.ndarray = field(repr=False)  # [N, O]
     start: Any = field(default=0, repr=False)
     names: ModelNames | None = field(default=None, repr=False)
-    numbering: Numbering | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         actions, successors, start = (
@@ -59,27 +58,16 @@ class FiniteStateController:
                 raise ValueError(f"{name} should hold nodes, from 0 to {len(actions) - 1}")
         for name, array in (("actions", actions), ("successors", successors), ("start", start)):
             object.__setattr__(self, name, array.astype(np.int64))
+        object.__setattr__(self, "observation_space", spaces.Discrete(len(start)))
 
     @cached_property
     def tracker(self) -> ControllerTracker:
         n_actions = len(self.names.actions) if self.names else int(self.actions.max()) + 1
-        return ControllerTracker(self, self.numbering or Numbering.identity(n_actions, len(self.start) - 1))
+        return ControllerTracker(self, Numbering.identity(n_actions, len(self.start) - 1))
 
-    def for_env(self, env: Any) -> FiniteStateController:
-        """The same controller, taking and giving the numbers of `env`, whose names may have another order."""
-        return self if self.names is None else replace(self, numbering=Numbering.matching(self.names, env))
-
-    def predict(
-        self,
-        observation: ArrayLike,
-        state: np.ndarray | None = None,
-        episode_start: ArrayLike | None = None,
-        deterministic: bool = True,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """SB3's `predict`, on the env's own observation or a batch. Pass the state back: it is the node."""
-        nodes = self.tracker.advance(state, None, observation, None, episode_start)
-        nodes = nodes.reshape(np.shape(observation))
-        return np.asarray(self.tracker.numbering.env_actions[self.actions[nodes]]), nodes
+    def preferences(self, beliefs: np.ndarray, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """A node has no second choice."""
+        return np.where(self.actions[beliefs, None] == np.arange(allowed.shape[1]), 0.0, -np.inf)
 
     def value(self, model: POMDP, horizon: int | None = None) -> float:
         """The exact discounted return over `horizon` steps, or without a limit if None."""
@@ -153,7 +141,12 @@ class ControllerTracker(Tracker):
         self._controller, self.numbering, self.size = controller, numbering, len(controller.actions)
 
     def for_env(self, env: Any) -> ControllerTracker:
-        return self._controller.for_env(env).tracker
+        names = self._controller.names
+        if names is None:
+            numbering = Numbering.identity(env.action_space.n, len(self._controller.start) - 1)
+        else:
+            numbering = Numbering.matching(names, env)
+        return ControllerTracker(self._controller, numbering)
 
     def start(self, observations: Any) -> np.ndarray:
         return self.advance(None, None, observations, None, True)

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from agents.core.agent import TrackerAgent
 from agents.core.lookup import find_model, find_view, layers
+from pomdp_gym.actions import ActionList
 from pomdp_gym.compiling import njit
 from pomdp_gym.model import POMDP
 
 UNKNOWN = -1
-NEARLY_ALWAYS = 0.999  # a fitted model leaves a small chance to every first observation
+NEARLY_ALWAYS = 0.999  # a fitted model leaves a small probability to every first observation
 
 
 class ModelNames(NamedTuple):
@@ -27,8 +29,8 @@ class ModelNames(NamedTuple):
 
     @classmethod
     def of(cls, model: POMDP) -> ModelNames:
-        chances = np.bincount(*model.start_outcomes[1:])
-        opening = int(chances.argmax()) if chances.max() > NEARLY_ALWAYS else None
+        probabilities = np.bincount(*model.start_outcomes[1:])
+        opening = int(probabilities.argmax()) if probabilities.max() > NEARLY_ALWAYS else None
         return cls(model.action_names, model.observation_names, opening)
 
 
@@ -36,21 +38,22 @@ class ModelNames(NamedTuple):
 class Numbering:
     """Translates between the numbers of an env and those of a policy."""
 
-    env_actions: np.ndarray  # for each of the policy's actions
+    actions: ActionList
     observations: np.ndarray  # the policy's number, or UNKNOWN, for each of the env's observations
     openings: np.ndarray  # the same, for an observation at a reset
     first_observation: int = 0
 
     @classmethod
     def identity(cls, n_actions: int, n_observations: int) -> Numbering:
-        return cls(np.arange(n_actions), np.arange(n_observations + 1), np.arange(n_observations + 1))
+        observations = np.arange(n_observations + 1)
+        return cls(ActionList(gym.spaces.Discrete(n_actions)), observations, observations)
 
     @classmethod
     def matching(cls, own: ModelNames, env: Any) -> Numbering:
         """Refuses an env that cannot be matched. An observation without a match is refused when it occurs."""
         if find_view(env) in ("state", "window"):
             raise ValueError(f"this env shows the {find_view(env)}; a plan needs its own observations")
-        actions = _positions("action", own.actions, env) + env.action_space.start
+        actions = ActionList(env.action_space, _positions("action", own.actions, env))
         space, nothing_yet = env.observation_space, len(own.observations)
         if isinstance(space, gym.spaces.Box):  # beliefs
             return cls(actions, np.arange(nothing_yet + 1), np.arange(nothing_yet + 1))
@@ -62,6 +65,11 @@ class Numbering:
         if own.opening == nothing_yet or (shows_nothing_yet and own.opening is not None):
             openings[:] = own.opening
         return cls(actions, observations, openings, int(space.start))
+
+    @property
+    def env_actions(self) -> np.ndarray:
+        """The env's number for each of the policy's actions."""
+        return self.actions.values
 
     def own_actions(self, actions: Any) -> np.ndarray:
         numbers = _look_up(self._own_actions, np.ravel(actions).astype(np.int64) - self.env_actions.min())
@@ -89,6 +97,14 @@ class Numbering:
         table = np.full(np.ptp(self.env_actions) + 1, UNKNOWN)
         table[self.env_actions - self.env_actions.min()] = range(len(self.env_actions))
         return table
+
+
+class NamedAgent(TrackerAgent):
+    """Its tracker matches names with an env's, and it scores the actions in the order of its own model."""
+
+    @property
+    def action_list(self) -> ActionList:
+        return self.tracker.numbering.actions
 
 
 @njit(cache=True)

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from gymnasium import spaces
 
-from agents.planning.belief import Beliefs, ExactBelief, sparse_beliefs
+from agents.planning.belief import ExactBelief, sparse_beliefs
 from agents.planning.lower_bound import best_vectors
+from agents.planning.names import NamedAgent
 from pomdp_gym.model import POMDP
 
-
-class PlanState(NamedTuple):
-    """Each env's belief, action and step. After another action, `_replace(actions=...)`."""
-
-    beliefs: Beliefs
-    actions: np.ndarray
-    times: np.ndarray
+_SYMBOL, _BELIEF = spaces.Discrete(1), spaces.Box(0, 1, (1,))  # only their numbers of axes matter
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(NamedAgent):
     """`lower` and `upper` bound the best return from the start, in `horizon` steps or without a limit.
 
     The policy takes the action of the α-vector that is best for its belief. With a horizon, each step has
     vectors of its own, and those of the last step serve for any beyond it.
+    `predict` takes the env's own observations, or those of `BeliefObservation`.
     """
 
     tracker: ExactBelief = field(repr=False)
@@ -42,30 +38,13 @@ class Plan:
     def model(self) -> POMDP:
         return self.tracker.model
 
-    def for_env(self, env: Any) -> Plan:
-        """The same plan, taking and giving the numbers of `env`, whose names may have another order."""
-        return replace(self, tracker=self.tracker.for_env(env))
-
-    def predict(
-        self,
-        observation: ArrayLike,
-        state: PlanState | None = None,
-        episode_start: ArrayLike | None = None,
-        deterministic: bool = True,
-    ) -> tuple[np.ndarray, PlanState]:
-        """SB3's `predict`, on one observation or a batch. Pass the state back: it holds the belief.
-
-        Takes the env's own observations, or those of `BeliefObservation`. The policy is always deterministic.
-        """
-        given, (before, taken, times) = np.asarray(observation), state or (None, None, np.array(-1))
-        beliefs = self.tracker.advance(before, taken, given, None, episode_start)
-        own = np.zeros(len(beliefs), np.int64)
-        times = own + np.where(np.asarray(episode_start, bool).ravel(), 0, times + 1)
-        stages = np.minimum(times, len(self.later))
+    def preferences(self, beliefs: np.ndarray, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        stages, best = np.minimum(times, len(self.later)), np.zeros(len(times), np.int64)
         sparse = sparse_beliefs(beliefs)
         for stage in np.unique(stages):
-            vectors, choices = self.later[stage - 1] if stage else (self.vectors, self.actions)
-            own = np.where(stages == stage, choices[best_vectors(vectors, len(choices), *sparse)[0]], own)
-        actions = self.tracker.numbering.env_actions[own]
-        shape = given.shape[:-1] if given.dtype.kind == "f" else given.shape
-        return actions.reshape(shape).copy(), PlanState(beliefs, actions, times)
+            vectors, actions = self.later[stage - 1] if stage else (self.vectors, self.actions)
+            best = np.where(stages == stage, actions[best_vectors(vectors, len(actions), *sparse)[0]], best)
+        return best[:, None] == np.arange(self.model.n_actions)
+
+    def _space_of(self, observation: Any) -> spaces.Space:
+        return _BELIEF if np.asarray(observation).dtype.kind == "f" else _SYMBOL

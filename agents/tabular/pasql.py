@@ -21,7 +21,7 @@ from agents.tabular.diagnostics import Diagnostics
 from agents.tabular.limit import pasql_limit
 from agents.tabular.loops import CompiledLoop, GymLoop, Loop
 from agents.tabular.modeled_env import find_modeled_env
-from agents.tabular.policies import greedy, learned_policy
+from agents.tabular.policies import learned_policy, with_exact_ties
 from agents.tabular.q_table import QTable
 from agents.tabular.rule import Rule
 from agents.tabular.search import propose_behavior
@@ -68,11 +68,12 @@ class PASQL(DiscreteAgent):
         super().__init__(env, seed, gamma)
         self._numbers["gamma"] = self.gamma
         self._rule = Rule(**{name: float(value or 0) for name, value in self._numbers.items()})
-        self.period, self.agent_state, self.tensorboard_log = int(period), agent_state, tensorboard_log
+        self.period, self.temperature = int(period), self._rule.temperature
+        self.agent_state, self.tensorboard_log = agent_state, tensorboard_log
 
         player, n_actions = self._player, self._player.n_actions
         self._memory = make_state_update(agent_state, player.symbols.count, n_actions)
-        self._tracker = TableTracker(self._memory, self.period, player.symbols, player.first_action)
+        self.tracker = TableTracker(self._memory, self.period, player.symbols, player.first_action)
         check_table_size(*(shape := (self.period, self._memory.size, n_actions)))
         self._table = QTable(
             np.full(shape, 1 / n_actions)
@@ -86,10 +87,6 @@ class PASQL(DiscreteAgent):
         self._loop.restart(self._stream("learn"))
         self.num_timesteps = 0
         self.training_return: float | None = None
-
-    @property
-    def tracker(self) -> TableTracker:
-        return self._tracker
 
     @property
     def q(self) -> np.ndarray:
@@ -108,7 +105,7 @@ class PASQL(DiscreteAgent):
     @property
     def policy(self) -> np.ndarray:
         """The learned policy as probabilities [L, Z, A]: greedy, or the softmax if there is a temperature."""
-        return learned_policy(self.q, self._rule.temperature)
+        return learned_policy(self.q, self.temperature)
 
     @property
     def horizon(self) -> int:
@@ -147,22 +144,9 @@ class PASQL(DiscreteAgent):
         self.training_return = total / episodes if episodes else None
         return self
 
-    def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
-    ) -> tuple[Any, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The action for one observation, or those for a batch, and the state to pass back.
-
-        The state is (phase, agent state, action). To take another action, put it in the state.
-        """
-        before, taken = (None, None) if state is None else (np.column_stack(state[:2]), state[2])
-        tracked = self.tracker.advance(before, taken, observation, None, episode_start)
-        phase, z = tracked.T.reshape(2, *self._player.symbols.numbers(observation).shape)
-        values = self.q[phase, z]
-        if self._rule.temperature and not deterministic:
-            # Gumbel noise turns the argmax into a draw from the softmax. Like SB3, use the global generator.
-            values = values + np.random.gumbel(0, self._rule.temperature, values.shape)  # noqa: NPY002
-        actions = greedy(values) + self._player.first_action
-        return actions, (phase, z, actions.copy())
+    def preferences(self, beliefs: np.ndarray, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        phase, z = beliefs.T
+        return with_exact_ties(self.q[phase, z])
 
     def limit(self) -> np.ndarray:
         """`pasql_limit` for this agent: its model, behavior, agent state, time limit, γ and temperature."""
@@ -229,7 +213,7 @@ class PASQL(DiscreteAgent):
     def _rollouts(self, loop: Loop, table: QTable, steps: int) -> float:
         """The mean return of the table's policy in `steps` steps. Every call has the same random numbers."""
         loop.restart(self._stream("rollouts"), min(self.horizon, steps))
-        policy, rule = learned_policy(table.q, self._rule.temperature), self._rule._replace(epsilon=1.0)
+        policy, rule = learned_policy(table.q, self.temperature), self._rule._replace(epsilon=1.0)
         total, episodes = loop.run(table.q, table.visits, policy, rule, steps, learn=False)
         return total / episodes
 

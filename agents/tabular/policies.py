@@ -18,9 +18,13 @@ def greedy(q: ArrayLike) -> np.ndarray:
 
     NaN, which marks an unvisited entry of a limit, counts as 0: a learner's entries start there.
     """
-    q = np.where(np.isnan(q), 0.0, q)
-    slack = TIE * np.abs(q).max(axis=-1, keepdims=True)
-    return np.argmax(q >= q.max(axis=-1, keepdims=True) - slack, axis=-1)
+    return with_exact_ties(np.where(np.isnan(q), 0.0, q)).argmax(axis=-1)
+
+
+def with_exact_ties(q: np.ndarray) -> np.ndarray:
+    """`q`, with the entries that are a row's best up to rounding set to that best."""
+    best = q.max(axis=-1, keepdims=True)
+    return np.where(q >= best - TIE * np.abs(q).max(axis=-1, keepdims=True), best, q)
 
 
 def learned_policy(q: np.ndarray, temperature: float) -> np.ndarray:

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from agents.analysis.inspection import diagnosis_figure
 from agents.analysis.inspection.subject import Subject
+from agents.core.agent import TrackerAgent
 from agents.core.digits import number
 from agents.core.evaluation import evaluate
 from agents.core.storage import replacing
@@ -115,26 +117,17 @@ def _measure(subject: Subject, expert: Any, arguments: dict[str, Any]) -> Return
 
 
 def _expert(model: POMDP | MemoryTask, iterations: int, seed: int) -> Any:
-    return (
-        _BestAnswer(model)
-        if isinstance(model, MemoryTask)
-        else solve(model, iterations=iterations, seed=seed)
-    )
+    if isinstance(model, MemoryTask):
+        return _BestAnswer(model)
+    return solve(model, iterations=iterations, seed=seed)
 
 
-class _Answered(NamedTuple):
-    beliefs: Any = None
-    actions: Any = None
-
-
-class _BestAnswer(NamedTuple):
+class _BestAnswer(TrackerAgent):
     """The best policy of a memory task."""
 
-    task: Any
+    def __init__(self, task: Any) -> None:
+        self.task, self.tracker = task, task.tracker
+        self.observation_space, self.action_space = task.observation_space, Discrete(task.n_actions)
 
-    def predict(
-        self, observations: Any, state: _Answered | None, starts: Any
-    ) -> tuple[np.ndarray, _Answered]:
-        before, actions = state or _Answered()
-        beliefs = self.task.tracker.advance(before, actions, observations, None, starts)
-        return self.task.posterior(beliefs).argmax(axis=1), _Answered(beliefs)
+    def preferences(self, beliefs: Any, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        return self.task.posterior(beliefs)

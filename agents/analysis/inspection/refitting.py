@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from pomdp_gym.batch import make_batch
+from agents.core.agent import TrackerAgent
+from pomdp_gym.batch import make_batch, single_env
 from pomdp_gym.trackers import Tracker
 
 ROUNDS, ROUND_STEPS = 5, 20_000
@@ -16,20 +17,15 @@ MAX_ENTRIES = 5_000_000  # features that one round keeps
 HIDDEN_SIZE, UPDATES, BATCH_SIZE, LEARNING_RATE = 128, 400, 256, 0.01
 
 
-class _State(NamedTuple):
-    held: Any = None
-    actions: Any = None
-    rewards: Any = None
+class RefittedPolicy(TrackerAgent):
+    """A small network on a tracker's standardized features."""
 
+    temperature = 1.0
 
-class RefittedPolicy:
-    """An agent for `evaluate`: a small network on a tracker's standardized features."""
-
-    def __init__(
-        self, tracker: Tracker, sample: np.ndarray, n_actions: int, rng: np.random.Generator
-    ) -> None:
-        spread = sample.std(axis=0)
+    def __init__(self, tracker: Tracker, env: Any, sample: np.ndarray, rng: np.random.Generator) -> None:
+        self.observation_space, self.action_space = env.observation_space, env.action_space
         self.tracker, self._rng = tracker, rng
+        spread, n_actions = sample.std(axis=0), env.action_space.n
         self._center, self._scale = sample.mean(axis=0), spread + 0.1 * spread.max() + 1e-6
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(rng.integers(2**63)))
@@ -43,25 +39,12 @@ class RefittedPolicy:
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - update / UPDATES)
             rows = self._rng.integers(len(actions), size=BATCH_SIZE)
             optimizer.zero_grad()
-            nn.functional.cross_entropy(
-                self._logits(features[rows]), torch.from_numpy(actions[rows])
-            ).backward()
+            loss = nn.functional.cross_entropy(self._logits(features[rows]), torch.from_numpy(actions[rows]))
+            loss.backward()
             optimizer.step()
 
-    def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        logits = self._logits(features).detach().numpy()
-        return (logits if deterministic else logits + self._rng.gumbel(size=logits.shape)).argmax(axis=1)
-
-    def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
-    ) -> tuple[np.ndarray, _State]:
-        held, actions, rewards = state or _State()
-        held = self.tracker.advance(held, actions, observation, rewards, episode_start)
-        actions = self.act(self.tracker.features(held), deterministic)
-        return actions, _State(held, actions)
-
-    def with_reward(self, state: _State, rewards: np.ndarray) -> _State:
-        return state._replace(rewards=rewards)
+    def preferences(self, beliefs: Any, times: Any = None, allowed: Any = None) -> np.ndarray:
+        return self._logits(self.tracker.features(beliefs)).detach().numpy()
 
     def _logits(self, features: np.ndarray) -> torch.Tensor:
         return self.net(torch.from_numpy((features - self._center) / self._scale))
@@ -79,7 +62,7 @@ def refitted_policies(
         rounds.append(_labeled_steps(tracker, expert, policy, arguments, horizon, rng))
         features, actions = map(np.concatenate, zip(*rounds, strict=True))
         if policy is None:
-            policy = RefittedPolicy(tracker, features, arguments["model"].n_actions, rng)
+            policy = RefittedPolicy(tracker, single_env(**arguments), features, rng)
         else:
             policy = deepcopy(policy, {id(tracker): tracker, id(rng): rng})
         policy.fit(features, actions)
@@ -103,12 +86,15 @@ def _labeled_steps(
     for batch in (viewed, plain):
         batch.rng = np.random.default_rng(seed)
         batch.reset()
-    held, known, actions, rewards, starts, steps = None, None, None, None, np.ones(n, bool), []
+    held = known = actions = rewards = None
+    starts, steps = np.ones(n, bool), []
     for _ in range(horizon):
         held = tracker.advance(held, actions, viewed.observations(), rewards, starts)
-        advice, known = expert.predict(plain.observations(), known, starts)
-        steps.append((features := tracker.features(held), advice.astype(np.int64)))
-        actions = advice if policy is None else policy.act(features, deterministic=False)
+        actions, known = expert.predict(plain.observations(), known, starts)
+        steps.append((tracker.features(held), actions))
+        if policy is not None:
+            logits = policy.preferences(held)
+            actions = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
         known = known._replace(actions=actions)
         for batch in (viewed, plain):
             rewards, terminated, truncated = batch.step(actions)

@@ -157,10 +157,11 @@ def test_predict_plays_the_learned_policy(random_model, options):
 
 def test_predict_restarts_the_phase_and_takes_an_overridden_action():
     agent = PASQL(SIX_STATES, 3, agent_state=CONTROLLER, seed=0).learn(1000)
-    _, (phase, z, _) = agent.predict(np.array([0, 0]))
-    actions, state = agent.predict(np.array([1, 1]), (phase, z, np.array([1, 1])), np.array([False, True]))
-    assert (state[0].tolist(), state[1].tolist()) == ([1, 0], [CONTROLLER.update[1][1][1], 2])
-    assert np.array_equal(actions, greedy(agent.q)[state[:2]])
+    _, state = agent.predict(np.array([0, 0]))
+    actions, state = agent.predict(np.array([1, 1]), state._replace(actions=[1, 1]), np.array([False, True]))
+    phase, z = state.beliefs.T
+    assert (phase.tolist(), z.tolist()) == ([1, 0], [CONTROLLER.update[1][1][1], 2])
+    assert np.array_equal(actions, greedy(agent.q)[phase, z])
     for observation in (2, -1, 0.5, [[0]]):
         with pytest.raises(ValueError, match="observation"):
             agent.predict(observation)

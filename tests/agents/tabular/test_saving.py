@@ -45,7 +45,7 @@ def test_an_agent_acts_without_its_env_and_learns_with_one(tmp_path, make_env):
     loaded = PASQL.load(path)
     for seed in range(20):
         observation, _ = agent.env.reset(seed=seed)
-        assert loaded.predict(observation) == agent.predict(observation)
+        np.testing.assert_equal(loaded.predict(observation), agent.predict(observation))
     with pytest.raises(ValueError, match="without an env"):
         loaded.learn(1)
     assert PASQL.load(path, make_env()).learn(100).visits.sum() == 600

@@ -98,7 +98,7 @@ def test_battleship_s_chances_of_a_hit_are_those_of_enumeration(hits, misses):
 
 
 def test_random_fire_earns_what_its_order_statistic_says():
-    result = evaluate(BlindPolicy(100), "POMDP/Battleship-v0", 2000)
+    result = evaluate(BlindPolicy(gym.make("POMDP/Battleship-v0")), "POMDP/Battleship-v0", 2000)
     assert result.mean == pytest.approx(101 - 14 * 101 / 15, abs=4 * result.stderr)
 
 
