@@ -1,4 +1,5 @@
 from .core.agent import TrackerAgent as TrackerAgent
+from .core.evaluation import compare as compare
 from .core.evaluation import evaluate as evaluate
 from .core.trackers import Tracker as Tracker
 from .core.trackers import TrackerObservation as TrackerObservation

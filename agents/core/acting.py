@@ -16,15 +16,35 @@ class Acting:
     Here each episode explores as in training, and by itself, so that a standard error is valid.
     """
 
-    def __init__(self, agent: Any, deterministic: bool, masks: Callable[[], np.ndarray] | None) -> None:
+    def __init__(
+        self, agent: Any, deterministic: bool, space: gym.Space, masks: Callable[[], np.ndarray] | None
+    ) -> None:
         self.agent, self.deterministic = agent, deterministic
-        self._masks = masks if _takes_masks(agent) else None
+        self._space, self._masks, self._takes_masks = space, masks, _takes_masks(agent)
         self._state: Any = None
         self._sde = None if deterministic else _state_dependent_noise(agent)
         self._noise: Any = None
 
-    def act(self, time: int, observations: Any, starts: np.ndarray, rewards: Any) -> Any:
-        """The actions at step `time` of a round. `rewards` followed the last ones."""
+    def act(self, time: int, observations: Any, starts: np.ndarray, rewards: Any, scored: np.ndarray) -> Any:
+        """The actions at step `time` of a round. `rewards` followed the last ones.
+
+        In the episodes that are `scored`, an action that the env forbids is an error.
+        """
+        if self._masks is None:
+            return self._proposed(time, observations, starts, rewards)
+        masks = self._masks()
+        given = {"action_masks": masks.copy()} if self._takes_masks else {}
+        actions = self._proposed(time, observations, starts, rewards, **given)
+        if (forbidden := scored & ~_is_allowed(self._space, actions, masks)).any():
+            raise ValueError(
+                f"the env's action_masks() forbid the action {actions[forbidden.argmax()]}, which "
+                f"{getattr(self.agent, 'name', type(self.agent).__name__)} took after {time} steps; an agent "
+                "gets the masks if its predict takes action_masks=, as MaskablePPO's does, and a rule if "
+                "its start and step do; to allow every action, wrap the env in agents.envs.Unmasked"
+            )
+        return actions
+
+    def _proposed(self, time: int, observations: Any, starts: np.ndarray, rewards: Any, **masks: Any) -> Any:
         agent, state = self.agent, self._state if time else None
         if time and hasattr(agent, "with_reward"):
             state = agent.with_reward(state, rewards)
@@ -32,7 +52,6 @@ class Acting:
             return _epsilon_greedy(agent, observations, len(starts))
         if self._sde is not None and _draws_noise(agent, time):
             self._sde.reset_noise(len(starts))
-        masks = {} if self._masks is None else {"action_masks": self._masks()}
         actions, self._state = agent.predict(
             observations, state=state, episode_start=starts, deterministic=self.deterministic, **masks
         )
@@ -61,6 +80,20 @@ class Acting:
             self._noise = VectorizedActionNoise(getattr(noise, "base_noise", noise), len(actions))
         scaled = np.clip(self.agent.policy.scale_action(actions) + self._noise(), -1, 1)
         return self.agent.policy.unscale_action(scaled).astype(actions.dtype)
+
+
+def _is_allowed(space: Any, actions: Any, masks: np.ndarray) -> np.ndarray:
+    """[n]. As in sb3-contrib, a mask holds the parts of an action side by side."""
+    if isinstance(space, gym.spaces.MultiBinary):
+        space = gym.spaces.MultiDiscrete(np.full(space.shape, 2))
+    if not isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+        return np.ones(len(masks), bool)
+    sizes = np.ravel(space.nvec if isinstance(space, gym.spaces.MultiDiscrete) else space.n)
+    if masks[0].size != sizes.sum():
+        raise ValueError(f"the env's action_masks() has {masks[0].size} entries, which does not fit {space}")
+    digits = np.reshape(actions, (len(masks), -1)).astype(np.int64) - np.ravel(space.start)
+    places = digits.clip(0, sizes - 1) + sizes.cumsum() - sizes  # the env refuses what is out of range
+    return np.take_along_axis(masks.reshape(len(masks), -1), places, axis=1).min(axis=1) > 0
 
 
 def _takes_masks(agent: Any) -> bool:

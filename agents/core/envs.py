@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.wrappers import TransformObservation
 
 from agents.core.observations import one_hot_encoded, readable
@@ -60,6 +61,13 @@ def with_package(env_id: str) -> str:
     known = (package for start, package in _PACKAGES.items() if env_id.lower().startswith(start))
     package = None if ":" in env_id or env_id.lower().endswith(".pomdp") else next(known, None)
     return f"{package}:{env_id}" if package else env_id
+
+
+class Unmasked(gym.Wrapper):
+    """Allows every action, to train and score an agent that cannot read the env's masks."""
+
+    def action_masks(self) -> np.ndarray:
+        return np.ones_like(self.env.get_wrapper_attr("action_masks")())
 
 
 class SideBySide(gym.Wrapper):

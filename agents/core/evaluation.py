@@ -7,27 +7,27 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from copy import copy
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
+from scipy.special import stdtrit
 
 from agents.core.acting import Acting
-from agents.core.envs import COPIES, SideBySide, for_evaluation, made_for
-from agents.core.lookup import find_any_model, find_time_limit, is_vec_env, layers
+from agents.core.batches import InStep, as_batch, own_arguments
+from agents.core.envs import for_evaluation, made_for
+from agents.core.lookup import find_any_model, find_time_limit, is_vec_env, layers, offers_masks
 from agents.core.own_env import sparing_training
+from agents.core.rules import as_agent
 from pomdp_gym._checks import whole_number
-from pomdp_gym.batch import batch_arguments, make_batch, model_arguments, single_env
-from pomdp_gym.env import Model, has_masks
+from pomdp_gym.actions import ActionList
+from pomdp_gym.env import Model
 from pomdp_gym.generative import GenerativePOMDP, checked_start, checked_step
 from pomdp_gym.model import POMDP
-from pomdp_gym.trackers import batch_of
 
 MAX_EPISODES = 10_000_000
 MAX_BATCH = 1024
-MAX_BELIEF_ENTRIES = 2**22  # the env or the agent may hold a belief for each episode of a batch
 MAX_UNLIMITED_STEPS = 100_000
 _STREAM = int.from_bytes(b"eval")  # keeps these episodes apart from those of a run with the same seed
 
@@ -69,8 +69,40 @@ class Evaluation:
         return f"Evaluation({self.mean:.5g} ± {self.stderr:.2g}, {how})"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Two evaluations on the same random numbers. From `low` to `high` is a 95% interval for `difference`."""
+
+    first: Evaluation
+    second: Evaluation
+
+    @property
+    def difference(self) -> float:
+        """The first mean return less the second."""
+        return self.first.mean - self.second.mean
+
+    @property
+    def low(self) -> float:
+        return self.difference - self._margin
+
+    @property
+    def high(self) -> float:
+        return self.difference + self._margin
+
+    @property
+    def _margin(self) -> float:
+        """Of Student's t interval on the pairs of episodes."""
+        differences = self.first.returns - self.second.returns
+        n = len(differences)
+        return float(stdtrit(n - 1, 0.975) * differences.std(ddof=1) / np.sqrt(n))
+
+    def __repr__(self) -> str:
+        means = f"{self.first.mean:.5g} against {self.second.mean:.5g}"
+        return f"Comparison({means}: {self.difference:+.3g}, 95% interval {self.low:.3g} to {self.high:.3g})"
+
+
 def evaluate(
-    agent: Agent,
+    agent: Any,
     env: Any,
     episodes: int = 1000,
     seed: int = 0,
@@ -80,7 +112,7 @@ def evaluate(
     *,
     on_step: Callable[[], object] = lambda: None,
 ) -> Evaluation:
-    """Run `agent` for whole episodes of `env`: a Gymnasium env, its id, or an SB3 `VecEnv`.
+    """Run `agent`, or a rule, for whole episodes of `env`: a Gymnasium env, its id, or an SB3 `VecEnv`.
 
     `discount` is the model's by default, and 1 for an env without a model. `horizon` cuts episodes short.
     Our envs are simulated in batches and left untouched; any other env is seeded, reset and stepped,
@@ -89,11 +121,71 @@ def evaluate(
     The global generators, from which agents sample, are seeded and then restored.
     `on_step` is called before each step of a batch, and may raise to stop the evaluation.
     """
+    return _evaluations([agent], env, episodes, seed, deterministic, discount, horizon, on_step)[0]
+
+
+def compare(
+    first: Any,
+    second: Any,
+    env: Any,
+    episodes: int = 1000,
+    seed: int = 0,
+    deterministic: bool = False,
+    discount: float | None = None,
+    horizon: int | None = None,
+    *,
+    on_step: Callable[[], object] = lambda: None,
+) -> Comparison:
+    """Evaluate two agents or rules in pairs of episodes that meet the same random numbers.
+
+    Luck that both episodes of a pair share drops out of their difference. The arguments are `evaluate`'s.
+    """
+    episodes, pair = whole_number("episodes", episodes, least=2), [first, second]
+    return Comparison(*_evaluations(pair, env, episodes, seed, deterministic, discount, horizon, on_step))
+
+
+def _evaluations(
+    agents: list[Any],
+    env: Any,
+    episodes: int,
+    seed: int,
+    deterministic: bool,
+    discount: float | None,
+    horizon: int | None,
+    on_step: Callable[[], object],
+) -> list[Evaluation]:
+    most = min(getattr(agent, "max_batch", MAX_BATCH) for agent in agents)
+    with ExitStack() as stack:
+        # Every argument is checked before any episode is played.
+        envs = [stack.enter_context(_opened(agent, env)) for agent in agents]
+        players = [as_agent(agent, own) for agent, own in zip(agents, envs, strict=True)]
+        protocol = _protocol(envs[0], episodes, seed, deterministic, discount, horizon)
+        return [
+            _play(agent, own, protocol, most, len(agents) > 1, on_step)
+            for agent, own in zip(players, envs, strict=True)
+        ]
+
+
+def _opened(agent: Any, env: Any) -> Any:
+    """A context that gives the env."""
     if isinstance(env, str):
-        with for_evaluation(lambda: made_for(agent, env)) as made:
-            return evaluate(agent, made, episodes, seed, deterministic, discount, horizon, on_step=on_step)
+        return for_evaluation(lambda: made_for(agent, env))
     if not (isinstance(env, gym.Env) or is_vec_env(env)):
         raise ValueError(f"env is a {type(env).__name__}; it should be a Gymnasium env, an id or a VecEnv")
+    return nullcontext(env)
+
+
+class _Protocol(NamedTuple):
+    episodes: int
+    seeds: list[int]  # of the env, of numpy and of torch
+    deterministic: bool
+    discount: float
+    horizon: int | None
+
+
+def _protocol(
+    env: Any, episodes: int, seed: int, deterministic: bool, discount: float | None, horizon: int | None
+) -> _Protocol:
     episodes, model = whole_number("episodes", episodes), find_any_model(env)
     if episodes > MAX_EPISODES:
         raise ValueError(f"episodes is {episodes:,}; the limit is {MAX_EPISODES:,}")
@@ -103,28 +195,35 @@ def evaluate(
         raise ValueError(f"discount is {discount}; it should lie in [0, 1]")
     horizon = _horizon(env, model, horizon)
     sequence = np.random.SeedSequence(whole_number("seed", seed, least=0), spawn_key=(_STREAM,))
-    env_seed, numpy_seed, torch_seed = sequence.generate_state(3).tolist()
+    return _Protocol(episodes, sequence.generate_state(3).tolist(), deterministic, float(discount), horizon)
 
-    if hasattr(agent, "for_env"):
-        agent = agent.for_env(env)
+
+def _play(
+    agent: Agent, env: Any, protocol: _Protocol, most: int, paired: bool, on_step: Callable
+) -> Evaluation:
+    episodes, (env_seed, *agent_seeds), deterministic, discount, horizon = protocol
     with (
-        nullcontext(env) if _own_arguments(env) else sparing_training(agent, env) as env,
-        _seeded_generators(agent, numpy_seed, torch_seed),
+        nullcontext(env) if own_arguments(env) else sparing_training(agent, env) as env,
+        _seeded_generators(agent, *agent_seeds),
         _frozen_normalization(env),
     ):
-        envs = _as_batch(env, episodes, env_seed, getattr(agent, "max_batch", MAX_BATCH))
-        acting = Acting(agent, deterministic, envs.action_masks if _offers_masks(env) else None)
+        batch = as_batch(env, episodes, most)
+        envs = InStep(batch) if paired else batch
+        envs.seed(env_seed)
+        acting = Acting(
+            agent, deterministic, env.action_space, envs.action_masks if offers_masks(env) else None
+        )
         with acting.keeping_noise():
             rounds = [
                 _play_round(acting, envs, min(envs.size, episodes - played), discount, horizon, on_step)
                 for played in range(0, episodes, envs.size)
             ]
     returns, undiscounted_returns = np.concatenate(rounds, axis=1)
-    return Evaluation(returns, undiscounted_returns, float(discount), horizon)
+    return Evaluation(returns, undiscounted_returns, discount, horizon)
 
 
 def _play_round(
-    acting: Acting, envs: _Envs, count: int, discount: float, horizon: int | None, on_step: Callable
+    acting: Acting, envs: Any, count: int, discount: float, horizon: int | None, on_step: Callable
 ) -> np.ndarray:
     """The discounted and plain returns, [2, count], of the first episode in each of `count` envs.
 
@@ -135,7 +234,7 @@ def _play_round(
     paid = None
     for time in range(horizon or MAX_UNLIMITED_STEPS):
         on_step()
-        observations, paid, starts = envs.step(acting.act(time, observations, starts, paid))
+        observations, paid, starts = envs.step(acting.act(time, observations, starts, paid, running))
         rewards = np.where(running, np.asarray(paid, float), 0.0)
         returns[0] += discount**time * rewards
         returns[1] += rewards
@@ -161,7 +260,7 @@ def _horizon(env: Any, model: Model | None, given: int | None) -> int | None:
     given = whole_number("horizon", given)
     if limit is not None and limit < given:
         advice = f"make it with max_episode_steps={given}"
-        warnings.warn(f"the env stops after {limit} steps, before the horizon; {advice}", stacklevel=3)
+        warnings.warn(f"the env stops after {limit} steps, before the horizon; {advice}", stacklevel=5)
     return min(given, limit or given)
 
 
@@ -169,16 +268,14 @@ def _ever_ends(model: GenerativePOMDP) -> bool:
     """Random play finds out in a second what would take a planner hours."""
     rng = np.random.default_rng(0)
     state, _ = checked_start(model, rng)
-    for action in rng.integers(model.n_actions, size=MAX_UNLIMITED_STEPS).tolist():
+    actions = ActionList(model.action_space)
+    for _ in range(MAX_UNLIMITED_STEPS):
+        allowed = actions.values[actions.allowed(model.action_mask(state), 1)[0]]
+        action = allowed[rng.integers(len(allowed))].tolist()
         state, _, _, terminated = checked_step(model, state, action, rng)
         if terminated:
             return True
     return False
-
-
-def _offers_masks(env: Any) -> bool:
-    """As sb3-contrib expects them: by a method `action_masks()`."""
-    return env.has_attr("action_masks") if is_vec_env(env) else env.has_wrapper_attr("action_masks")
 
 
 @contextmanager
@@ -209,99 +306,3 @@ def _frozen_normalization(env: Any) -> Iterator[None]:
                     restore.callback(setattr, layer, switch, getattr(layer, switch))
                     setattr(layer, switch, False)
         yield
-
-
-class _Envs(Protocol):
-    """`size` envs. `step` returns observations, rewards, and which episodes ended."""
-
-    size: int
-
-    def reset(self) -> Any: ...
-
-    def step(self, actions: Any) -> tuple[Any, Any, np.ndarray]: ...
-
-    def action_masks(self) -> np.ndarray: ...
-
-
-def _own_arguments(env: Any) -> dict[str, Any] | None:
-    """From which to make more of `env`, if its model says all that it does."""
-    # Only the exact class: a subclass or a wrapper may do anything in its step.
-    own = vars(type(env)).get("_batch_arguments")
-    arguments = own(env) if own else model_arguments(env)
-    return arguments if arguments and _offers_masks(env) == has_masks(arguments["model"]) else None
-
-
-def _as_batch(env: Any, episodes: int, seed: int, most: int) -> _Envs:
-    if (arguments := _own_arguments(env)) is not None:
-        if is_vec_env(env) or batch_arguments(env):
-            return _Simulated(arguments, episodes, seed, most)
-        return _Stepped([single_env(**arguments) for _ in range(min(episodes, most, COPIES))], seed)
-    if is_vec_env(env):
-        return _Vectorized(env, seed)
-    return _Stepped(env.copies(min(episodes, most)) if type(env) is SideBySide else [env], seed)
-
-
-class _Simulated:
-    def __init__(self, arguments: dict[str, Any], episodes: int, seed: int, most: int) -> None:
-        most = max(1, min(most, MAX_BELIEF_ENTRIES // getattr(arguments["model"], "n_states", 1)))
-        rounds = -(-episodes // most)
-        self.size = -(-episodes // rounds)
-        self.batch = make_batch(num_envs=self.size, **arguments)
-        self.batch.rng = np.random.default_rng(seed)
-
-    def reset(self) -> np.ndarray:
-        self.batch.reset()
-        return self.batch.observations()
-
-    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rewards, terminated, truncated = self.batch.step(actions)
-        ended = terminated | truncated
-        self.batch.restart(np.flatnonzero(ended))
-        return self.batch.observations(), rewards, ended
-
-    def action_masks(self) -> np.ndarray:
-        return self.batch.action_masks()
-
-
-class _Vectorized:
-    def __init__(self, envs: Any, seed: int) -> None:
-        self.envs, self.size = envs, envs.num_envs
-        envs.seed(seed)
-
-    def reset(self) -> Any:
-        return self.envs.reset()
-
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-        observations, rewards, ended, _ = self.envs.step(actions)
-        return observations, rewards, ended
-
-    def action_masks(self) -> np.ndarray:
-        return np.stack(self.envs.env_method("action_masks"))
-
-
-class _Stepped:
-    """Gymnasium envs. One whose episode has ended waits for the others, and shows its first observation."""
-
-    def __init__(self, envs: list[gym.Env], seed: int) -> None:
-        self.envs, self.size = envs, len(envs)
-        self.seeds: list[Any] = [seed, *np.random.SeedSequence(seed).generate_state(self.size - 1).tolist()]
-
-    def reset(self) -> Any:
-        self.first = [copy(env.reset(seed=seed)[0]) for env, seed in zip(self.envs, self.seeds, strict=True)]
-        self.seeds, self.ended = [None] * self.size, np.zeros(self.size, bool)
-        self.masks: list[Any] = [None] * self.size
-        return batch_of(self.envs[0].observation_space, self.first)
-
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-        observations, rewards = list(self.first), np.zeros(self.size)
-        for i in np.flatnonzero(~self.ended):
-            observation, rewards[i], terminated, truncated, _ = self.envs[i].step(actions[i])
-            self.ended[i] = terminated or truncated
-            if not self.ended[i]:
-                observations[i] = observation
-        return batch_of(self.envs[0].observation_space, observations), rewards, self.ended.copy()
-
-    def action_masks(self) -> np.ndarray:
-        for i in np.flatnonzero(~self.ended):  # an ended episode may allow no action
-            self.masks[i] = np.array(self.envs[i].get_wrapper_attr("action_masks")())
-        return np.stack(self.masks)

@@ -58,6 +58,11 @@ def default_horizon(env: Any) -> int | None:
     return math.ceil(math.log(NEGLIGIBLE_DISCOUNT, max(model.discount, NEGLIGIBLE_DISCOUNT)))
 
 
+def offers_masks(env: Any) -> bool:
+    """As sb3-contrib expects them: by a method `action_masks()`."""
+    return env.has_attr("action_masks") if is_vec_env(env) else env.has_wrapper_attr("action_masks")
+
+
 def layers(env: Any) -> Iterator[Any]:
     """An env and all that it wraps, from the outside in. Of a vector env's copies, the first."""
     while env is not None:

@@ -24,7 +24,7 @@ def sparing_training(agent: Any, env: Any) -> Iterator[Any]:
         warnings.warn(
             "this is the env that the agent trains in, and it cannot be copied, so the episodes of its "
             "training start again; give evaluate an env of its own",
-            stacklevel=4,
+            stacklevel=6,
         )
         try:
             yield env

@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from agents import evaluate
 from agents.core.envs import for_evaluation
+from agents.envs import Unmasked
 
 FORMS = {
     "one": lambda make: make(),
@@ -69,8 +70,11 @@ def test_an_agent_that_takes_masks_gets_them(form, algorithm):
     np.testing.assert_allclose(evaluate(agent, FORMS[form](OneDoor), 30).returns, 1, rtol=1e-6)
 
 
-def test_an_agent_that_takes_no_masks_plays_without_them():
-    assert evaluate(PPO("MlpPolicy", OneDoor(), **small()), OneDoor(), 30).mean < 0
+def test_an_agent_that_takes_no_masks_plays_only_an_unmasked_env():
+    agent = PPO("MlpPolicy", OneDoor(), **small())
+    with pytest.raises(ValueError, match=r"forbid the action.*Unmasked"):
+        evaluate(agent, OneDoor(), 30)
+    assert evaluate(agent, Unmasked(OneDoor()), 30).mean < 0
 
 
 @pytest.mark.parametrize(("every", "draws"), [(-1, 1), (2, 2), (1, 4)])
