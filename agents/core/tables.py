@@ -2,23 +2,38 @@
 
 import csv
 import io
+import json
 import math
 import re
-import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
-import charset_normalizer
 import pandas as pd
 from xopen import xopen
 
 MAX_BYTES, MAX_TITLE_LINES = 2**30, 20
 DELIMITERS = ",;\t|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of trust, since almost any bytes are valid cp1252
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
 MISSING_NUMBER = MISSING | {"none", "-", "–", "—", "?", "."}  # as names, these may be meant
 _SPELLINGS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": " ", "'": " "})
+
+
+class EncodingError(ValueError):
+    """The bytes are not text in the encoding that they were read with."""
+
+
+class AmbiguousNumberError(ValueError):
+    """A mark may set off decimals or thousands."""
+
+
+class _Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    first_line: int  # from 0
+    n_lines: int  # a quoted name may hold a line break
 
 
 def heading(cell: object) -> str:
@@ -26,55 +41,65 @@ def heading(cell: object) -> str:
     return "_".join(re.split(r"[\s_-]+", str(cell).strip().strip("\"'").strip().lower()))
 
 
-def read_table(path: Path, headings: Collection[str], max_rows: float = math.inf) -> pd.DataFrame:
-    """The cells as text, indexed by line. The header is the first line that has the most of `headings`."""
-    text = _text(path)
-    top = re.split(r"\r\n?|\n", text[:1_000_000], maxsplit=MAX_TITLE_LINES)[:MAX_TITLE_LINES]
-    header = max(top, key=lambda line: len({*map(heading, re.split(f"[{DELIMITERS}]", line))} & {*headings}))
-    skipped = top.index(header)
-    if (n_rows := text.count("\n") - skipped - 1) > max_rows:
+def read_table(
+    path: Path, headings: Collection[str], max_rows: float = math.inf, encoding: str | None = None
+) -> pd.DataFrame:
+    """The cells as text, indexed by line. The header is the first line that has the most of `headings`.
+
+    Its `attrs` have the delimiter, which tells `numbers` whether a point may set off thousands.
+    """
+    text = _text(path, encoding)
+    names, delimiter, skipped, n_lines = max(
+        _possible_headers(text[:1_000_000]),
+        key=lambda each: (len({*map(heading, each.names)} & {*headings}), -each.first_line, len(each.names)),
+        default=_Header([], ",", 0, 1),
+    )
+    if (n_rows := text.count("\n") - skipped - n_lines) > max_rows:
         raise ValueError(f"it has {n_rows:,} rows; the limit is {max_rows:,}")
-    try:
-        delimiter = csv.Sniffer().sniff(header, DELIMITERS).delimiter
-    except csv.Error:  # it has one column
-        delimiter = ","
-    names = [name.strip() for name in next(csv.reader([header], delimiter=delimiter, skipinitialspace=True))]
+    if skipped:
+        text = re.split(r"\r\n?|\n", text, maxsplit=skipped)[-1]
     cells = pd.read_csv(
         io.BytesIO(text.encode()),
         sep=delimiter,
-        skiprows=skipped,
         names=range(len(names) + 2),  # rows may end in a delimiter that the header lacks
         dtype=object,
         na_filter=False,
         skipinitialspace=True,
         skip_blank_lines=False,
     )
-    cells.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(cells), name="line")
+    cells.index = pd.RangeIndex(skipped + n_lines, skipped + n_lines + len(cells), name="line")
     filled = cells != ""
     for line in cells.index[filled.iloc[:, len(names) :].any(axis=1)][:1]:
         hint = "; write 1,200 as 1200" if delimiter == "," else ""
         length = filled.loc[line].to_numpy().nonzero()[0][-1] + 1
         raise ValueError(f"line {line} has {length} cells, but the header has {len(names)}{hint}")
     is_header = (cells == cells.iloc[0]).all(axis=1) if len(cells) else False  # joined files repeat it
-    return cells[filled.any(axis=1) & ~is_header].iloc[:, : len(names)].set_axis(names, axis=1)
+    table = cells[filled.any(axis=1) & ~is_header].iloc[:, : len(names)].set_axis(names, axis=1)
+    table.attrs["delimiter"] = delimiter
+    return table
 
 
-def numbers(cells: pd.DataFrame, whole: Collection[str] = ()) -> pd.DataFrame:
-    """Floats, with NaN for what is missing. The columns together tell whether a comma marks decimals."""
+def numbers(cells: pd.DataFrame, whole: Collection[str] = (), decimal: str | None = None) -> pd.DataFrame:
+    """Floats, with NaN for what is missing. Without `decimal`, the columns together tell that mark."""
     values = pd.DataFrame({name: pd.to_numeric(cells[name], errors="coerce") for name in cells}, dtype=float)
     texts = [name for name in cells if not pd.api.types.is_numeric_dtype(cells[name])]
     unread = {str(cell).strip() for name in texts for cell in cells[name][values[name].isna()].unique()}
+    # Those who write 1.200 for 1200 write 0,5 for a half, and so do not part their cells by commas.
+    usual = decimal or ("." if cells.attrs.get("delimiter", ",") == "," else None)
     is_plain = {cell.lower() for cell in unread} <= MISSING_NUMBER
-    if is_plain and not whole:
+    if is_plain and usual == "." and not whole:
         return values
-    marks = _decimal_marks({str(cell).strip() for name in texts for cell in cells[name].unique()})
+    distinct = {str(cell).strip() for name in texts for cell in cells[name].unique()}
+    marks = {decimal} if decimal else _decimal_marks(distinct)
+    if is_plain and marks == {"."} and not whole:
+        return values
     for name in texts:
         readings = {}
         for line, cell in cells[name].drop_duplicates().items():
             try:
-                readings[cell] = _number(str(cell).strip(), marks, name in whole)
+                readings[cell] = _number(str(cell).strip(), marks, usual, name in whole)
             except ValueError as error:
-                refuse(cells[name], line, str(error))
+                refuse(cells[name], line, str(error), type(error))
         values[name] = cells[name].map(readings).astype(float)
     return values
 
@@ -83,22 +108,40 @@ def is_number(cell: str) -> bool:
     return bool(_readings(cell))
 
 
-def refuse(column: pd.Series, line: object, why: str) -> NoReturn:
-    raise ValueError(f"{column.index.name} {line} has {str(column[line]).strip()!r} as {column.name}; {why}")
+def refuse(column: pd.Series, line: object, why: str, kind: type[ValueError] = ValueError) -> NoReturn:
+    raise kind(f"{column.index.name} {line} has {str(column[line]).strip()!r} as {column.name}; {why}")
 
 
-def _text(path: Path) -> str:
-    try:
-        with xopen(path, "rb", threads=0) as file:
-            content = file.read(MAX_BYTES + 1)
-    except (EOFError, zlib.error) as error:
-        raise ValueError(f"it is damaged or cut short ({error})") from None
+def _text(path: Path, encoding: str | None) -> str:
+    """UTF-8, or what a byte-order mark names. A code page is never guessed, since any bytes fit several."""
+    with path.open("rb") as file:
+        try:
+            with xopen(file, "rb", threads=0) as unpacked:
+                content = unpacked.read(MAX_BYTES + 1)
+        except Exception as error:  # each decompressor has a class of its own
+            raise ValueError(f"it is damaged or cut short ({error})") from None
     if len(content) > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    matches = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=ENCODINGS)
-    if not matches:
-        raise ValueError("it is not a table of text; save it as CSV UTF-8")
-    return str(min(matches, key=lambda match: ENCODINGS.index(match.encoding))).removeprefix("\ufeff")
+    try:
+        return content.decode(encoding or json.detect_encoding(content)).removeprefix("\ufeff")
+    except LookupError:
+        raise ValueError(f"there is no encoding {encoding!r}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise EncodingError(
+            f"line {line} is not text in {encoding or 'UTF-8'}; save it as CSV UTF-8"
+        ) from None
+
+
+def _possible_headers(top: str) -> Iterator[_Header]:
+    """Each of the first rows, as each delimiter parts it."""
+    for delimiter in DELIMITERS:
+        rows, first_line = csv.reader(io.StringIO(top, ""), delimiter=delimiter, skipinitialspace=True), 0
+        with suppress(csv.Error):  # under a wrong delimiter, a quote may never close
+            for row in islice(rows, MAX_TITLE_LINES):
+                names = [" ".join(name.strip().splitlines()) for name in row]
+                yield _Header(names, delimiter, first_line, rows.line_num - first_line)
+                first_line = rows.line_num
 
 
 def _readings(cell: str) -> dict[str, float]:
@@ -124,7 +167,7 @@ def _decimal_marks(cells: set[str]) -> set[str]:
     return marks
 
 
-def _number(cell: str, marks: set[str], whole: bool) -> float:
+def _number(cell: str, marks: set[str], usual: str | None, whole: bool) -> float:
     if cell.lower() in MISSING_NUMBER:
         return math.nan
     readings = {mark: x for mark, x in _readings(cell).items() if x.is_integer() or not whole}
@@ -132,10 +175,10 @@ def _number(cell: str, marks: set[str], whole: bool) -> float:
         raise ValueError(f"it should be a {'whole number' if whole else 'number'}")
     if len(values := set(readings.values())) == 1:
         return values.pop()
-    mark = next(iter(marks)) if len(marks) == 1 else "." if not marks and "." in cell else None
+    mark = next(iter(marks)) if len(marks) == 1 else usual if not marks and "." in cell else None
     if mark is None or (whole and mark in cell):  # a count of 4.000 may be 4000, whatever the others say
         low, high = sorted(values, key=abs)
-        raise ValueError(
+        raise AmbiguousNumberError(
             f"its mark may set off decimals or thousands, so write {low:g} or {high:g} more plainly"
         )
     return readings[mark]

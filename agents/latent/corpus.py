@@ -58,14 +58,19 @@ class Corpus:
         self.event_counts = np.bincount(self.steps[used])
         held_out = one_in(HELD_OUT_ONE_IN, self.pieces, seed)
         self.training, self.held_out = self.pieces.take(~held_out), self.pieces.take(held_out)
-        self._use(channels or self.channels_given(np.zeros(episodes.n_steps, np.int64)))
+        self._use(channels or self.channels_given(np.zeros(len(episodes.all_readings), np.int64)))
 
     def channels_given(self, states: np.ndarray) -> tuple[Channel, ...]:
-        """Those that suit the readings, if each step led to its one of `states`."""
+        """Those that suit the readings, if each row of `all_readings` shows its one of `states`."""
         if not self.episodes.columns:
             return ()
-        used = self.pieces.steps
-        return choose_channels(self.episodes.columns, self.episodes.readings[used], states[used])
+        rows = self.rows_read(self.pieces)
+        return choose_channels(self.episodes.columns, self.episodes.all_readings[rows], states[rows])
+
+    def rows_read(self, pieces: Pieces) -> np.ndarray:
+        """The rows of `all_readings` in which the pieces have a reading."""
+        rows = np.concatenate([pieces.steps, pieces.opening_row])
+        return rows[~np.isnan(self.episodes.all_readings[rows]).all(axis=1)]
 
     def with_channels(self, channels: tuple[Channel, ...]) -> Corpus:
         (corpus := copy.copy(self))._use(channels)

@@ -47,6 +47,7 @@ class Episodes:
     first_readings: np.ndarray = field(default_factory=lambda: np.zeros(0))
     symbol_column: str = "observation"  # where a log keeps the observations that have names
     description: str = ""  # how the log was read
+    is_cost: bool = False  # the log has the negatives of the rewards
 
     def __post_init__(self) -> None:
         check_symbol_counts(len(self.action_names), len(self.observation_names))
@@ -92,11 +93,16 @@ class Episodes:
         return np.arange(self.n_steps) - np.repeat(self.begins, self.lengths)
 
     @property
+    def endings(self) -> np.ndarray:
+        """Whether each step terminated its episode."""
+        endings = np.zeros(self.n_steps, bool)
+        endings[self.lengths.cumsum() - 1] = self.terminated
+        return endings
+
+    @property
     def symbols(self) -> np.ndarray:
         """Each step's observation, plus the number of observations if the episode terminated on it."""
-        symbols = self.observations.copy()
-        symbols[self.lengths.cumsum() - 1] += len(self.observation_names) * self.terminated
-        return symbols
+        return self.observations + len(self.observation_names) * self.endings
 
     @property
     def all_readings(self) -> np.ndarray:

@@ -22,7 +22,7 @@ TESTED_ONE_IN = 6
 MOST_CYCLES, PATIENCE = 30, 6
 NOTABLE_GAIN = 5e-4  # nats for each held-out step
 FINAL_BUDGET, FINAL_STEPS = 3_000_000, (2, 30)  # steps read, and steps of EM
-FEW_TRIALS, NOTABLE_SHARE = 10, 0.1
+FEW_TRIALS, NOTABLE_SHARE, MOST_NAMED = 10, 0.1, 5
 
 Progress = Callable[[int, float], Any]
 
@@ -74,7 +74,7 @@ def fit_pomdp(
         fitted, counts = memoryless.finish(trainer.corpus, rng)
 
     warnings = _coverage_warnings(counts.transition.sum(axis=2), episodes.action_names)
-    if not helps:
+    if not helps and episodes.lengths.max() > 1:
         warnings.append(
             "Memory does not help on this log: the fit predicts no better than a model without it."
         )
@@ -135,9 +135,15 @@ def _tested(fitted: FittedModel, corpus: Corpus, pieces: Pieces) -> np.ndarray:
 def _coverage_warnings(tried: np.ndarray, action_names: tuple[str, ...]) -> list[str]:
     """`tried` [A, K] counts each action in each state."""
     uncovered = (tried < FEW_TRIALS) @ normalized(tried.sum(axis=0))
+    scarce = np.flatnonzero(uncovered > NOTABLE_SHARE)
+    if not len(scarce):
+        return []
+    scarce = scarce[np.argsort(-uncovered[scarce], kind="stable")]
+    names = ", ".join(repr(action_names[action]) for action in scarce[:MOST_NAMED])
+    more = f" and {len(scarce) - MOST_NAMED} more" if len(scarce) > MOST_NAMED else ""
+    subject = f"Action {names} is" if len(scarce) == 1 else f"Actions {names}{more} are"
     return [
-        f"Action {name!r} is hardly covered: it was taken {total:,.0f} times, and {share:.0%} of the steps "
-        f"are in states where it was tried under {FEW_TRIALS} times. A plan may exploit the model's guesses."
-        for name, total, share in zip(action_names, tried.sum(axis=1), uncovered, strict=True)
-        if share > NOTABLE_SHARE
+        f"{subject} hardly covered: {uncovered.max():.0%} of the steps are in states where "
+        f"{action_names[scarce[0]]!r} was tried under {FEW_TRIALS} times. "
+        "A plan may exploit the model's guesses."
     ]

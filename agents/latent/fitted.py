@@ -35,7 +35,7 @@ class FittedModel(NamedTuple):
         if openings.any():  # an episode that opens as none did is taken to start as they did on average
             start[:-1][openings == 0] = normalized(openings @ start[:-1])
         factors = factors._replace(start=start, reward=normalized_by_pair(factors.reward, corpus.events))
-        rows = rng.choice(corpus.pieces.steps, GAP_PATTERNS) if corpus.channels else [0]
+        rows = rng.choice(corpus.rows_read(corpus.pieces), GAP_PATTERNS) if corpus.channels else [0]
         gaps = corpus.cells[rows] == NO_READING
         groups = grouped(factors.sensors, corpus.channels, gaps, rng)
         return cls(factors, corpus.events, openings, corpus.reward_edges, corpus.channels, gaps, groups)

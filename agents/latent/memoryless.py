@@ -86,4 +86,5 @@ def _counts(corpus: Corpus, pieces: Pieces, states: np.ndarray) -> Factors:
     np.add.at(counts.emission, (actions, symbols, after), 1)
     np.add.at(counts.reward, (events, before), 1)
     np.add.at(counts.sensors, (actions[:, None], corpus.cells[steps], after[:, None]), 1)
+    np.add.at(counts.sensors[-1], (corpus.cells[pieces.opening_row], 0), 1)  # sensors have one state
     return counts

@@ -50,8 +50,8 @@ def add_counts(
 
 
 def drawn_states(model: Factors, corpus: Corpus, rng: np.random.Generator) -> np.ndarray:
-    """The state after each step, along paths that are drawn from the posterior."""
-    pieces, uniforms = corpus.pieces, rng.random(len(corpus.steps))
+    """The state at each row of `all_readings`, along paths that are drawn from the posterior."""
+    pieces, uniforms = corpus.pieces, rng.random(len(corpus.cells))
     return _drawn_states(model, _steps(corpus), pieces, _trellis(model, pieces), uniforms)
 
 
@@ -142,17 +142,18 @@ def _drawn_states(
     drawn = np.zeros(len(uniforms), np.int64)
     for p in range(len(pieces.begin)):
         _forward(model, data, pieces, p, trellis, BEAM)
-        for step in range(pieces.end[p] - 1, pieces.begin[p] - 1, -1):
+        for step in range(pieces.end[p] - 1, pieces.begin[p] - 2, -1):
             t, total = step + 1 - pieces.begin[p], 0.0
+            row = step if t else pieces.opening_row[p]
             for i in range(size[t]):
                 if step + 1 < pieces.end[p]:
                     action = data.events.action[data.event[step + 1]]
                     weights[t, i] *= model.transition[action, states[t, i], drawn[step + 1]]
                 total += weights[t, i]
-            left = uniforms[step] * total
+            left = uniforms[row] * total
             for i in range(size[t]):
                 if left >= 0:
-                    drawn[step] = states[t, i]
+                    drawn[row] = states[t, i]
                 left -= weights[t, i]
     return drawn
 

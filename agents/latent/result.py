@@ -23,7 +23,7 @@ from agents.latent.settings import MAX_HORIZON
 from agents.latent.training import Trainer
 from pomdp_gym.model import POMDP
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,10 +98,10 @@ class StateSearch:
         """Choose them anew. What two sensors have in common may be the state's doing, not shared noise."""
         corpus = self.trainer.corpus
         states = drawn_states(self.trainer.estimate(self.counts), corpus, rng)
-        corpus, steps = corpus.with_channels(corpus.channels_given(states)), corpus.training.steps
+        corpus, rows = corpus.with_channels(corpus.channels_given(states)), corpus.rows_read(corpus.training)
         counts = self.counts._replace(sensors=no_counts(corpus, self.counts.n_states).sensors)
-        where = corpus.episodes.actions[steps, None], corpus.cells[steps], states[steps, None]
-        np.add.at(counts.sensors, where, 1)
+        actions = np.append(corpus.episodes.actions, -1)[rows.clip(max=corpus.episodes.n_steps)]
+        np.add.at(counts.sensors, (actions[:, None], corpus.cells[rows], states[rows, None]), 1)
         trainer = Trainer(corpus, self._sharing, Trainer.of(corpus).smoothings).tuned(counts)
         counts = trainer.step(trainer.step(counts))
         self._keep(counts, trainer.tuned(counts))

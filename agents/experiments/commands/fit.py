@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import sys
 import textwrap
@@ -37,10 +38,19 @@ def fit(
     action: Columns = None,
     observation: Columns = None,
     reward: Columns = None,
+    cost: Columns = None,
     terminated: Columns = None,
     truncated: Columns = None,
     observed: Literal["before", "after"] | None = None,
+    unmarked_end: Literal["terminated", "truncated"] | None = None,
     time_limit: int | None = None,
+    independent: bool | None = None,
+    autoreset: bool | None = None,
+    maximize: bool = False,
+    sort: bool = False,
+    day_first: bool | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
     real: Columns = None,
     categorical: Columns = None,
     action_names: Columns = None,
@@ -66,36 +76,31 @@ def fit(
         action: The column of actions.
         observation: The columns of the observation.
         reward: The column of rewards.
+        cost: In its place, a column of which less is better.
         terminated: The column that is true where the task ended.
         truncated: The column that is true where an episode was cut short.
         observed: Whether a row's observation came before or after its action.
+        unmarked_end: Why an episode's rows stop early with no mark: the task ended, or only the record.
         time_limit: An episode with this many steps was cut short, even if it is marked as done.
+        independent: Each row is an episode of its own, as in a contextual bandit's log.
+        autoreset: The row after each ending is a vector env's reset, and not a step.
+        maximize: More reward is better, though its column is named like a cost.
+        sort: Put the lowest time first, though the times look like a countdown or a clock that wraps.
+        day_first: Whether 01/02/2024 is the first of February.
+        decimal: The mark before a number's decimals.
+        encoding: That of a file which is neither UTF-8 nor UTF-16, such as cp1252.
         real: Columns of the observation to read as real numbers.
         categorical: Columns of the observation to read as names.
         action_names: All the actions, in the order that the model should have them.
         observation_names: The same for an observation that is one column of names.
     """
+    flags = dict(locals())
     checked("discount", discount, float, least=0, most=1)
     checked("horizon", horizon, int | None, least=1, most=MAX_HORIZON)
     LatentSettings(max_states=max_states)  # checks it
     given = {"out": out, "policy": policy, "picture": picture}
     files = {flag: _to_write(flag, path, overwrite) for flag, path in given.items() if path is not None}
-    episodes = _read(
-        log,
-        episode=episode,
-        time=time,
-        action=action,
-        observation=observation,
-        reward=reward,
-        terminated=terminated,
-        truncated=truncated,
-        observed=observed,
-        time_limit=time_limit,
-        real=real,
-        categorical=categorical,
-        action_names=action_names,
-        observation_names=observation_names,
-    )
+    episodes = _read(log, flags)
     has_choices = len(episodes.action_names) > 1 and episodes.rewards.min() < episodes.rewards.max()
     if (policy or picture) and not has_choices:
         raise ValueError("a policy and its picture need a log with several actions, and rewards that differ")
@@ -129,20 +134,24 @@ def _to_write(flag: str, path: Path, overwrite: bool) -> Path:
     return path
 
 
-def _read(log: Path, **keywords: Any) -> Episodes:
-    """`read_log`, with messages that speak of flags."""
+def _read(log: Path, flags: dict[str, Any]) -> Episodes:
+    """`read_log`, each of whose keywords is a flag, with messages that speak of flags."""
     from agents.latent import read_log
 
+    _, *keywords = inspect.signature(read_log).parameters
+
     def as_flag(found: re.Match[str]) -> str:
-        value = "with no name" if found[2] == "[]" else found[2]
-        return f"--{found[1].replace('_', '-')} {value}".strip()
+        name, value = found[1].replace("_", "-"), found[2]
+        if isinstance(flags[found[1]], bool):
+            return f"--{name}"
+        return f"--{name} {'with no name' if value == '[]' else value}".strip()
 
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "these columns were taken")  # the description says so
-            return read_log(log, **keywords)
+            return read_log(log, **{name: flags[name] for name in keywords})
     except ValueError as error:
-        pattern = rf"(?<= )({'|'.join(keywords)})=(\[\]|[^\s,]*)"
+        pattern = rf"""(?<= )({"|".join(keywords)})=(\[\]|"[^"]*"|'[^']*'|\w*)"""
         raise ValueError(re.sub(pattern, as_flag, str(error))) from None
 
 

@@ -15,6 +15,10 @@ from agents.latent.advice.portraits import Portraits
 from agents.latent.advice.trial import Candidate
 from agents.latent.corpus import Corpus
 
+ASSUMPTIONS = (
+    "This assumes that whoever acted knew no more than the log holds, and that the system stays the same."
+)
+
 
 class Experiment(NamedTuple):
     """An action that is worth trying in a state, and how often the log took it there."""
@@ -66,10 +70,12 @@ class Advice:
             f"{x:,.{digits}f}" for x in (self.low, self.estimate, self.high, self.logged, self.logged_margin)
         )
         spread = f"± {margin}" if self.logged_margin < math.inf else "in one episode, which gives no interval"
+        what = "return (minus the cost)" if self.corpus.episodes.is_cost else "return"
         lines = [
-            f"discounted return over {self.horizon:,} steps in the real system, with 90% intervals:",
+            f"discounted {what} over {self.horizon:,} steps in the real system, with 90% intervals:",
             f"  recommended policy: {estimate}, between {low} and {high}",
             f"  whoever acted in the log: {logged} {spread}",
+            ASSUMPTIONS,
         ]
         if self.is_gain:
             return "\n".join([*lines, "The log shows that the policy is a gain."])

@@ -47,6 +47,8 @@ def policy_tables(fitted: FittedModel, plan: AlphaVectors, episodes: Episodes, s
         "events": np.column_stack(events[:3]) if sees_rewards else [],
         "reward": factors.reward if sees_rewards else [],
         "reward_edges": fitted.reward_edges,
+        "reward_range": [episodes.rewards.min(), episodes.rewards.max()],
+        "is_cost": episodes.is_cost,
         "channels": channels,
         "vectors": plan.vectors,
         "choices": plan.actions,

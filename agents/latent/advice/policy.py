@@ -5,6 +5,7 @@
     action = policy.step(action, readings, reward)
 
 `readings` is a dict by column, with None for a missing value. An action is its name in the log.
+If the log has costs, give `cost=` in place of the reward.
 """
 
 from __future__ import annotations
@@ -18,7 +19,8 @@ from typing import Any
 import numpy as np
 
 TABLES = "{}"
-MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"}
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"}
+MISSING_NUMBER = MISSING | {"none", "-", "\u2013", "\u2014", "?", "."}
 FLAGS = {"true": ("true", "t", "1", "yes"), "false": ("false", "f", "0", "no")}
 
 
@@ -41,7 +43,9 @@ class Policy:
         opening = self._symbol(values) if not np.isnan(values).all() else None
         return self._act(self._start[-1 if opening is None else opening] * self._likelihood(values, -1))
 
-    def step(self, action: Any, readings: dict[str, Any] | None = None, reward: float | None = None) -> str:
+    def step(
+        self, action: Any, readings: dict[str, Any] | None = None, reward: Any = None, *, cost: Any = None
+    ) -> str:
         """The next action. `action` is the one that was really taken, and the others followed it."""
         if self.belief is None:
             raise ValueError("call start() first")
@@ -52,12 +56,21 @@ class Policy:
             self._values(readings or dict.fromkeys(self.columns)),
         )
         belief, symbol = self.belief, self._symbol(values)
-        if reward is not None and not np.isnan(reward):
-            event = taken, symbol, int(np.searchsorted(self._given["reward_edges"], reward))
+        if not np.isnan(paid := self._paid(reward, cost)):
+            event = taken, symbol, int(np.searchsorted(self._given["reward_edges"], paid))
             if event in self._events:
                 belief = belief * self._reward[self._events[event]]
         belief = belief @ self._transition[taken] * self._likelihood(values, taken)
         return self._act(belief if symbol is None else belief * self._emission[taken, symbol])
+
+    def _paid(self, reward: Any, cost: Any) -> float:
+        """The reward, or NaN. A cost in its place would mislead the belief."""
+        if cost is not None:
+            return -_number("cost", cost)
+        paid, (worst, best) = _number("reward", reward), self._given["reward_range"]
+        if self._given["is_cost"] and paid > best and worst <= -paid <= best:
+            raise ValueError(f"the log has costs, so give cost={paid:g} or reward={-paid:g}")
+        return paid
 
     def _act(self, weights: np.ndarray) -> str:
         self.belief = weights / weights.sum()
@@ -73,7 +86,7 @@ class Policy:
         for name, categories in self._given["columns"].items():
             is_missing = _name(readings[name]).lower() in MISSING or readings[name] is None
             if categories is None:
-                values.append(np.nan if is_missing else float(readings[name]))
+                values.append(_number(name, readings[name]))
             elif is_missing:
                 values.append(
                     categories.index(self._given["gap"]) if self._given["gap"] in categories else np.nan
@@ -107,8 +120,21 @@ class Policy:
 
 def _name(value: Any) -> str:
     """As the log's reader spells it."""
-    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
+    text = unicodedata.normalize("NFC", " ".join(str(value).split())).replace("\u2212", "-")
     return re.sub(r"^([+-]?\d+)[.,](?!000$)0+$", r"\1", text)
+
+
+def _number(column: str, value: Any) -> float:
+    """NaN if it is missing. A comma marks decimals, unless it might set off thousands."""
+    text = _name(value) if isinstance(value, str) or _name(value).lower() in MISSING_NUMBER else None
+    if text is None:
+        return float(value)
+    if text.lower() in MISSING_NUMBER:
+        return np.nan
+    try:
+        return float(text if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text) else text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{column} is {value!r}; it should be a number, or None") from None
 
 
 def _category(column: str, value: Any, categories: list[str]) -> float:

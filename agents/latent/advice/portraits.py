@@ -16,8 +16,9 @@ class Portraits:
 
     def __init__(self, fitted: FittedModel, corpus: Corpus) -> None:
         columns, values = as_columns(corpus.episodes)
-        states = drawn_states(fitted.factors, corpus, np.random.default_rng(0))
-        readings = pd.DataFrame(values[: len(states)], states, [column.name for column in columns])
+        is_read = ~np.isnan(values).all(axis=1)
+        states = drawn_states(fitted.factors, corpus, np.random.default_rng(0))[:-1][is_read]
+        readings = pd.DataFrame(values[is_read], states, [column.name for column in columns])
         self.categories = dict(columns)
         self.shares = np.bincount(states, minlength=fitted.factors.n_states) / len(states)
         ranks = readings.rank()

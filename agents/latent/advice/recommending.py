@@ -1,62 +1,29 @@
-"""A cautious policy for a fit, and an honest interval for its return.
-
-A plan seeks out what the log never tried, and no resampling of the log can show what happens there. So an
-action that was tried n times in a state is taken to lead somewhere unknown with a chance of about 1 / n. From
-there, every step pays the log's worst reward for the plan and the lower end, and its best for the upper end,
-and episodes end at the log's own rate.
-"""
+"""A cautious policy for a fit, and an honest interval for its return."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from agents.latent.advice.advice import Advice, Experiment
-from agents.latent.advice.logged import logged_returns, stretches
-from agents.latent.advice.trial import Candidate, Playout, draw_rival
+from agents.latent.advice.logged import logged_return, stretches
+from agents.latent.advice.trial import Candidate, draw_rival
+from agents.latent.advice.unknown import DOUBT, Unknown
 from agents.latent.fitted import FittedModel
 from agents.latent.parameters import Factors, normalized
 from agents.latent.settings import MAX_HORIZON
 from agents.latent.solution import plan_along_episodes
 from agents.latent.training import Trainer
-from agents.planning.point_based import DenseModel
 
 LONGEST_DEFAULT_HORIZON = 1000
 NEGLIGIBLE_WEIGHT = 1e-3  # of the discount, from which steps are not simulated
 N_RIVALS = 10  # of each of two kinds
 N_PLAYED = 400, 2000  # the fewest and the most episodes in each
 N_WALKS = 60
-DOUBT = 0.5  # an action that was tried n times leads to the unknown with the chance DOUBT / (DOUBT + n)
 FEW_EPISODES_DOUBT = 20  # over their number, it adds to DOUBT in the interval: a few miss whole states
 N_EXPERIMENTS = 3
-
-
-class Unknown(NamedTuple):
-    """What may follow an action that the log hardly tried."""
-
-    worst: float
-    best: float
-    going_on: float  # the chance that a step does not end its episode
-
-    def cautious(self, model: DenseModel, tried: np.ndarray) -> DenseModel:
-        # Without endings, a constant changes no choice, and a large one would drown the rest in float32.
-        offset = self.worst if self.going_on == 1 else 0.0
-        doubt, value = DOUBT / (DOUBT + tried), (self.worst - offset) / (1 - model.discount * self.going_on)
-        return model._replace(
-            transition=(model.transition * (1 - doubt[:, :, None])).astype(np.float32),
-            reward=((1 - doubt) * (model.reward - offset) + doubt * value).astype(np.float32),
-        )
-
-    def returns(self, trial: Playout, weights: np.ndarray, doubt: float) -> list[float]:
-        """The mean return if the unknown pays the worst, if there is none, and if it pays the best."""
-        known = np.cumprod(1 - doubt / (doubt + trial.tried), axis=0)
-        entering = np.diff(1 - known.mean(axis=1), prepend=0)
-        lost = weights @ np.convolve(entering, self.going_on ** np.arange(len(weights)))[: len(weights)]
-        earned = weights @ (known * trial.rewards).mean(axis=1)
-        return [earned + lost * self.worst, weights @ trial.rewards.mean(axis=1), earned + lost * self.best]
 
 
 def recommend(
@@ -75,8 +42,7 @@ def recommend(
     horizon = horizon or min(int(episodes.lengths.max()), reach, LONGEST_DEFAULT_HORIZON)
     weights = discount ** np.arange(horizon)
     weights = np.add.reduceat(weights, range(min(horizon, reach)))  # the last step stands for all after it
-    extremes = np.append(episodes.rewards, 0) if episodes.terminated.any() else episodes.rewards
-    unknown = Unknown(extremes.min(), extremes.max(), 1 - episodes.terminated.sum() / episodes.n_steps)
+    unknown = Unknown.of(episodes, horizon)
     tried = counts.transition.sum(axis=2)
 
     planning_discount = min(discount, 1 - 1 / (3 * horizon))
@@ -90,7 +56,7 @@ def recommend(
     for reads_actions, i in np.ndindex(2, N_RIVALS):
         rival = draw_rival(fitted, counts, trainer, bool(reads_actions), rng)
         trial = candidate.play(rival, n_played, len(weights), rng)
-        returns[reads_actions, i] = unknown.returns(trial, weights, doubt)
+        returns[reads_actions, i] = unknown.returns(trial.rewards, doubt / (doubt + trial.tried), weights)
         visits += normalized(trial.visits) / (2 * N_RIVALS)
     plain, wary = returns
     means = plain.mean(axis=0)
@@ -99,14 +65,14 @@ def recommend(
     low = min(means[0] - margins[0], np.sort(wary[:, 0])[1])
     high = max(means[2] + margins[2], np.sort(wary[:, 2])[-2])
 
-    logged = logged_returns(episodes, starts, discount, horizon)
-    n = len(logged)
+    logged = logged_return(episodes, starts, discount, horizon)
+    low, estimate, high = np.clip([low, means[1], high], *unknown.bounds(discount, horizon)).tolist()
     return Advice(
-        low=float(max(low, unknown.worst * weights.sum())),
-        estimate=float(means[1]),
-        high=float(min(high, unknown.best * weights.sum())),
-        logged=float(logged.mean()),
-        logged_margin=float(stdtrit(n - 1, 0.95) * logged.std(ddof=1) / n**0.5) if n > 1 else math.inf,
+        low=low,
+        estimate=estimate,
+        high=high,
+        logged=logged.mean,
+        logged_margin=logged.margin,
         horizon=horizon,
         experiments=_experiments(tried, visits, episodes.action_names),
         candidate=candidate,

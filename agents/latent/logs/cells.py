@@ -14,6 +14,7 @@ from agents.core.tables import MISSING, MISSING_NUMBER, is_number, refuse
 from agents.latent.episodes import MAX_OBSERVATIONS
 
 MOST_WHOLE_CATEGORIES = 16  # beside other sensors, whole numbers with more values are measurements
+SHORTEST_WORD = 3
 WHOLE = re.compile(r"([+-]?\d+)(?:[.,](?!000$)0+)?")  # 1,000 may be a thousand
 FLAGS = dict.fromkeys(("0", "false", "f", "no", "n", *MISSING_NUMBER), False)
 FLAGS |= dict.fromkeys(("1", "true", "t", "yes", "y"), True)
@@ -70,8 +71,11 @@ def numbered(
     if len(found) > limit:
         raise ValueError(f"{columns[0].name} has {len(found):,} different values; the limit is {limit:,}")
     if order is None:
-        ordered = sorted(found, key=lambda name: (int(name) if WHOLE.fullmatch(name) else np.inf, name))
-        _warn_of_lookalikes(ordered, columns[0].name)
+        if usual := _usual_spellings(columns):
+            columns = [column.astype(object).replace(usual).astype("category") for column in columns]
+        ordered = sorted(
+            found - {*usual}, key=lambda name: (int(name) if WHOLE.fullmatch(name) else np.inf, name)
+        )
     else:
         ordered = [*map(name_of, order)]
         if len(set(ordered)) < len(ordered):
@@ -84,11 +88,17 @@ def numbered(
     ]
 
 
-def _warn_of_lookalikes(ordered: list[str], column: object) -> None:
-    spellings: dict[str, str] = {}
-    for name in ordered:
-        look = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0")
-        if (other := spellings.setdefault(look, name)) != name:
-            warnings.warn(
-                f"{other!r} and {name!r} are read as two different values of {column}", stacklevel=2
-            )
+def _usual_spellings(columns: Sequence[pd.Series]) -> dict[str, str]:
+    """For "Wait" or "WAIT." beside a commoner "wait". In a short code such as "Aa", case may be meant."""
+    counts = pd.concat([column.astype(object) for column in columns]).value_counts()
+    commonest: dict[str, str] = {}
+    usual = {}
+    for name in sorted(counts.index, key=lambda name: (-counts[name], name)):
+        plain = unicodedata.normalize("NFKC", name).rstrip(".\0")
+        if (other := commonest.setdefault(plain.casefold(), name)) != name:
+            is_word = plain in (plain.lower(), plain.upper(), plain.title(), plain.capitalize())
+            if is_word and len(plain) >= SHORTEST_WORD:
+                usual[name] = other
+            meaning = "one value" if name in usual else "two different values"
+            warnings.warn(f"{name!r} and {other!r} are read as {meaning} of {columns[0].name}", stacklevel=2)
+    return usual

@@ -58,10 +58,10 @@ class Observations(NamedTuple):
         }
 
 
-def read_observations(
-    table: pd.DataFrame, roles: Roles, real: list[str], categorical: list[str], order: Iterable[object] | None
-) -> tuple[Observations, np.ndarray]:
-    """Also each row's reward, since all numbers together tell how a decimal is marked."""
+def real_sensors(
+    table: pd.DataFrame, roles: Roles, real: list[str], categorical: list[str], has_order: bool
+) -> list[str]:
+    """Those that are given as `real`, and those whose cells say so."""
     sensors = roles.observation
     check_column_count(len(sensors))
     for name in real + categorical:
@@ -69,32 +69,41 @@ def read_observations(
             raise ValueError(
                 f"{name} should be one of the observation's columns, and either real or categorical"
             )
-    if order is not None and (len(sensors) != 1 or real):
+    if has_order and (len(sensors) != 1 or real):
         raise ValueError("observation_names needs an observation that is one column of categories")
-    copies = {name: [name, *roles.next_observation[i : i + 1]] for i, name in enumerate(sensors)}
-    guessed = [name for name in sensors if name not in real + categorical and order is None]
-    real = real + [name for name in guessed if is_real(table[name], is_alone=len(sensors) == 1)]
-    measured = _finite_numbers(table[[*(copy for name in real for copy in copies[name]), *roles.reward]])
-
-    columns = []
-    values = np.full((len(table) * (1 + bool(roles.next_observation)) + 1, len(sensors)), np.nan)
-    for i, name in enumerate(sensors):
-        if name in real:
-            columns.append(Column(name))
-            values[:-1, i] = np.concatenate([measured[copy] for copy in copies[name]])
-        else:
-            categories, codes = numbered(
-                [names(table[copy]) for copy in copies[name]], order, MAX_OBSERVATIONS
-            )
-            columns.append(Column(name, categories))
-            values[:-1, i] = np.where((joined := np.concatenate(codes)) < 0, np.nan, joined)
-    rewards = measured[roles.reward[0]].to_numpy() if roles.reward else np.zeros(len(table))
-    return Observations(tuple(columns), values), rewards
+    guessed = [name for name in sensors if name not in real + categorical and not has_order]
+    return real + [name for name in guessed if is_real(table[name], is_alone=len(sensors) == 1)]
 
 
-def _finite_numbers(cells: pd.DataFrame) -> pd.DataFrame:
-    values = numbers(cells)
+def measure(table: pd.DataFrame, roles: Roles, real: list[str], decimal: str | None) -> pd.DataFrame:
+    """The real sensors and the rewards at once, since all numbers together tell how a decimal is marked."""
+    cells = table[[*(copy for name in real for copy in _copies(name, roles)), *roles.payment]]
+    values = numbers(cells, decimal=decimal).reindex(table.index)
     for name in values:
         if (infinite := np.isinf(values[name])).any():
             refuse(cells[name], infinite.idxmax(), "it should be a finite number")
     return values
+
+
+def read_observations(
+    table: pd.DataFrame, roles: Roles, measured: pd.DataFrame, order: Iterable[object] | None
+) -> Observations:
+    """The sensors among `measured` are real."""
+    columns, measured = [], measured.loc[table.index]
+    values = np.full((len(table) * (1 + bool(roles.next_observation)) + 1, len(roles.observation)), np.nan)
+    for i, name in enumerate(roles.observation):
+        if name in measured:
+            columns.append(Column(name))
+            values[:-1, i] = np.concatenate([measured[copy] for copy in _copies(name, roles)])
+        else:
+            cells = [names(table[copy]) for copy in _copies(name, roles)]
+            categories, codes = numbered(cells, order, MAX_OBSERVATIONS)
+            columns.append(Column(name, categories))
+            values[:-1, i] = np.where((joined := np.concatenate(codes)) < 0, np.nan, joined)
+    return Observations(tuple(columns), values)
+
+
+def _copies(sensor: str, roles: Roles) -> list[str]:
+    """Its column, and that of its next reading if there is one."""
+    place = roles.observation.index(sensor)
+    return [sensor, *roles.next_observation[place : place + 1]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from agents.core.tables import heading
@@ -13,9 +13,11 @@ Names = str | Sequence[str] | None
 # Ours come first. The others are those of Gymnasium, SB3, D4RL, Minari and RLDS.
 USUAL = {
     "episode": ("episode", "episode_id", "episodes", "episode_index", "ep", "trajectory", "trajectory_id"),
+    "env": ("env_id", "env_index", "env_idx"),
     "time": ("t", "step", "timestep", "time_step", "step_id", "timestamp", "datetime", "time", "date"),
     "action": ("action", "actions", "act"),
     "reward": ("reward", "rewards", "rew"),
+    "cost": ("cost", "costs"),
     "terminated": ("terminated", "termination", "terminations", "terminal", "terminals", "is_terminal"),
     "truncated": ("truncated", "truncation", "truncations", "timeout", "timeouts", "timelimit.truncated"),
     "done": ("done", "dones", "is_last"),
@@ -23,22 +25,42 @@ USUAL = {
 }
 OBSERVATIONS = ("observation", "observations", "obs")
 HEADINGS = {*OBSERVATIONS, *(name for names in USUAL.values() for name in names)}
+_NO_SENSORS = HEADINGS - {*USUAL["cost"], *USUAL["env"]}
 _ROW_NUMBERS = re.compile(r"|index|unnamed:_\d+")
 
 
 class Roles(NamedTuple):
-    """The columns in each role. `done` does not say whether its episode terminated or was cut short."""
+    """The columns in each role. `done` does not say whether its episode terminated or was cut short.
+
+    `env` tells apart the copies in a vector env, each of which has one episode after another.
+    """
 
     episode: list[str]
+    env: list[str]
     time: list[str]
     action: list[str]
     reward: list[str]
+    cost: list[str]
     terminated: list[str]
     truncated: list[str]
     done: list[str]
     start: list[str]
     observation: list[str]
     next_observation: list[str]
+
+    @property
+    def payment(self) -> list[str]:
+        return self.reward or self.cost
+
+    @property
+    def are_rlds(self) -> bool:
+        marks = {heading(name) for name in self.done + self.start + self.terminated}
+        return "is_last" in marks and bool(marks & {"is_first", "is_terminal"})
+
+    def has_observation_first(self, header: Iterable[str]) -> bool:
+        if not (self.observation and self.action):
+            return False
+        return next(name for name in header if name in self.observation + self.action) in self.observation
 
     def unused(self, header: Sequence[str]) -> list[str]:
         used = {name for names in self for name in names}
@@ -52,19 +74,31 @@ def listed(names: Names) -> list[str]:
 def assign_roles(header: Sequence[str], given: Mapping[str, Names]) -> Roles:
     """A role that is not `given` goes to the column with its usual name."""
     roles = {role: find(header, names) for role, names in given.items() if names is not None}
+    if roles.get("reward") and roles.get("cost"):
+        raise ValueError("give reward= or cost=, and not both")
     if "terminated" in roles:
-        roles["done"] = []
+        roles["done"] = [name for name in _free(header, roles) if heading(name) == "is_last"]
+    if roles.get("cost"):
+        roles["reward"] = []
     for role, usual in USUAL.items():
-        free = _free(header, roles)
-        roles.setdefault(role, [name for wanted in usual for name in free if heading(name) == wanted][:1])
-    for role in ("action", "reward"):
-        if not roles[role] and given.get(role) is None:
-            raise ValueError(_lacking(role, header, f"or give {role}=[] if the log has none"))
+        found = [name for wanted in usual for name in _free(header, roles) if heading(name) == wanted]
+        is_needless = (role == "env" and roles["episode"]) or (
+            role == "cost" and (roles["reward"] or given.get("reward") is not None)
+        )
+        roles.setdefault(role, [] if is_needless else found[:1])
+    if not roles["action"] and given.get("action") is None:
+        raise ValueError(_lacking("action", header, "or give action=[] if the log has none"))
+    if not (roles["reward"] or roles["cost"]) and given.get("reward") is None:
+        otherwise = "or with cost=NAME if less is better, or give reward=[] if the log has none"
+        raise ValueError(_lacking("reward", header, otherwise))
     has_marks = any(roles[role] for role in ("start", "terminated", "truncated", "done"))
     if not (roles["episode"] or has_marks) and given.get("episode") is None:
-        raise ValueError(_lacking("episode", header, "or give episode=[] if the log is one episode"))
+        otherwise = "or give episode=[] if the log is one episode, or independent=True if each row is one"
+        raise ValueError(_lacking("episode", header, otherwise))
     if "observation" not in roles:
-        roles["observation"] = _sensors(_free(header, roles))
+        is_rlds = any(heading(name) == "is_last" for name in roles["done"])
+        free = [name for name in _free(header, roles) if not (is_rlds and heading(name) == "discount")]
+        roles["observation"] = _sensors(free)
         if not roles["observation"]:
             raise ValueError(_lacking("observation", header, "or give observation=[] if the log has none"))
     roles["next_observation"] = _followers(roles["observation"], _free(header, roles))
@@ -92,7 +126,7 @@ def _free(header: Sequence[str], roles: dict[str, list[str]]) -> list[str]:
 def _sensors(free: list[str]) -> list[str]:
     """The columns that are named as observations. If there are none, all that have no other role."""
     named = [name for name in free if is_named_as_observation(name)]
-    candidates = named or [name for name in free if heading(name) not in HEADINGS]
+    candidates = named or [name for name in free if heading(name) not in _NO_SENSORS]
     followers = {follower for name in candidates for follower in _followers([name], candidates)}
     return [name for name in candidates if name not in followers]
 
@@ -119,9 +153,12 @@ def _check(header: Sequence[str], roles: dict[str, list[str]]) -> None:
             raise ValueError(f"the header has more than one column {heading(name)!r}")
         if used.count(name) > 1:
             raise ValueError(f"the column {name!r} is given two roles")
-    for role in ("time", "reward", "terminated", "truncated"):
-        if len(roles[role]) > 1:
-            raise ValueError(f"{role} should be one column; found {', '.join(roles[role])}")
+
+
+def check_single_columns(roles: Roles) -> None:
+    for role in ("time", "reward", "cost", "terminated", "truncated"):
+        if len(names := getattr(roles, role)) > 1:
+            raise ValueError(f"{role} should be one column; found {', '.join(names)}")
 
 
 def _lacking(role: str, header: Sequence[str], otherwise: str) -> str:

@@ -11,7 +11,7 @@ import pytest
 from agents.experiments.cli import main
 from agents.latent import Episodes, fit_pomdp, read_log
 from agents.latent.advice import recommending, trial
-from agents.latent.advice.logged import logged_returns, stretches
+from agents.latent.advice.logged import logged_return, stretches
 from benchmarks.systems import Category, courier, fork, machine, tiger, with_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:these columns were taken")
@@ -121,7 +121,7 @@ def test_the_logged_return_goes_on_where_an_episode_was_cut_short():
     lengths, ended = [1] * 8 + [2, 2, 3, 3], [False] * 8 + [True, True, False, False]
     steps = np.zeros(sum(lengths), int)
     log = Episodes(steps, steps, steps + 1.0, lengths, ended, [-1] * 12, ("wait",), ("nothing",))
-    assert logged_returns(log, stretches(log, 3), 0.5, 3).mean() == pytest.approx(1 + 0.5 + 0.25 / 2)
+    assert logged_return(log, stretches(log, 3), 0.5, 3).mean == pytest.approx(1 + 0.5 + 0.25 / 2)
 
 
 def test_names_stay_text_in_a_file_that_needs_only_numpy(tmp_path):
@@ -195,3 +195,60 @@ def test_new_rewards_and_categories_lower_the_score():
     table = pd.DataFrame({"episode": 0, "action": "a", "obs_a": ["x", "y"] * 20, "obs_b": 0.5, "reward": 0})
     fit = fit_pomdp(read_log(table))
     assert fit.score(read_log(table.assign(obs_a="z"))) < fit.score(read_log(table)) - 2
+
+
+def test_the_operators_interval_holds_where_few_episodes_last():
+    held = 0
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        lengths = rng.geometric(0.25, 300).clip(max=16)
+        rewards, none = rng.normal(3, 1, lengths.sum()), np.zeros(lengths.sum(), int)
+        log = Episodes(none, none, rewards, lengths, [False] * 300, [-1] * 300, ("wait",), ("nothing",))
+        logged = logged_return(log, stretches(log, 16), 1, 16)
+        held += abs(logged.mean - 48) < logged.margin
+    assert 0.85 <= held / 200 < 0.98
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_probability_of_survival_is_at_most_one(is_marked):
+    rng = np.random.default_rng(0)
+    is_last = np.tile([False] * 5 + [True], 30)
+    columns = {"action": rng.integers(4, size=180), "observation": rng.integers(3, size=180)}
+    columns |= {"reward": is_last * (rng.random(180) < 0.8), "terminated": is_last & is_marked}
+    advice = fit_pomdp(read_log(pd.DataFrame({"episode": np.arange(180) // 6, **columns})), 1).recommend()
+    assert 0 <= advice.low <= advice.estimate <= advice.high <= 1
+
+
+def test_a_single_decision_reads_its_sensors():
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=600), rng.integers(2, size=600)
+    pays = rng.random(600) < np.where(action == (x > 0), 0.8, 0.2)
+    log = pd.DataFrame({"episode": range(600), "x": x, "action": action, "reward": pays, "terminated": True})
+    advice = fit_pomdp(read_log(log, observed="before")).recommend()
+    assert [advice.policy().start({"x": x}) for x in (-1, -0.4, 0.4, 1)] == ["0", "0", "1", "1"]
+    assert advice.low < 0.8 < advice.high and advice.is_gain
+
+
+def test_the_advice_says_what_it_assumes(advice):
+    assert "assumes that whoever acted knew no more than the log holds" in str(advice)
+
+
+def test_scarce_actions_share_one_warning():
+    log = alarm_log()
+    fit = fit_pomdp(replace(log, action_names=(*log.action_names, *"abcdefgh")))
+    (warning,) = (each for each in fit.warnings if "covered" in each)
+    assert "'e' and 3 more are hardly covered" in warning
+
+
+def test_the_policy_takes_the_logs_own_spellings_and_its_costs(advice):
+    log = alarm_log(offset=-3)
+    policy = fit_pomdp(replace(log, action_names=("-5", "5"), is_cost=True), 0.7).recommend().policy()
+    policy.start()
+    assert policy.step("−5", {"observation": "true"}, cost="2") == "-5"
+    with pytest.raises(ValueError, match="give cost=2 or reward=-2"):
+        policy.step("5", {"observation": "true"}, 2)
+    plain, spelled = advice.policy(), advice.policy()
+    for each, vibration, gap, reward in ((plain, -0.5, None, -3), (spelled, "−0,5", "–", "−3")):
+        readings = {"vibration": vibration, "temperature": gap}
+        each.step(each.start(readings), readings, reward)
+    assert (plain.belief == spelled.belief).all()

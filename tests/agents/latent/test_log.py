@@ -75,9 +75,13 @@ def test_every_form_of_a_log_reads_the_same(form, written):
     assert_is_expected(read_log(written(FORMS[form])))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_reads_the_same(encoding, written):
-    assert_is_expected(read_log(written(CLEAN, encoding)))
+def test_utf_16_reads_the_same_and_a_code_page_is_asked_for(written):
+    assert_is_expected(read_log(written(CLEAN, "utf-16")))
+    for encoding, name in (("cp1252", "café"), ("cp1252", "5 € ±"), ("cp1251", "ждать")):
+        path = written(CLEAN.replace("café", name), encoding)
+        with pytest.raises(ValueError, match=r"line 2 is not text in UTF-8.*encoding="):
+            read_log(path)
+        assert name in read_log(path, encoding=encoding).observation_names
 
 
 def test_gzip_and_a_dataframe_read_the_same(tmp_path):
@@ -111,7 +115,8 @@ def test_an_observation_before_its_action_goes_with_the_step_before(written):
     )
     with pytest.raises(ValueError, match=r'observed="before".*observed="after"'):
         read_log(path)
-    episodes = read_log(path, observed="before")
+    with pytest.warns(UserWarning, match="the last action of 1 episodes is left out"):
+        episodes = read_log(path, observed="before")
     assert [episodes.observation_names[i] for i in episodes.observations] == ["y", "(end)", "x"]
     assert episodes.rewards.tolist() == [1, 2, 3] and episodes.first_observations.tolist() == [0, 1]
 
@@ -210,9 +215,11 @@ def test_too_many_rows_are_refused(written, monkeypatch):
         read_log(written(CLEAN))
 
 
-def test_names_that_differ_only_in_case_get_a_warning(written):
-    with pytest.warns(UserWarning, match="'Wait' and 'wait'"):
-        read_log(written(CLEAN.replace("wait", "Wait", 1)))
+def test_a_word_in_another_case_is_the_same_name_and_a_short_code_is_not(written):
+    text = HEADER + "1,wait,Aa,0,0\n1,Wait,aa,0,0\n1,WAIT.,aa,0,0\n1,wait,aa,0,0\n"
+    with pytest.warns(UserWarning, match="'wait' are read as one|'aa' are read as two"):
+        episodes = read_log(written(text))
+    assert (episodes.action_names, episodes.observation_names) == (("wait",), ("Aa", "aa"))
 
 
 def test_the_command_writes_either_format_and_overwrites_nothing(written, tmp_path, capsys):
