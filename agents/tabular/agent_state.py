@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 
 from agents.tabular.checks import MAX_ENTRIES, check_table_size, indices, numbers
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
+from pomdp_gym.windows import WindowTracker
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,8 @@ def make_state_update(agent_state: AgentState, n_symbols: int, n_actions: int) -
     check_table_size(1, n_symbols, n_actions)
     if agent_state is None:
         symbols = np.arange(n_symbols)
-        return StateUpdate(
-            n_symbols, 0, np.broadcast_to(symbols[:, None], (1, n_symbols, n_actions)), symbols
-        )
+        table = np.broadcast_to(symbols[:, None], (1, n_symbols, n_actions))
+        return StateUpdate(n_symbols, 0, table, symbols)
     if isinstance(agent_state, Window):
         return _window_memory(agent_state, n_symbols, n_actions)
     if isinstance(agent_state, Controller):
@@ -75,17 +76,20 @@ def count_symbols(model: POMDP) -> int:
 
 
 def _window_memory(window: Window, n_symbols: int, n_actions: int) -> StateUpdate:
-    # One digit a step. The last action and the last observation of a digit are padding.
-    actions = np.arange(n_actions + 1) * window.include_actions
-    digits = actions * (n_symbols + 1) + np.arange(n_symbols + 1)[:, None]
-    base = int(digits[-1, -1]) + 1
+    """The window's symbols as the digits of one number, with a digit for each step."""
+    actions = Discrete(n_actions) if window.include_actions else None
+    step = WindowTracker(Discrete(n_symbols), actions, 1)
+    base = int(np.prod(step.blank + 1))
     if window.size * np.log(base) > np.log(MAX_ENTRIES):
         raise ValueError(
             f"a window of {window.size} steps has {base}^{window.size} agent states, which is too large: "
             f"a table's limit is {MAX_ENTRIES:,} entries; use a shorter window"
         )
-    size = base ** int(window.size)
-    return StateUpdate(size, base, digits[None, :-1, :-1], size - base + digits[:-1, -1])
+    seen, taken = np.indices((n_symbols, n_actions)).reshape(2, -1)
+    first, later = step.start(np.arange(n_symbols)), step.update(step.start(seen), taken, seen)
+    initial, table = (np.ravel_multi_index(tuple(steps.T), step.blank + 1) for steps in (first, later))
+    size = base ** int(window.size)  # the last number is all padding
+    return StateUpdate(size, base, table.reshape(1, n_symbols, n_actions), size - base + initial)
 
 
 def _controller_memory(controller: Controller, n_symbols: int, n_actions: int) -> StateUpdate:
