@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from agents.core.lookup import offers_masks
 from agents.core.spaces import batch_size, with_batch_axis
 from pomdp_gym.actions import ActionList
 
@@ -33,6 +34,8 @@ class TrackerAgent(ABC):
     action_space: Any
     temperature: float = 0.0
     """Above 0, `predict` samples the softmax of preferences / temperature, unless `deterministic`."""
+    needs_masks: bool = False
+    """Whether it learned under masks, without which `predict` might choose a forbidden action."""
 
     @abstractmethod
     def preferences(self, beliefs: Any, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -50,6 +53,8 @@ class TrackerAgent(ABC):
         action_masks: Any = None,
     ) -> tuple[Any, TrackedState]:
         """SB3's `predict`, on one observation or a batch. Pass the state back: it holds the memory."""
+        if self.needs_masks and action_masks is None:
+            raise ValueError("this agent's env has masks, so give predict action_masks=env.action_masks()")
         space, listed = self._space_of(observation), self.action_list
         is_one = (size := batch_size(space, observation)) is None
         observations, n = (with_batch_axis(space, observation), 1) if size is None else (observation, size)
@@ -79,7 +84,8 @@ class TrackerAgent(ABC):
     def for_env(self, env: Any) -> Self:
         """The agent to play on `env`. If its tracker knows names, it takes and gives that env's numbers."""
         agent = copy(self)
-        vars(agent)["tracker"] = self.tracker.for_env(env)
+        needs_masks = self.needs_masks and offers_masks(env)
+        vars(agent).update(tracker=self.tracker.for_env(env), needs_masks=needs_masks)
         return agent
 
     @cached_property

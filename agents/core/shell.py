@@ -43,6 +43,7 @@ class DiscreteAgent(TrackerAgent):
             raise ValueError(f"env is a {type(env).__name__}; it should be one Gymnasium env, or its id")
         self._player = Player(self.env, coder)
         self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
+        self.needs_masks = self._player.has_masks
         if gamma is None:
             model = find_any_model(self.env)
             gamma = DEFAULT_GAMMA if model is None else model.discount
@@ -70,6 +71,7 @@ class DiscreteAgent(TrackerAgent):
     def save(self, path: str | Path) -> None:
         """Write the agent, but not its env, to exactly `path`."""
         content = {**self._content(), "spaces": _spaces(self.env), "state": self.state_dict()}
+        content["needs_masks"] = self.needs_masks
         write_arrays(path, content, self.FORMAT, compress=True)
 
     @classmethod
@@ -85,7 +87,10 @@ class DiscreteAgent(TrackerAgent):
                 f"the agent was saved with {saved.observation_space} observations and {saved.action_space} "
                 f"actions; the env has {env.observation_space} and {env.action_space}"
             )
-        return cls._from_content(env, content)
+        agent = cls._from_content(env, content)
+        if env is saved:
+            agent.needs_masks = content.get("needs_masks", False)
+        return agent
 
     def _stream(self, purpose: str, index: int = 0) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=(index, *purpose.encode()))

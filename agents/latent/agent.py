@@ -17,12 +17,14 @@ from agents.latent.corpus import FEWEST_PIECES, Corpus
 from agents.latent.episodes import MAX_STEPS, Episodes, check_symbol_counts
 from agents.latent.exploration import Explorer, Routes, find_routes, wander
 from agents.latent.fitted import FittedModel
+from agents.latent.masks import Availability
 from agents.latent.memoryless import Memoryless
 from agents.latent.search import StateSearch
 from agents.latent.settings import DEFAULT_STATES, LatentSettings
 from agents.latent.solution import Solution, plan_along_episodes
 from agents.latent.spaces import coder_for
 from agents.latent.tracker import FittedBelief
+from agents.planning.plan import best_allowed
 from agents.planning.point_based import best_actions
 from pomdp_gym._checks import whole_number
 from pomdp_gym.model import POMDP
@@ -111,7 +113,8 @@ class LatentAgent(DiscreteAgent):
                     return self
 
     def preferences(self, beliefs: np.ndarray, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        actions = best_actions(beliefs.astype(np.float32), *self._latest().plan)
+        plan = self._latest().plan
+        actions = best_allowed(best_actions(beliefs.astype(np.float32), *plan), allowed, beliefs, *plan)
         return actions[:, None] == np.arange(self._player.n_actions)
 
     def diagnose(self) -> dict[str, float]:
@@ -164,8 +167,9 @@ class LatentAgent(DiscreteAgent):
 
     def _fit_on_schedule(self) -> None:
         rng = np.random.default_rng(self._stream("fit", self.num_timesteps))
-        search, solution, tried = self._fit(MOST_CYCLES, rng)
-        routes = find_routes(solution.fitted.dense(self.gamma), tried, rng)
+        search, solution, tried, availability = self._fit(MOST_CYCLES, rng)
+        model = availability.restricted(solution.fitted.dense(self.gamma))
+        routes = find_routes(model, tried, availability.shares, rng)
         self._search, self._scheduled, self._routes = search, solution, routes
         self._show(solution)
 
@@ -177,8 +181,10 @@ class LatentAgent(DiscreteAgent):
             self._show(self._fit(0 if self._scheduled.steps else MOST_CYCLES, rng)[1])
         return self._shown
 
-    def _fit(self, cycles: int, rng: np.random.Generator) -> tuple[StateSearch, Solution, np.ndarray]:
-        """The search after the new steps, its solution, and how often each action was tried in each state."""
+    def _fit(
+        self, cycles: int, rng: np.random.Generator
+    ) -> tuple[StateSearch, Solution, np.ndarray, Availability]:
+        """The search after the new steps, its solution, and how often each action was tried and allowed."""
         episodes, search = self.episodes, copy.copy(self._search)  # an interruption changes nothing
         search.read(Corpus(episodes, self.seed, search.channels))
         if episodes.columns:
@@ -190,7 +196,10 @@ class LatentAgent(DiscreteAgent):
                 break
         fitted, counts = search.finish(rng)
         model = fitted.dense(self.gamma, self.previous_reward)
-        plan = plan_along_episodes(model, fitted, episodes, rng, seeks_prizes=True)
+        forbidden = self._collector.forbidden()
+        availability = Availability.of(fitted, episodes, forbidden, self.previous_reward, rng)
+        plan = plan_along_episodes(availability.restricted(model), fitted, episodes, rng, seeks_prizes=True)
+        plan = availability.with_every_action(plan, model)
         recent = episodes.lengths.cumsum() > self._scheduled.steps
         first_beliefs = fitted.first_beliefs(
             episodes.first_observations[recent], fitted.cells(episodes.first_readings[recent])
@@ -202,7 +211,8 @@ class LatentAgent(DiscreteAgent):
             "latent/memoryless_log_likelihood": Memoryless(search.trainer.corpus).log_likelihood,
             "latent/planned_value": float((first_beliefs @ plan.vectors).max(axis=1).mean()),
         }
-        return search, Solution(fitted, plan, metrics, episodes.n_steps), counts.transition.sum(axis=2)
+        solution = Solution(fitted, plan, metrics, episodes.n_steps)
+        return search, solution, counts.transition.sum(axis=2), availability
 
     def _show(self, solution: Solution) -> None:
         self._tracker = self._tracker_of(solution.fitted)

@@ -16,14 +16,23 @@ LONGEST_EPISODE = 1000  # an env that never ends one is reset, so that the start
 COLUMNS = {"actions": "B", "observations": "H", "rewards": "d"}  # with their type codes
 COLUMNS |= {"lengths": "I", "terminated": "B", "first_observations": "H"}
 COLUMNS |= {"readings": "d", "first_readings": "d"}  # row after row
+COLUMNS |= {"forbidden": "Q"}  # a bit for each action, before each step
 
 
 class OpenEpisode(NamedTuple):
-    """It has one more observation than it has steps. An observation is a symbol, or a list of readings."""
+    """It has one more observation and mask than it has steps.
+
+    An observation is a symbol, or a list of readings. A mask has a bit for each action that is forbidden.
+    """
 
     actions: list[int]
     observations: list[Any]
     rewards: list[float]
+    forbidden: list[int]
+
+    @classmethod
+    def empty(cls) -> OpenEpisode:
+        return cls([], [], [], [])
 
     def columns(self, terminated: bool = False) -> dict[str, list]:
         """What the episode adds to each of COLUMNS."""
@@ -33,21 +42,26 @@ class OpenEpisode(NamedTuple):
         if isinstance(first, list):
             readings, first_readings = [value for row in later for value in row], first
             first, later = 0, [0] * len(later)
-        values = (
-            self.actions,
-            later,
-            self.rewards,
-            [len(later)],
-            [terminated],
-            [first],
-            readings,
-            first_readings,
-        )
-        return dict(zip(COLUMNS, values, strict=True))
+        return {
+            "actions": self.actions,
+            "observations": later,
+            "rewards": self.rewards,
+            "lengths": [len(later)],
+            "terminated": [terminated],
+            "first_observations": [first],
+            "readings": readings,
+            "first_readings": first_readings,
+            "forbidden": self.forbidden[:-1],
+        }
+
+
+def unpacked(forbidden: Any, n_actions: int) -> np.ndarray:
+    """Which actions are allowed, [..., A], from bits that mark those that are not."""
+    return (np.asarray(forbidden, np.uint64)[..., None] >> np.arange(n_actions, dtype=np.uint64)) % 2 == 0
 
 
 Behavior = Callable[[OpenEpisode, np.random.Generator], Iterator[int]]
-"""Gives the actions of an episode, which grows after each."""
+"""Gives the actions of an episode, which grows after each. A random one replaces one that is forbidden."""
 
 
 class Collector:
@@ -61,7 +75,7 @@ class Collector:
         self.observation_names = READING if self._sensors else tuple(map(str, range(coder.count)))
         self._columns = {name: array(code) for name, code in COLUMNS.items()}
         self._rng_at_reset = rng.bit_generator.state
-        self._open = OpenEpisode([], [], [])
+        self._open = OpenEpisode.empty()
         self._actions: Iterator[int] | None = None  # the behavior's, while the env is in the open episode
         self._unrecorded = 0  # steps of an open episode that were counted, but not stored
 
@@ -83,10 +97,7 @@ class Collector:
 
     def episodes(self) -> Episodes:
         """Every step so far. The open episode counts as cut short."""
-        last = self._open.columns()
-        columns: dict[str, Any] = {
-            name: np.array(c + array(c.typecode, last[name])) for name, c in self._columns.items()
-        }
+        columns: dict[str, Any] = {name: self._column(name) for name in COLUMNS if name != "forbidden"}
         for name in ("readings", "first_readings"):
             columns[name] = columns[name].reshape(-1, len(self._sensors) or 1)
         return Episodes(
@@ -95,6 +106,10 @@ class Collector:
             observation_names=self.observation_names,
             columns=self._sensors,
         )
+
+    def forbidden(self) -> np.ndarray:
+        """The mask before each step of `episodes`, as bits."""
+        return self._column("forbidden")
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -110,13 +125,26 @@ class Collector:
         self._rng_at_reset, self._unrecorded = state["rng"], state["unrecorded"]
         self._open, self._actions = OpenEpisode(*map(list, state["open"])), None
 
+    def _column(self, name: str) -> np.ndarray:
+        return np.array(self._columns[name] + array(COLUMNS[name], self._open.columns()[name]))
+
+    def _mask(self) -> int:
+        if (allowed := self._player.allowed()) is None:
+            return 0
+        return sum(1 << action for action in np.flatnonzero(~allowed).tolist())
+
     def _begin(self, behavior: Behavior) -> tuple[OpenEpisode, Iterator[int]]:
-        episode = OpenEpisode([], [self._player.reset(seed=int(self._rng.integers(2**31)))], [])
+        observation = self._player.reset(seed=int(self._rng.integers(2**31)))
+        episode = OpenEpisode([], [observation], [], [self._mask()])
         return episode, behavior(episode, self._rng)
 
     def _step(self, episode: OpenEpisode, actions: Iterator[int]) -> tuple[bool, bool]:
         action = next(actions)
+        if episode.forbidden[-1] >> int(action) & 1:
+            allowed = unpacked(episode.forbidden[-1], self._player.n_actions)
+            action = int(self._rng.choice(np.flatnonzero(allowed)))
         observation, reward, terminated, truncated = self._player.step(action)
+        episode.forbidden.append(0 if terminated or truncated else self._mask())
         episode.actions.append(action)
         episode.observations.append(observation)
         episode.rewards.append(reward)
@@ -125,7 +153,7 @@ class Collector:
     def _close(self, terminated: bool) -> None:
         for name, values in self._open.columns(terminated).items():
             self._columns[name].extend(values)
-        self._open, self._actions = OpenEpisode([], [], []), None
+        self._open, self._actions = OpenEpisode.empty(), None
         self._rng_at_reset = self._rng.bit_generator.state
 
     def _return_to_open_episode(self, behavior: Behavior) -> None:
@@ -134,10 +162,8 @@ class Collector:
         if not self._open.actions:
             return
         again, actions = self._begin(behavior)
-        for t in range(len(self._open.actions)):
-            if any(self._step(again, actions)) or _differ(
-                again.observations[-1], self._open.observations[t + 1]
-            ):
+        for seen in self._open.observations[1:]:
+            if any(self._step(again, actions)) or _differ(again.observations[-1], seen):
                 break
         else:
             if not _differ(again, self._open):

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.latent.collector import OpenEpisode
+from agents.latent.collector import OpenEpisode, unpacked
 from agents.latent.parameters import normalized
 from agents.latent.tracker import FittedBelief
+from agents.planning.plan import best_allowed
 from agents.planning.point_based import AlphaVectors, DenseModel, best_action
 
 GOALS, ROUTE_DISCOUNT, ROUTE_SWEEPS = 64, 0.95, 40
@@ -23,12 +24,14 @@ class Routes(NamedTuple):
 
     goals: np.ndarray  # [G]
     values: np.ndarray  # [G, K, A]
-    trials: np.ndarray  # [G, A]: the chance of trying each action on arrival
+    trials: np.ndarray  # [G, A]: the probability of trying each action on arrival
 
 
-def find_routes(model: DenseModel, tried: np.ndarray, rng: np.random.Generator) -> Routes:
-    """Draw goals, favoring states with actions that were seldom `tried` [A, K], and solve each as an MDP."""
-    novelty = (tried.sum(axis=0) > 0.5) / (tried + 3) + 1e-12
+def find_routes(
+    model: DenseModel, tried: np.ndarray, available: np.ndarray, rng: np.random.Generator
+) -> Routes:
+    """Draw goals, favoring `available` actions that were seldom `tried` [A, K], and solve each as an MDP."""
+    novelty = available * (tried.sum(axis=0) > 0.5) / (tried + 3) + 1e-12
     goals = rng.choice(tried.shape[1], GOALS, p=normalized(novelty.sum(axis=0)))
     step = ROUTE_DISCOUNT * model.going_on()
     values = np.zeros((tried.shape[1], GOALS), np.float32)
@@ -50,33 +53,40 @@ class Explorer(NamedTuple):
 
     def act(self, episode: OpenEpisode, rng: np.random.Generator) -> Iterator[int]:
         belief = self.tracker.first_of(episode.observations[0])
-        for action in self._legs(belief, rng):
-            yield action
-            self.tracker.advance_one(belief, action, episode.observations[-1], episode.rewards[-1])
-
-    def _legs(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
         exploiting = rng.random() < self.exploiting
         while True:
-            yield from (self._follow_plan if exploiting or rng.random() < PLANNED_LEGS else self._seek)(
-                belief, rng
-            )
+            leg = self._follow_plan if exploiting or rng.random() < PLANNED_LEGS else self._seek
+            for action in leg(episode, belief, rng):
+                yield action
+                step = episode.actions[-1], episode.observations[-1], episode.rewards[-1]
+                self.tracker.advance_one(belief, *step)
 
-    def _follow_plan(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
+    def _best(self, episode: OpenEpisode, belief: np.ndarray, policy: AlphaVectors) -> int:
+        best = best_action(belief, *policy)
+        if not episode.forbidden[-1]:
+            return best
+        allowed = unpacked(episode.forbidden[-1:], self.n_actions)
+        return int(best_allowed(np.array([best]), allowed, belief[None], *policy)[0])
+
+    def _follow_plan(
+        self, episode: OpenEpisode, belief: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[int]:
         for _ in range(rng.geometric(1 / PLANNED_STEPS)):
-            yield best_action(belief, *self.plan)
+            yield self._best(episode, belief, self.plan)
         yield from _held_action(self.n_actions, rng)
 
-    def _seek(self, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
+    def _seek(self, episode: OpenEpisode, belief: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
         """Go to a goal, try an action there, and look around."""
-        every_action, route = np.arange(self.n_actions), rng.integers(len(self.routes.goals))
+        route = rng.integers(len(self.routes.goals))
         goal, values, trials = (table[route] for table in self.routes)
+        policy = AlphaVectors(values, np.arange(self.n_actions))
         for _ in range(rng.integers(10, 40)):
             if belief[goal] > 0.4:
                 yield int(trials[:-1].cumsum().searchsorted(rng.random()))
                 break
-            yield best_action(belief, values, every_action)
+            yield self._best(episode, belief, policy)
         for _ in range(rng.geometric(1 / (1 + RANDOM_ACTIONS)) - 1):
-            yield from _held_action(len(every_action), rng)
+            yield from _held_action(self.n_actions, rng)
 
 
 def wander(n_actions: int, rng: np.random.Generator) -> Iterator[int]:

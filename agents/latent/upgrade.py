@@ -6,10 +6,27 @@ import numpy as np
 
 from agents.latent.fitted import FittedModel
 
-FORMAT = 2
+FORMAT = 3
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    return _with_masks(_with_sensors(state))
+
+
+def _with_masks(state: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 ignored masks, so nothing was forbidden."""
+    old = state["collector"]
+    if "forbidden" in old["columns"]:
+        return state
+    columns = {**old["columns"], "forbidden": np.zeros(len(old["columns"]["actions"]), np.uint64)}
+    _, observations, _ = old["open"]
+    return {
+        **state,
+        "collector": {**old, "columns": columns, "open": [*old["open"], [0] * len(observations)]},
+    }
+
+
+def _with_sensors(state: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had no sensors, only counted the steps of its open episode, and kept its fit at the top."""
     if "solution" in state:
         return state

@@ -40,11 +40,24 @@ class Plan(NamedAgent):
 
     def preferences(self, beliefs: np.ndarray, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         stages, best = np.minimum(times, len(self.later)), np.zeros(len(times), np.int64)
-        sparse = sparse_beliefs(beliefs)
         for stage in np.unique(stages):
             vectors, actions = self.later[stage - 1] if stage else (self.vectors, self.actions)
-            best = np.where(stages == stage, actions[best_vectors(vectors, len(actions), *sparse)[0]], best)
+            rows = stages == stage
+            own = beliefs if rows.all() else beliefs[rows]
+            proposed = actions[best_vectors(vectors, len(actions), *sparse_beliefs(own))[0]]
+            best[rows] = best_allowed(proposed, allowed[rows], own, vectors, actions)
         return best[:, None] == np.arange(self.model.n_actions)
 
     def _space_of(self, observation: Any) -> spaces.Space:
         return _BELIEF if np.asarray(observation).dtype.kind == "f" else _SYMBOL
+
+
+def best_allowed(
+    best: np.ndarray, allowed: np.ndarray, beliefs: np.ndarray, vectors: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    """The `best` actions [n]. Where one is forbidden, that of the best α-vector whose action is allowed."""
+    best, forbidden = best.copy(), ~allowed[np.arange(len(best)), best]
+    if forbidden.any():
+        values = np.where(allowed[forbidden][:, actions], beliefs[forbidden] @ vectors, -np.inf)
+        best[forbidden] = actions[values.argmax(axis=1)]
+    return best

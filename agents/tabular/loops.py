@@ -9,7 +9,8 @@ from agents.core.player import Player
 from agents.tabular.agent_state import StateUpdate
 from agents.tabular.joint import model_state_update
 from agents.tabular.modeled_env import ModeledEnv
-from agents.tabular.rule import Rule, choose, update
+from agents.tabular.policies import learned_policy
+from agents.tabular.rule import Rule, choose, state_value, update
 from pomdp_gym.compiling import njit_across_files
 from pomdp_gym.simulator import Tables, draw_start, draw_step, make_tables
 
@@ -45,7 +46,10 @@ class Loop(ABC):
         steps: int,
         learn: bool = True,
     ) -> tuple[float, int]:
-        """Take `steps` steps. Returns the sum of the ended episodes' discounted returns, and their number."""
+        """Take `steps` steps. Returns the sum of the ended episodes' discounted returns, and their number.
+
+        Without `learn`, `behavior` is the learned policy of `q`.
+        """
 
     @abstractmethod
     def _begin(self, env_seed: int) -> None: ...
@@ -89,11 +93,12 @@ class GymLoop(Loop):
             if time == 0:
                 z, episode_return, weight = self.memory.initial[self._reset()], 0.0, 1.0
             phase = time % len(q)
-            action = choose(q, behavior, rule.epsilon, phase, z, self.rng.random())
+            action = self._choose(q, behavior, rule, phase, z, learn)
             observation, reward, terminated, truncated = self.player.step(action)
             next_z = self.memory.after(z, observation, action)
             if learn:
-                update(q, visits, rule, phase, z, action, reward, next_z, terminated)
+                value = 0.0 if terminated else self._value(q, rule, (phase + 1) % len(q), next_z, truncated)
+                update(q, visits, rule, phase, z, action, reward, value, terminated)
             time, z = time + 1, next_z
             episode_return += weight * reward
             weight *= rule.gamma
@@ -102,6 +107,23 @@ class GymLoop(Loop):
         self.position = EpisodeProgress(time, z, 0, episode_return, weight)
         self.player.pause()
         return total, episodes
+
+    def _choose(
+        self, q: np.ndarray, behavior: np.ndarray, rule: Rule, phase: int, z: int, learn: bool
+    ) -> int:
+        """Under a mask, the behavior is conditioned on the allowed actions, or uniform if it has none."""
+        if (allowed := self.player.allowed()) is None:
+            return choose(q, behavior, rule.epsilon, phase, z, self.rng.random())
+        values = q[phase, z, allowed]
+        weights = behavior[phase, z, allowed] if learn else learned_policy(values, rule.temperature)
+        weights = weights / weights.sum() if weights.any() else np.full(len(values), 1 / len(values))
+        choice = choose(values[None, None], weights[None, None], rule.epsilon, 0, 0, self.rng.random())
+        return int(np.flatnonzero(allowed)[choice])
+
+    def _value(self, q: np.ndarray, rule: Rule, phase: int, z: int, truncated: bool) -> float:
+        if (allowed := self.player.allowed(truncated)) is None:
+            return state_value(q, rule.temperature, phase, z)
+        return state_value(q[phase, z, allowed][None, None], rule.temperature, 0, 0)
 
     def _reset(self) -> int:
         if self.env_seed is not None:
@@ -144,10 +166,8 @@ class CompiledLoop(Loop):
         return {**super().state_dict(), "env_rng": env_rng, "position": list(self.position)}
 
     def _resume(self, state: dict[str, Any]) -> bool:
-        self.env_rng.bit_generator.state, self.position = (
-            state["env_rng"],
-            EpisodeProgress(*state["position"]),
-        )
+        self.env_rng.bit_generator.state = state["env_rng"]
+        self.position = EpisodeProgress(*state["position"])
         return 0 <= self.position.state < self.tables.n_states and 0 <= self.position.z < self.memory.size
 
 
@@ -179,10 +199,12 @@ def _run(
         next_z = memory.table[z if len(memory.table) > 1 else 0, observation, action]
         if memory.shift:
             next_z += z * memory.shift % memory.size
+        next_phase = phase + 1 if phase + 1 < len(q) else 0
         if learn:
-            update(q, visits, rule, phase, z, action, reward, next_z, terminated)
-        time, z, episode_return = time + 1, next_z, episode_return + weight * reward
-        phase = phase + 1 if phase + 1 < len(q) else 0
+            value = state_value(q, rule.temperature, next_phase, next_z)
+            update(q, visits, rule, phase, z, action, reward, value, terminated)
+        time, phase, z = time + 1, next_phase, next_z
+        episode_return += weight * reward
         weight = weight * rule.gamma if weight > NEGLIGIBLE else 0.0
         if terminated or 0 < time_limit <= time:
             time, total, episodes = 0, total + episode_return, episodes + 1

@@ -105,7 +105,7 @@ class PASQL(DiscreteAgent):
     @property
     def policy(self) -> np.ndarray:
         """The learned policy as probabilities [L, Z, A]: greedy, or the softmax if there is a temperature."""
-        return learned_policy(self.q, self.temperature)
+        return learned_policy(self._candidate_q(), self.temperature)
 
     @property
     def horizon(self) -> int:
@@ -207,6 +207,12 @@ class PASQL(DiscreteAgent):
     def _arguments(self) -> dict[str, Any]:
         return {"period": self.period, "seed": self.seed, **self._numbers}
 
+    def _candidate_q(self) -> np.ndarray:
+        """`q`. Under masks, an action that was never taken in a visited agent state counts as forbidden."""
+        if not self.needs_masks:
+            return self.q
+        return np.where((self.visits == 0) & self.visits.any(axis=-1, keepdims=True), -np.inf, self.q)
+
     def _advance(self, steps: int) -> tuple[float, int]:
         return self._table.learn(self._loop, self._rule, steps)
 
@@ -267,5 +273,5 @@ class BehaviorSearch(PASQL):
                 self._table, self.best_score = self._trial, score
             self.scores.append(score)
             rng = np.random.default_rng(self._stream("propose", len(self.scores)))
-            self._trial = QTable(propose_behavior(self.q, self.visits, rng))
+            self._trial = QTable(propose_behavior(self._candidate_q(), self.visits, rng))
             self._loop.restart(self._stream("learn", len(self.scores)))

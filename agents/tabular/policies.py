@@ -24,7 +24,8 @@ def greedy(q: ArrayLike) -> np.ndarray:
 def with_exact_ties(q: np.ndarray) -> np.ndarray:
     """`q`, with the entries that are a row's best up to rounding set to that best."""
     best = q.max(axis=-1, keepdims=True)
-    return np.where(q >= best - TIE * np.abs(q).max(axis=-1, keepdims=True), best, q)
+    largest = np.abs(q).max(axis=-1, keepdims=True, where=q > -np.inf, initial=0)
+    return np.where(q >= best - TIE * largest, best, q)
 
 
 def learned_policy(q: np.ndarray, temperature: float) -> np.ndarray:

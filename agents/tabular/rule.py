@@ -1,4 +1,4 @@
-"""PASQL's choice of action and its update. Both loops call these two functions."""
+"""PASQL's choice of action and its update. Both loops call these functions."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ UNDISCOUNTED_DECAY = 0.01  # in place of 1 − γ = 0, with which the step size 
 
 
 class Rule(NamedTuple):
-    """The numbers that the two functions need. A `step_size` of 0 stands for the falling one."""
+    """The numbers that the functions need. A `step_size` of 0 stands for the falling one."""
 
     gamma: float
     epsilon: float
@@ -42,6 +42,20 @@ def choose(q: np.ndarray, behavior: np.ndarray, epsilon: float, phase: int, z: i
 
 
 @njit(cache=True, inline="always")
+def state_value(q: np.ndarray, temperature: float, phase: int, z: int) -> float:
+    """max Q^ℓ(z, ·), or its log-sum-exp."""
+    value = q[phase, z, 0]
+    for a in range(1, q.shape[2]):
+        value = max(value, q[phase, z, a])
+    if temperature > 0:
+        total = 0.0
+        for a in range(q.shape[2]):
+            total += math.exp((q[phase, z, a] - value) / temperature)
+        value += temperature * math.log(total)
+    return value
+
+
+@njit(cache=True, inline="always")
 def update(
     q: np.ndarray,
     visits: np.ndarray,
@@ -50,25 +64,16 @@ def update(
     z: int,
     action: int,
     reward: float,
-    next_z: int,
+    next_value: float,
     terminated: bool,
 ) -> None:
-    """Q^ℓ(z, a) += α (r + γ max Q^{ℓ+1}(z', ·) − Q^ℓ(z, a)). A time limit is not an ending: it bootstraps."""
-    next_phase = phase + 1 if phase + 1 < len(q) else 0
-    value = q[next_phase, next_z, 0]
-    for a in range(1, q.shape[2]):
-        value = max(value, q[next_phase, next_z, a])
-    if rule.temperature > 0:
-        total = 0.0
-        for a in range(q.shape[2]):
-            total += math.exp((q[next_phase, next_z, a] - value) / rule.temperature)
-        value += rule.temperature * math.log(total)
+    """Q^ℓ(z, a) += α (r + γ V^{ℓ+1}(z') − Q^ℓ(z, a)). A time limit is not an ending: it bootstraps."""
     alpha = rule.step_size
     if alpha == 0:
         decay = 1 - rule.gamma if rule.gamma < 1 else UNDISCOUNTED_DECAY
         alpha = 1 / (1 + decay * visits[phase, z, action])
         if rule.step_exponent != 1:
             alpha **= rule.step_exponent
-    target = reward if terminated else reward + rule.gamma * value
+    target = reward if terminated else reward + rule.gamma * next_value
     q[phase, z, action] += alpha * (target - q[phase, z, action])
     visits[phase, z, action] += 1
