@@ -27,8 +27,8 @@ def estimate(
 ) -> Estimate:
     """`statistic(*rising, *falling)`, which must rise with the first groups and fall with the others.
 
-    The interval is a percentile bootstrap that resamples each group by itself, and so is stratified. With few
-    seeds it gives way to the range: the statistic if all seeds of each group were its worst, or its best.
+    The interval is an expanded percentile bootstrap. It resamples each group by itself, and so is stratified.
+    With few seeds it gives way to the range: the statistic if each group's seeds were all its worst, or best.
     """
     groups = [*rising, *falling]
     value, seeds = statistic(*groups), [group.shape[-1] for group in groups]
@@ -40,17 +40,34 @@ def estimate(
             for up, down in ((np.min, np.max), (np.max, np.min))
         )
         return Estimate(value, next(ends), next(ends), RANGE)
-    interval = stats.bootstrap(
+    resampled = stats.bootstrap(
         groups,
-        lambda *resampled, axis: statistic(*resampled),
+        lambda *drawn, axis: statistic(*drawn),
         n_resamples=RESAMPLES,
         batch=max(1, MAX_BATCH_ENTRIES // sum(group.size for group in groups)),
         vectorized=True,
         axis=-1,
         method="percentile",
         random_state=np.random.default_rng(0),
-    ).confidence_interval
-    return Estimate(value, interval.low, interval.high, INTERVAL)
+    ).bootstrap_distribution
+    resampled.sort(axis=-1)
+    beyond = (RESAMPLES * _expanded_tail(groups)).astype(int)[..., None]
+    low, high = (np.take_along_axis(resampled, rank, -1)[..., 0] for rank in (beyond, RESAMPLES - 1 - beyond))
+    return Estimate(value, low, high, INTERVAL)
+
+
+def _expanded_tail(groups: Sequence[np.ndarray]) -> np.ndarray:
+    """The share of the resamples that lies beyond each end of the interval.
+
+    A bootstrap takes the seeds' variance as known, and divides it by n, not n − 1. So its 2.5% points are too
+    close together. These lie where Student's t would put them, with Welch's degrees of freedom.
+    """
+    freedoms = np.array([group.shape[-1] - 1 for group in groups])
+    variances = np.stack([group.var(axis=-1, ddof=1) / group.shape[-1] for group in groups], axis=-1)
+    variances = np.where(variances.sum(axis=-1, keepdims=True) > 0, variances, 1)
+    shares = variances / variances.sum(axis=-1, keepdims=True)
+    margin = stats.t.ppf(0.975, 1 / (shares**2 / freedoms).sum(axis=-1))
+    return np.asarray(stats.norm.sf(margin / np.sqrt((shares * freedoms / (freedoms + 1)).sum(axis=-1))))
 
 
 def _all_at(extreme: Callable[..., np.ndarray], group: np.ndarray) -> np.ndarray:
@@ -76,16 +93,16 @@ def interquartile_mean(*envs: np.ndarray) -> np.ndarray:
 
 
 def probability_of_improvement(*envs: np.ndarray) -> np.ndarray:
-    """The chance that a run beats a baseline's run on an env drawn at random. A tie counts half.
+    """The probability that a run beats a baseline's run on an env drawn at random. A tie counts half.
 
     Takes the method's runs on each env, and then the baseline's on each.
     """
-    chances = []
+    probabilities = []
     for ours, theirs in zip(envs[: len(envs) // 2], envs[len(envs) // 2 :], strict=True):
         n, m = ours.shape[-1], theirs.shape[-1]
         ranks = stats.rankdata(np.concatenate([ours, theirs], axis=-1), axis=-1)
-        chances.append((ranks[..., :n].sum(axis=-1) - n * (n + 1) / 2) / (n * m))  # Mann and Whitney's U
-    return np.mean(chances, axis=0)
+        probabilities.append((ranks[..., :n].sum(axis=-1) - n * (n + 1) / 2) / (n * m))  # Mann and Whitney's U
+    return np.mean(probabilities, axis=0)
 
 
 def difference(statistic: Statistic) -> Statistic:

@@ -57,3 +57,15 @@ def test_the_range_of_an_iqm_across_envs_is_trimmed_like_the_iqm():
     found = estimate(interquartile_mean, [np.full(4, 0.0), np.full(4, 0.2), np.full(4, 1.0)])
     # Of the 12 runs, the middle six are one 0, four of 0.2 and one 1.
     np.testing.assert_allclose([found.low, found.value, found.high], 0.3)
+
+
+def test_few_seeds_get_the_margin_of_students_t():
+    seeds = stats.norm.ppf(np.linspace(0.05, 0.95, 10))
+    found, expected = estimate(mean, [seeds]), stats.ttest_1samp(seeds, 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(expected, rel=0.08)  # a plain bootstrap is 18% short
+
+
+def test_an_interval_from_five_seeds_holds_the_truth_nearly_as_often_as_it_says():
+    ours, theirs = np.random.default_rng(0).normal(size=(2, 600, 5))
+    found = estimate(difference(mean), [ours], [theirs])
+    assert 0.925 < np.mean((found.low < 0) & (found.high > 0)) < 0.975  # a plain bootstrap holds 0.88
