@@ -1,6 +1,7 @@
 """A checker for the cells that users write."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,15 +12,21 @@ from agents.memory.states import StateLayout, tensors_of
 
 STEPS, ROWS = 6, 3
 TOLERANCE = 1e-3
+DRIFT = 0.02  # of the largest output: how far rounding may part `unroll` from `step` in a long episode
 
 
 def check_memory(
-    cell: type[Memory] | Memory, input_size: int = 5, hidden_size: int = 16, **options: Any
+    cell: type[Memory] | Memory,
+    input_size: int = 5,
+    hidden_size: int = 16,
+    *,
+    lengths: Sequence[int] = (40,),
+    **options: Any,
 ) -> None:
     """Raise a ValueError with the cause, unless the cell keeps the contract of `Memory`.
 
     `cell` is an instance, or a class that is built with the other arguments. The check runs on a copy, in
-    eval mode, and leaves torch's random numbers as they were.
+    eval mode, and leaves torch's random numbers as they were. `lengths` are those of the unrolls in use.
     """
     kind = cell if isinstance(cell, type) else type(cell)
     if not issubclass(kind, Memory):
@@ -28,7 +35,8 @@ def check_memory(
         torch.default_generator.manual_seed(0)
         try:
             built = cell(input_size, hidden_size, **options) if isinstance(cell, type) else cell
-            _check(copy.deepcopy(built).cpu().eval())
+            _check(own := copy.deepcopy(built).cpu().eval())
+            _check_lengths(own, lengths)
         except ValueError as error:
             raise ValueError(f"the cell {kind.__name__} cannot be used: {error}") from error
         except Exception as error:
@@ -61,6 +69,36 @@ def _check(cell: Memory) -> None:
         learns = any(parameter.requires_grad for parameter in cell.parameters())
         if learns and not cell.unroll(xs, cell.initial_state(ROWS))[0].requires_grad:
             raise ValueError("its outputs carry no gradient, so its parameters would never learn")
+
+
+def _check_lengths(cell: Memory, lengths: Sequence[int]) -> None:
+    """An unroll that works in chunks or in a window may go wrong only past their size."""
+    xs, outputs = torch.randn(max(lengths), ROWS, cell.input_size), []
+    state = cell.initial_state(ROWS)
+    for x in xs:
+        output, state = cell.step(x, state)
+        outputs.append(output)
+    for length in sorted(set(lengths)):
+        stepped = torch.stack(outputs[:length])
+        unrolled, _ = _called(cell, "unroll", xs[:length], cell.initial_state(ROWS))
+        if not (finite := (stepped.isfinite() & unrolled.isfinite()).flatten(1).all(dim=1)).all():
+            raise ValueError(f"its output is NaN or infinite after {int(finite.int().argmin())} steps")
+        check_causality(cell, xs[:length])
+        if (unrolled - stepped).abs().max() > DRIFT * stepped.abs().max():
+            raise ValueError(f"unroll differs from step in its outputs, in an episode of {length} steps")
+
+
+@torch.no_grad()
+def check_causality(cell: Memory, xs: Tensor) -> None:
+    """Raise a ValueError if the outputs of an unroll of `xs` [T, n, input_size] depend on later inputs."""
+    length, n, _ = xs.shape
+    # Each row takes its neighbor's inputs from a step of its own, so that not all cuts lie between chunks.
+    cuts = (length - 1 - torch.arange(n) * (length // n | 1)).clamp(min=1)
+    is_kept = torch.arange(length)[:, None] < cuts
+    changed = torch.where(is_kept[..., None], xs, xs.roll(1, dims=1))
+    before, after = (cell.unroll(each.clone(), cell.initial_state(n))[0][is_kept] for each in (xs, changed))
+    if ((before - after).abs() > TOLERANCE * before.abs().max()).any():
+        raise ValueError(f"its unroll of {length} steps reads the future: later inputs change an output")
 
 
 def _stepped(cell: Memory, xs: Tensor) -> tuple[Tensor, list[Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -40,10 +40,16 @@ class Exam:
     task: Any
     trained_levels: tuple[int, ...]
     further_levels: tuple[int, ...] = ()
+    has_long_score: ClassVar[bool] = False
 
     @property
     def levels(self) -> tuple[int, ...]:
         return self.trained_levels + self.further_levels
+
+    @property
+    def lengths(self) -> set[int]:
+        """Of the episodes that a cell is trained or asked on."""
+        return {self.task(level).length for level in self.levels}
 
     @cached_property
     def top(self) -> MemoryTask:
@@ -109,6 +115,11 @@ class StreamExam(Exam):
     """A task that asks at every step. Where its level changes the answer, each level has its own readout."""
 
     shares_readout: bool = False
+    has_long_score = True
+
+    @property
+    def lengths(self) -> set[int]:
+        return {*super().lengths, LONGER * self.top.length}
 
     @property
     def sources(self) -> list[MemoryTask]:

@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from agents.analysis.benchmark.exams import Exam, Questions
 from agents.memory import Memory
+from agents.memory.check import check_causality
 from agents.memory.states import tensors_of
 
 HEAD_SIZE = 64
 WIDTHS = range(4, 1025, 4)
 SCORED_AT_ONCE = 4096  # steps
+CHECKED_EPISODES = 8
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,23 @@ class Predictor(nn.Module):
 
     @torch.no_grad()
     def score(self, questions: Questions) -> float:
+        """NaN if the outputs are not finite."""
         self.eval()
         length = len(questions.inputs)
         parts = questions.inputs.split(SCORED_AT_ONCE // length, dim=1)
         logits = [self(part.contiguous(), length - len(questions.exact)) for part in parts]
         log_predicted = torch.cat(logits, dim=1)[:, :, questions.readout].double().log_softmax(-1)
-        return questions.score(np.asarray(log_predicted.numpy()))
+        return (
+            questions.score(np.asarray(log_predicted.numpy())) if log_predicted.isfinite().all() else np.nan
+        )
+
+    def honest_score(self, questions: Questions) -> float:
+        """`score`, unless the trained cell reads the future, which it may do only once its weights move."""
+        try:
+            check_causality(self.eval().memory, questions.inputs[:, :CHECKED_EPISODES].contiguous())
+        except ValueError as error:
+            raise ValueError(f"the trained cell {type(self.memory).__name__} has no score: {error}") from None
+        return self.score(questions)
 
     @property
     def n_parameters(self) -> int:

@@ -81,7 +81,16 @@ def bench(
         for trial, rows in zip(trials, results, strict=True)
         for row in rows or ()
     ]
-    return pd.DataFrame(table)
+    _warn_of_nan(scores := pd.DataFrame(table))
+    return scores
+
+
+def _warn_of_nan(scores: pd.DataFrame) -> None:
+    has_long_score = scores.task.map(lambda task: EXAMS[task].has_long_score)
+    diverged = scores[scores.score.isna() | (has_long_score & scores.long_score.isna())]
+    for (label, task), rows in diverged.groupby(["cell", "task"], sort=False):
+        seeds = ", ".join(map(str, rows.seed.unique()))
+        warnings.warn(f"{label} gave NaN or infinite outputs on {task}, with seed {seeds}", stacklevel=3)
 
 
 def _finished(trials: dict[int, Trial], jobs: int) -> Iterator[tuple[int, Rows]]:
@@ -140,7 +149,7 @@ def _width(cell: Cell, task: str, parameters: int, hidden_size: int | None) -> i
     exam = EXAMS[task]
     with torch.random.fork_rng(devices=[]):
         width = hidden_size or matched_width(cell, exam, parameters)
-        check_memory(cell.kind, exam.input_size, width, **cell.options)
+        check_memory(cell.kind, exam.input_size, width, lengths=sorted(exam.lengths), **cell.options)
         found = Predictor(cell, width, exam).n_parameters
     if hidden_size is None and abs(found / parameters - 1) > MATCHED_WITHIN:
         warnings.warn(

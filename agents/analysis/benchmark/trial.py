@@ -59,10 +59,11 @@ class Trial:
         predictor = learner.predictor
         for level in exam.levels:
             long = exam.long_questions(level, TEST_EPISODES, rng)
+            score = predictor.honest_score(exam.questions(level, TEST_EPISODES, rng))
             yield {
                 "level": level,
-                "score": predictor.score(exam.questions(level, TEST_EPISODES, rng)),
-                "long_score": np.nan if long is None else predictor.score(long),
+                "score": score,
+                "long_score": np.nan if long is None else predictor.honest_score(long),
                 "trained": level in exam.trained_levels,
                 "rising": rising.get(level, False),
                 "learning_rate": learner.rate,

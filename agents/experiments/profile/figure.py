@@ -41,6 +41,8 @@ def write_figure(scores: pd.DataFrame, out: Path) -> list[str]:
             axes = figure.add_subplot(rows, columns, index + 1)
             for cell, curve in own.items():
                 _draw_curve(axes, curve, styles[cell])
+            if diverged := [cell for cell, curve in own.items() if curve.diverged]:
+                axes.text(0.02, 0.02, f"NaN: {', '.join(diverged)}", transform=axes.transAxes, size="small")
             _draw_frame(axes, task, next(iter(own.values())), is_long)
             if index % columns:
                 axes.tick_params(labelleft=False)

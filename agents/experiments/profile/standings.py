@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from agents.analysis.benchmark.exams import EXAMS
 from agents.experiments.report.intervals import Estimate, estimate, mean
 
 HELD = 0.9
@@ -32,6 +33,11 @@ class Curve(NamedTuple):
         return estimate(mean, [self.scores])
 
     @property
+    def diverged(self) -> bool:
+        """Whether some seed's outputs were not finite."""
+        return bool(np.isnan(self.scores).any())
+
+    @property
     def n_held(self) -> int:
         return int(median_low(self.n_held_by_seed))
 
@@ -54,5 +60,5 @@ def curves(scores: pd.DataFrame, column: str = "score") -> dict[str, dict[str, C
     return {
         str(task): {str(cell): Curve.of(own, column) for cell, own in rows.groupby("cell", sort=False)}
         for task, rows in scores.groupby("task", sort=False)
-        if column == "score" or rows[column].notna().any()
+        if column == "score" or EXAMS[str(task)].has_long_score
     }

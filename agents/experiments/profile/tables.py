@@ -26,6 +26,8 @@ def _levels(scores: pd.DataFrame) -> TextTable:
         f"rising. The top levels are {tops}. The last three columns are means over the tasks: the parameters "
         "with the head's, the numbers in a state, and the steps of training for each CPU second."
     )
+    if any(curve.diverged for own in by_task.values() for curve in own.values()):
+        note += " NaN: the cell's outputs were not finite at some level, which then counts as not held."
     return TextTable(["Cell", *by_task, "Parameters", "State size", "Steps/s"], rows, 1, note)
 
 
@@ -58,7 +60,7 @@ def _held(curve: Curve) -> str:
     names, n, by_seed = ["0", *map(str, curve.levels)], curve.n_held, curve.n_held_by_seed
     marks = "↑" * bool(n and not curve.trained[n - 1]) + "†" * bool(curve.rising[n : n + 1].any())
     spread = f" ({names[by_seed.min()]}–{names[by_seed.max()]})" if by_seed.min() < by_seed.max() else ""
-    return names[n] + marks + spread
+    return names[n] + marks + spread + (", NaN" if curve.diverged else "")
 
 
 def _costs(rows: pd.DataFrame) -> list[str]:

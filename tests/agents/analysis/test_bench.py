@@ -133,7 +133,7 @@ def test_the_tables_give_the_levels_held_and_only_the_rankings_on_which_all_seed
         diverged=[[np.nan] * 4] * 3,
     )
     levels, rankings = tables(scores)
-    assert [row[1] for row in levels.rows] == ["120↑", "2", "4† (2–120)", "0"]
+    assert [row[1] for row in levels.rows] == ["120↑", "2", "4† (2–120)", "0, NaN"]
     assert [row[1:] for row in rankings.rows] == [["best", "gap"]]
     near, two = Curve.of(made_up(a=[[0.91] * 4] * 3)), Curve.of(made_up(a=[[0] * 4] * 2))
     assert not near.is_clearly_above(Curve.of(made_up(a=[[0.89] * 4] * 3)))
@@ -187,3 +187,47 @@ def test_the_command_replaces_no_file_that_it_did_not_write(tmp_path, capsys, un
     assert command(tmp_path, "--cell", "gru", "--overwrite") == 0
     (tmp_path / "table.md").write_text("edited")
     assert command(tmp_path, "--cell", "gru") == 2
+
+
+class Peeking(Memory):
+    """Without memory, but from step `since` on, its unroll adds `gate` times the next input."""
+
+    def __init__(self, input_size, hidden_size, since=8, gate=1.0):
+        super().__init__(input_size, hidden_size)
+        self.linear, self.since = torch.nn.Linear(input_size, hidden_size), since
+        self.gate = torch.nn.Parameter(torch.tensor(gate))
+
+    def initial_state(self, n):
+        return torch.zeros(n, 1)
+
+    def step(self, x, state):
+        return self.linear(x), state
+
+    def unroll(self, xs, state):
+        is_late = (torch.arange(len(xs)) >= self.since)[:, None, None]
+        return self.linear(xs + self.gate * is_late * xs.roll(-1, 0)), state
+
+
+class Overflowing(Peeking):
+    """Its outputs are NaN once it has trained."""
+
+    def unroll(self, xs, state):
+        return self.linear(xs) + (0 * self.gate if self.gate == 1 else torch.nan), state
+
+    def train(self, mode=True):
+        self.gate.data += mode
+        return super().train(mode)
+
+
+@pytest.mark.parametrize(
+    ("options", "when"), [({}, "cannot be used"), ({"since": 200}, "256 steps"), ({"gate": 0.0}, "trained")]
+)
+def test_a_cell_that_reads_the_future_gets_no_score(options, when):
+    with pytest.raises(ValueError, match=f"{when}.* reads the future"):
+        bench((Peeking, options), "NBack", updates=6, **QUICK)
+
+
+def test_a_cell_that_gives_nan_is_not_shown_as_weak(undrawn, tmp_path):
+    with pytest.warns(UserWarning, match="Overflowing gave NaN or infinite outputs on NBack, with seed 0"):
+        scores = bench(Overflowing, "NBack", updates=3, **QUICK)
+    assert write_profile(scores, tmp_path).count("0, NaN") == 2
