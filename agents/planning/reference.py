@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from agents.core.digits import without_rounding
 from agents.core.evaluation import Evaluation, evaluate
 from agents.planning.baselines import affordable_episodes, sampled_baselines, usual_simulations
 from agents.planning.limits import MAX_EPISODES, MAX_HORIZON, MAX_ITERATIONS
@@ -46,11 +47,11 @@ class ReferenceReturns:
 
         NaN if the planner is not clearly better than random, for then there is no scale.
         """
-        return (value - self.random) / self._span(self.random)
+        return without_rounding(value - self.random, value) / self._span(self.random)
 
     def blind_score(self, value: float) -> float:
         """`value` on the scale from the blind baseline (0) to the planner (1), or NaN without a scale."""
-        return (value - self.blind) / self._span(self.blind)
+        return without_rounding(value - self.blind, value) / self._span(self.blind)
 
     def solved_mark(self, share: float = SOLVED) -> float:
         """The return from which an agent has solved the model, or NaN without a scale."""
@@ -81,28 +82,41 @@ def reference_returns(
     discount = model.discount if discount is None else discount
     if not isinstance(model, POMDP):
         return _without_table(model, horizon, discount, iterations, episodes, seed)
-    steps = played_steps(horizon, discount)
+    played_steps(horizon, discount)  # checks the horizon before any planning
     random, blind = random_return(model, horizon, discount), blind_return(model, horizon, discount)
+    plan, name = reference_plan(model, horizon, discount, iterations, episodes, seed)
+    if name == EXACT:
+        best = plan.lower if plan.lower > blind + _rounding(model) else blind
+        return ReferenceReturns(random, best, 0.0, blind, name)
+    result = _played(plan, horizon, discount, episodes, seed)
+    return ReferenceReturns(random, result.mean, result.stderr, blind, name)
 
-    def play(plan: Plan, episodes: int, seed: int) -> Evaluation:
-        return evaluate(plan, POMDPEnv(model), episodes, seed, discount=discount, horizon=steps)
 
+def reference_plan(
+    model: POMDP, horizon: int | None, discount: float, iterations: int, episodes: int, seed: int
+) -> tuple[Plan, str]:
+    """The plan that suits a table and a time limit, and the name of its planner."""
     plans = []
     if horizon is not None and discount**horizon > LIMIT_MATTERS and horizon <= longest_horizon(model):
         plan = solve(replace(model, discount=discount), iterations=iterations, seed=seed, horizon=horizon)
-        rounding = 1e-12 * abs(model.expected_reward).max()
-        if math.isclose(plan.lower, plan.upper, rel_tol=1e-6, abs_tol=rounding):
-            return ReferenceReturns(
-                random, plan.lower if plan.lower > blind + rounding else blind, 0.0, blind, EXACT
-            )
+        if math.isclose(plan.lower, plan.upper, rel_tol=1e-6, abs_tol=_rounding(model)):
+            return plan, EXACT
         plans.append(plan)
     # Until its bounds meet, a plan for the horizon may trail one that pools what it learns over all steps.
     discounted = model if model.discount < 1 else replace(model, discount=STAND_IN_DISCOUNT)
     plans.insert(0, solve(discounted, iterations=iterations, seed=seed))
     if len(plans) > 1:
-        plans = [max(plans, key=lambda plan: play(plan, episodes // 2, seed + 1).mean)]
-    result, name = play(plans[0], episodes, seed), FINITE if plans[0].horizon else OFFLINE
-    return ReferenceReturns(random, result.mean, result.stderr, blind, name)
+        plans = [max(plans, key=lambda plan: _played(plan, horizon, discount, episodes // 2, seed + 1).mean)]
+    return plans[0], FINITE if plans[0].horizon else OFFLINE
+
+
+def _played(plan: Plan, horizon: int | None, discount: float, episodes: int, seed: int) -> Evaluation:
+    steps = played_steps(horizon, discount)
+    return evaluate(plan, POMDPEnv(plan.model), episodes, seed, discount=discount, horizon=steps)
+
+
+def _rounding(model: POMDP) -> float:
+    return 1e-12 * abs(model.expected_reward).max()
 
 
 def _without_table(

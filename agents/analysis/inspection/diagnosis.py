@@ -14,9 +14,9 @@ from agents.core.agent import TrackerAgent
 from agents.core.digits import number
 from agents.core.evaluation import evaluate
 from agents.core.storage import replacing
-from agents.planning import blind_return, solve
-from agents.planning.reference import SOLVED
-from agents.planning.returns import effective_horizon
+from agents.planning import blind_return
+from agents.planning.limits import MAX_HORIZON
+from agents.planning.reference import SOLVED, played_steps, reference_plan
 from pomdp_gym.batch import batch_arguments, single_env
 from pomdp_gym.domains.memory_task import MemoryTask
 from pomdp_gym.model import POMDP
@@ -47,7 +47,7 @@ def write_diagnosis(out: Path, subject: Subject, iterations: int) -> tuple[list[
     if subject.tracker is None:
         return [], ["There is no diagnosis: that needs the agent's tracker."]
     try:
-        expert = _expert(arguments["model"], iterations, subject.seed)
+        expert = _expert(arguments["model"], subject, iterations)
     except ValueError as error:
         return [], [f"There is no diagnosis: {error}."]
     returns = _measure(subject, expert, arguments)
@@ -64,12 +64,16 @@ def write_diagnosis(out: Path, subject: Subject, iterations: int) -> tuple[list[
 def verdict(returns: Returns) -> tuple[list[str], str]:
     """What is to blame, of "memory" and "policy", and the sentence that says so."""
     blind, agent, memory, planner = returns
-    span = _clear_gap(blind, planner)
-    if _clear_gap(agent, planner) <= (1 - SOLVED) * span:
+    best = max(planner, memory)  # on a hard model, another policy may beat the planner
+    span, loss = max(best.mean - blind.mean, 0), best.mean - agent.mean
+    if loss <= (1 - SOLVED) * span + _rounding(best):
         return [], "There is little loss to explain: the agent's return is about the planner's, or above it."
+    if not _clear_gap(agent, best):
+        return [], "The returns are too noisy for a verdict: the agent's is lower, but within their errors."
     gaps = {"memory": _clear_gap(memory, planner), "policy": _clear_gap(agent, memory)}
-    blamed = [part for part, gap in gaps.items() if gap > NOTABLE * span] or [max(gaps, key=gaps.__getitem__)]
-    share = f"{np.clip((memory.mean - agent.mean) / (planner.mean - agent.mean), 0, 1):.0%}"
+    larger = "policy" if memory.mean - agent.mean > planner.mean - memory.mean else "memory"
+    blamed = [part for part, gap in gaps.items() if gap > NOTABLE * span] or [larger]
+    share = f"{np.clip((memory.mean - agent.mean) / loss, 0, 1):.0%}"
     found = f"the best policy found on the same memory wins back {share} of the gap to the planner"
     bound = "That is a lower bound on what the memory allows."
     if blamed == ["policy"]:
@@ -80,8 +84,12 @@ def verdict(returns: Returns) -> tuple[list[str], str]:
 
 def _clear_gap(low: Return, high: Return) -> float:
     """The difference, or 0 if noise or rounding could explain it."""
-    noise = 2 * math.hypot(low.stderr, high.stderr) + 1e-9 * abs(high.mean)
+    noise = 2 * math.hypot(low.stderr, high.stderr) + _rounding(high)
     return gap if (gap := high.mean - low.mean) > noise else 0.0
+
+
+def _rounding(value: Return) -> float:
+    return 1e-9 * abs(value.mean)
 
 
 def _measure(subject: Subject, expert: Any, arguments: dict[str, Any]) -> Returns:
@@ -100,7 +108,7 @@ def _measure(subject: Subject, expert: Any, arguments: dict[str, Any]) -> Return
         steps = min(horizon or model.length, model.length)
         _, blind, planner = map(Return, model.known_returns(horizon, model.discount))
     else:
-        steps = min(horizon or effective_horizon(model.discount), effective_horizon(model.discount))
+        steps = min(played_steps(horizon, model.discount), _longest(model.discount))
         blind = Return(blind_return(model, horizon))
         planner = sampled(expert, True, episodes, single_env(model, arguments["max_episode_steps"]))
     policies = refitted_policies(tracker, expert, arguments, steps, rng)
@@ -116,10 +124,19 @@ def _measure(subject: Subject, expert: Any, arguments: dict[str, Any]) -> Return
     return Returns(blind, agent, max(found), planner)
 
 
-def _expert(model: POMDP | MemoryTask, iterations: int, seed: int) -> Any:
+def _longest(discount: float) -> int:
+    """The steps that can matter to a return."""
+    return played_steps(None, discount) if discount < 1 else MAX_HORIZON
+
+
+def _expert(model: POMDP | MemoryTask, subject: Subject, iterations: int) -> Any:
+    """For a table, the plan that a report would take for the same time limit."""
     if isinstance(model, MemoryTask):
         return _BestAnswer(model)
-    return solve(model, iterations=iterations, seed=seed)
+    result = subject.result
+    return reference_plan(
+        model, result.horizon, model.discount, iterations, len(result.returns), subject.seed
+    )[0]
 
 
 class _BestAnswer(TrackerAgent):

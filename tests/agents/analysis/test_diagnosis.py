@@ -9,6 +9,7 @@ from agents.analysis.inspection import diagnosis_figure, refitting, subject
 from agents.analysis.inspection.diagnosis import Return, Returns, verdict, write_diagnosis
 from agents.core.envs import make_env
 from agents.planning import FiniteStateController
+from pomdp_gym import POMDP, Outcome, POMDPEnv
 
 
 @pytest.fixture
@@ -70,7 +71,26 @@ def test_the_verdict_follows_the_gaps(agent, memory, blamed):
 
 
 def test_noise_is_not_blamed_on_anything():
-    assert verdict(Returns(Return(0), Return(0.8, 0.1), Return(0.8, 0.1), Return(1, 0.1)))[0] == []
+    blamed, sentence = verdict(Returns(Return(0), Return(0, 0.6), Return(0.8, 0.1), Return(1, 0.1)))
+    assert blamed == [] and "too noisy" in sentence
+
+
+def test_a_weak_planner_does_not_excuse_the_agent():
+    assert verdict(Returns(*map(Return, (0, -1, 1, -1))))[0] == ["policy"]
+
+
+@pytest.mark.parametrize("discount", [0.95, 1])
+def test_the_planner_knows_the_time_limit(diagnosed, discount):
+    def rules(state, action):  # take 1 at each step, or walk for five steps to where each step pays 10
+        return [Outcome(min(state + 1, 5) if action else 0, 0, 1, 10 * (state == 5) if action else 1)]
+
+    model = POMDP.from_rules(
+        rules, states=6, actions=2, observations=1, start=np.eye(6)[0], discount=discount
+    )
+    with pytest.warns(UserWarning, match="stops after 3 steps"):
+        found = diagnosed(FiniteStateController([1], [[0]]), gym.wrappers.TimeLimit(POMDPEnv(model), 3))
+    assert (found["agent"], found["planner"]) == pytest.approx((0, 1 + discount + discount**2))
+    assert found["blamed"] == ["policy"]
 
 
 @pytest.mark.parametrize("values", [(0, 0, 0, 0), (-20, -600, 19, 19), (0, 1, 1, 0.99)])
