@@ -101,7 +101,9 @@ def probability_of_improvement(*envs: np.ndarray) -> np.ndarray:
     for ours, theirs in zip(envs[: len(envs) // 2], envs[len(envs) // 2 :], strict=True):
         n, m = ours.shape[-1], theirs.shape[-1]
         ranks = stats.rankdata(np.concatenate([ours, theirs], axis=-1), axis=-1)
-        probabilities.append((ranks[..., :n].sum(axis=-1) - n * (n + 1) / 2) / (n * m))  # Mann and Whitney's U
+        probabilities.append(
+            (ranks[..., :n].sum(axis=-1) - n * (n + 1) / 2) / (n * m)
+        )  # Mann and Whitney's U
     return np.mean(probabilities, axis=0)
 
 

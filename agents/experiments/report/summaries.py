@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from agents.core.digits import without_rounding
 from agents.experiments.report import intervals
 from agents.experiments.report.intervals import Estimate, difference, estimate, interquartile_mean
 from agents.experiments.report.results import FINISHED, KEY
@@ -111,10 +112,12 @@ def _compare(
     statistic: intervals.Statistic, ours: list[np.ndarray], theirs: list[np.ndarray]
 ) -> dict[str, Any]:
     gain = estimate(difference(statistic), ours, theirs)
-    chance = _columns("improvement", estimate(intervals.probability_of_improvement, ours, theirs))
+    scale = max(np.abs(seeds).max() for seeds in (*ours, *theirs))
+    differences = {name: without_rounding(end, scale) for name, end in _columns("difference", gain).items()}
+    probability = _columns("improvement", estimate(intervals.probability_of_improvement, ours, theirs))
     if gain.kind != intervals.INTERVAL:  # the range of a probability is nearly always 0 to 1
-        chance |= {"improvement_low": np.nan, "improvement_high": np.nan}
-    return {**_columns("difference", gain), **chance, "interval": gain.kind}
+        probability |= {"improvement_low": np.nan, "improvement_high": np.nan}
+    return {**differences, **probability, "interval": gain.kind}
 
 
 def _values(selection: ReportView) -> dict[str, ByEnv]:

@@ -122,8 +122,14 @@ def _with_interval(heading: str, name: str, frame: pd.DataFrame) -> Columns:
 def _solved_columns() -> Columns:
     return {
         "Solved": lambda row: formatted(row.solved, ".0%"),
-        "Steps to solve": lambda row: formatted(row.steps_to_solve, ",.0f").replace("inf", "not reached"),
+        "Steps to solve": _steps_to_solve,
     }
+
+
+def _steps_to_solve(row: Any) -> str:
+    if math.isinf(row.steps_to_solve):  # the median seed is not solved
+        return "too few solved" if row.solved else "not reached"
+    return formatted(row.steps_to_solve, ",.0f")
 
 
 def _interval_note(frame: pd.DataFrame) -> str:
@@ -139,7 +145,7 @@ def _solved_note(selection: ReportView) -> str:
         f" A seed is solved if it ends at least {selection.solved:g} of the way from the blind baseline's "
         "return to the planner's. That baseline is the best of the random policy and those that repeat one "
         f"action.{_planner_note(selection)}{_old_mark_note(selection)} Steps to solve is the median step of "
-        "the first evaluation at that mark, which an unsolved seed never reaches."
+        "the first evaluation at that mark, so over half of the seeds must be solved."
     )
 
 

@@ -404,3 +404,14 @@ def test_a_label_leaves_out_the_settings_that_its_run_does_not_read():
     assert labels({}, loss) == ["recurrent-ppo", "recurrent-ppo +lambda-discrepancy"]
     plain, _, small = labels({}, loss, loss | {"replay_megabytes": 10})
     assert (plain, small) == ("recurrent-ppo", "recurrent-ppo +lambda-discrepancy replay_megabytes=10.0")
+
+
+def test_rounding_prints_as_zero_and_a_few_solved_seeds_are_not_called_none(tmp_path):
+    write_runs(tmp_path / "blind", [BLIND * (1 + 2e-16 * k) for k in (1, 2, 3)])
+    write_runs(tmp_path / "mixed", [BLIND, BLIND, 39.3])
+    texts = {}
+    for name in ("blind", "mixed"):
+        assert report(tmp_path / name) == 0
+        texts[name] = unpadded((tmp_path / name / "report" / "table.md").read_text())
+    assert "| 0.000 [0.000, 0.000] | 0% | not reached |" in texts["blind"]
+    assert "| 33% | too few solved |" in texts["mixed"]
