@@ -8,6 +8,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from agents.core.envs import missing_normalization
+from agents.core.lookup import offers_masks
+
 
 class Acting:
     """Calls `agent.predict` through rounds of episodes, which all begin together.
@@ -16,11 +19,10 @@ class Acting:
     Here each episode explores as in training, and by itself, so that a standard error is valid.
     """
 
-    def __init__(
-        self, agent: Any, deterministic: bool, space: gym.Space, masks: Callable[[], np.ndarray] | None
-    ) -> None:
+    def __init__(self, agent: Any, deterministic: bool, env: Any, masks: Callable[[], np.ndarray]) -> None:
         self.agent, self.deterministic = agent, deterministic
-        self._space, self._masks, self._takes_masks = space, masks, _takes_masks(agent)
+        self._space, self._scaling = env.action_space, missing_normalization(agent, env)
+        self._masks, self._takes_masks = masks if offers_masks(env) else None, _takes_masks(agent)
         self._state: Any = None
         self._sde = None if deterministic else _state_dependent_noise(agent)
         self._noise: Any = None
@@ -30,6 +32,8 @@ class Acting:
 
         In the episodes that are `scored`, an action that the env forbids is an error.
         """
+        if self._scaling is not None:
+            observations = self._scaling.normalize_obs(observations)
         if self._masks is None:
             return self._proposed(time, observations, starts, rewards)
         masks = self._masks()

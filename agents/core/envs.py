@@ -1,5 +1,6 @@
 """Making an env as the agents see it, without loading torch."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TransformObservation
 
+from agents.core.lookup import layers
 from agents.core.observations import one_hot_encoded, readable
 from pomdp_gym.batch import model_arguments, observing
 from pomdp_gym.generative import GenerativePOMDP
@@ -16,6 +18,9 @@ EnvSource = str | Callable[..., gym.Env]  # a Gymnasium id, or a function that r
 Wrappers = Iterable[Callable[[gym.Env], gym.Env]]
 
 COPIES = 25  # of another project's env, in an evaluation
+# By name, since importing those of SB3 would load torch.
+_KEEP_OBSERVATIONS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"}
+_KEEP_OBSERVATIONS |= {"Monitor", "VecMonitor", "DummyVecEnv", "SideBySide"}
 # The packages that register ids with these beginnings, when they are imported.
 _PACKAGES = {"minigrid-": "minigrid", "babyai-": "minigrid", "popgym-": "popgym"}
 
@@ -50,10 +55,29 @@ def made_for(agent: Any, env_id: str) -> gym.Env:
     env = gym.make(with_package(env_id))
     space = getattr(agent, "observation_space", env.observation_space)
     env = env if space == env.observation_space else readable(env)
+    return normalized(env, normalization(agent))
+
+
+def normalized(env: gym.Env, scaling: Any) -> gym.Env:
+    """`env` as a `VecNormalize` would show it. With None, as it is."""
+    if scaling is None:
+        return env
+    return TransformObservation(env, scaling.normalize_obs, scaling.observation_space)
+
+
+def normalization(agent: Any) -> Any:
+    """The `VecNormalize` through which an SB3 agent saw its observations, or None."""
     scaling = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
-    if scaling is not None and scaling.norm_obs:
-        return TransformObservation(env, scaling.normalize_obs, scaling.observation_space)
-    return env
+    return scaling if scaling is not None and scaling.norm_obs else None
+
+
+def missing_normalization(agent: Any, env: Any) -> Any:
+    """The agent's `normalization`, unless `env` has a wrapper of its own that may do the same."""
+    if (scaling := normalization(agent)) is None:
+        return None
+    *wrappers, _ = layers(env)
+    extra = Counter(map(type, wrappers)) - Counter(map(type, layers(scaling.venv)))
+    return scaling if all(kind.__name__ in _KEEP_OBSERVATIONS for kind in extra) else None
 
 
 def with_package(env_id: str) -> str:

@@ -17,7 +17,7 @@ from scipy.special import stdtrit
 from agents.core.acting import Acting
 from agents.core.batches import InStep, as_batch, own_arguments
 from agents.core.envs import for_evaluation, made_for
-from agents.core.lookup import find_any_model, find_time_limit, is_vec_env, layers, offers_masks
+from agents.core.lookup import find_any_model, find_time_limit, is_vec_env, layers
 from agents.core.own_env import sparing_training
 from agents.core.rules import as_agent
 from pomdp_gym._checks import whole_number
@@ -210,9 +210,7 @@ def _play(
         batch = as_batch(env, episodes, most)
         envs = InStep(batch) if paired else batch
         envs.seed(env_seed)
-        acting = Acting(
-            agent, deterministic, env.action_space, envs.action_masks if offers_masks(env) else None
-        )
+        acting = Acting(agent, deterministic, env, envs.action_masks)
         with acting.keeping_noise():
             rounds = [
                 _play_round(acting, envs, min(envs.size, episodes - played), discount, horizon, on_step)

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from agents.analysis.inspection.recording import Recording, record
-from agents.core.envs import for_evaluation, made_for
+from agents.core.envs import for_evaluation, made_for, missing_normalization, normalized
 from agents.core.evaluation import Evaluation, evaluate
 from agents.core.lookup import default_horizon, find_model
 from pomdp_gym.model import POMDP
@@ -36,7 +36,11 @@ class Subject:
 
     @classmethod
     def evaluated(cls, agent: Any, env: Any, seed: int, horizon: int | None, title: str | None) -> Subject:
-        make = _maker(agent, env)
+        make_plain = _maker(agent, env)
+
+        def make() -> gym.Env:
+            return normalized(made := make_plain(), missing_normalization(agent, made))
+
         with for_evaluation(make) as played:
             episodes = EPISODES if find_model(played) else MODEL_FREE_EPISODES
             horizon = default_horizon(played) if horizon is None else horizon

@@ -145,3 +145,17 @@ def test_an_own_env_that_cannot_be_copied_starts_a_new_episode():
         evaluate(agent, agent.get_env(), 1)
     assert agent._last_obs[0] == pytest.approx(inner.unwrapped.state)
     assert agent._last_episode_starts.all()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_raw_env_is_normalized_once_for_an_agent_that_learned_so(form):
+    envs = VecNormalize(DummyVecEnv([Lever]))
+    envs.obs_rms.mean += 3
+    agent = PPO("MlpPolicy", envs, **small())
+    expected = 4 * agent.predict(np.array([1.0 - 3]), deterministic=True)[0].item()
+
+    def by_hand():
+        return gym.wrappers.TransformObservation(Lever(), envs.normalize_obs, envs.observation_space)
+
+    for make in (Lever, by_hand):
+        assert evaluate(agent, FORMS[form](make), 2, deterministic=True).mean == pytest.approx(expected, 1e-4)
