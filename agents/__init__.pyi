@@ -10,4 +10,5 @@ from .predictive.algorithms import RecurrentA2C as RecurrentA2C
 from .predictive.policy import MlpLstmPolicy as MlpLstmPolicy
 from .predictive.q_learning import PredictiveQ as PredictiveQ
 from .recurrent.auxiliary import Auxiliary as Auxiliary
+from .recurrent.critic import Critic as Critic
 from .tabular.pasql import PASQL as PASQL

@@ -20,16 +20,9 @@ ROLLOUT = {"agents.recurrent.algorithm.can_compile": lambda *_: False}
 SWITCHES = {
     "the compiled rollout": ROLLOUT,
     "the compiled rollout and actor": ROLLOUT | {"agents.recurrent.algorithm.make_actor": Actor},
-    "the compiled policy step": {"agents.recurrent.update.can_step": lambda *_: False},
-    "the compiled Adam": {"agents.recurrent.optimizer.is_plain_adam": lambda *_: False},
 }
-PREDICTOR = {
-    "the compiled predictor": {
-        "agents.predictive.learner.can_learn": lambda _: False,
-        "agents.predictive.compiled.can_predict": lambda _: False,
-    }
-}
-Q_STEP = {"the compiled step": {"agents.recurrent.q_learning.can_step": lambda *_: False}}
+CELL = {"the compiled cell": {"agents.memory.rnn.GatedRNN._runs_compiled": lambda *_: False}}
+BLOCKS = {"the chosen blocks": {"agents.predictive.models.is_plain": lambda *_: False}}
 
 
 def speed(agent, replaced):
@@ -53,6 +46,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     header()
     hallway = "MlpLstmPolicy", "POMDP/Hallway-v0"
-    compare("replay-a2c", PredictiveA2C(*hallway, seed=0, device="cpu"), SWITCHES | PREDICTOR)
-    compare("recurrent-ppo", PredictivePPO(*hallway, targets=None, seed=0, device="cpu"), SWITCHES)
-    compare("replay-q", PredictiveQ(*hallway, seed=0, device="cpu"), Q_STEP)
+    compare("replay-a2c", PredictiveA2C(*hallway, seed=0, device="cpu"), SWITCHES | CELL | BLOCKS)
+    compare("recurrent-ppo", PredictivePPO(*hallway, targets=None, seed=0, device="cpu"), SWITCHES | CELL)
+    compare("replay-q", PredictiveQ(*hallway, seed=0, device="cpu"), CELL | BLOCKS)

@@ -1,8 +1,10 @@
 """What every memory offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +25,8 @@ class Memory(nn.Module, ABC):
         if "step" in vars(cls) and "unroll" not in vars(cls):
             # An inherited `unroll` is a shortcut for the parent's step, and would skip this one.
             cls.unroll = Memory.unroll  # type: ignore[method-assign]
+        if "unroll" in vars(cls) and "unroll_ragged" not in vars(cls):
+            cls.unroll_ragged = Memory.unroll_ragged  # type: ignore[method-assign]
 
     @abstractmethod
     def initial_state(self, n: int) -> Any:
@@ -42,3 +46,20 @@ class Memory(nn.Module, ABC):
             output, state = self.step(x, state)
             outputs.append(output)
         return torch.stack(outputs), state
+
+    def unroll_ragged(self, xs: Tensor, lengths: np.ndarray, state: Any) -> Tensor:
+        """The outputs [R, hidden_size] for n sequences of these lengths, end to end in xs [R, input_size].
+
+        This pads them for `unroll`.
+        """
+        return with_padding(lambda padded: self.unroll(padded, state)[0], xs, lengths)
+
+
+def with_padding(function: Callable[[Tensor], Tensor], rows: Tensor, lengths: np.ndarray) -> Tensor:
+    """A causal function of [T, n, ...], on sequences that lie end to end. A short one repeats its last."""
+    starts, time = lengths.cumsum() - lengths, np.arange(lengths.max())[:, None]
+    padded = torch.as_tensor(starts + np.minimum(time, lengths - 1), device=rows.device)
+    outputs = function(rows.index_select(0, padded.ravel()).unflatten(0, padded.shape))
+    sequence, step = np.nonzero((time < lengths).T)
+    places = torch.as_tensor(step * len(lengths) + sequence, device=rows.device)
+    return outputs.flatten(0, 1).index_select(0, places)

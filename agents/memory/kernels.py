@@ -13,7 +13,7 @@ from pomdp_gym.compiling import njit, njit_across_files
 
 compiled = njit_across_files(fastmath=True, error_model="numpy")
 inlined = njit(fastmath=True, error_model="numpy", inline="always")
-TILE = 16  # rows whose gates fit the first-level cache together
+SPARSE = 0.25  # with fewer nonzero inputs than this share, skipping the zeros beats a matrix product
 
 
 @inlined
@@ -36,44 +36,110 @@ def affine(x: np.ndarray, w: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """x @ w + bias, passing over the zeros of x, which one-hot inputs mostly are."""
     out = np.empty((len(x), len(bias)), f32)
     for row in range(len(x)):
-        total = out[row]
-        for j in range(len(total)):
-            total[j] = bias[j]
+        for j in range(len(bias)):
+            out[row, j] = bias[j]
+    if not _is_sparse(x):
+        add_product(x, w, out)
+        return out
+    for row in range(len(x)):
         for k in range(len(w)):
-            factor, weights = x[row, k], w[k]
+            factor = x[row, k]
             if factor != 0:
-                for j in range(len(total)):
-                    total[j] += factor * weights[j]
+                for j in range(len(bias)):
+                    out[row, j] += factor * w[k, j]
     return out
 
 
 @compiled
 def affine_backward(x: np.ndarray, d_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The gradients of `affine`'s w and bias."""
-    width = d_out.shape[1]
-    d_w, d_bias = np.zeros((x.shape[1], width), f32), np.zeros(width, f32)
+    d_w = np.zeros((x.shape[1], d_out.shape[1]), f32)
+    if not _is_sparse(x):
+        add_product(x.T, d_out, d_w)
+        return d_w, _column_sums(d_out)
     for row in range(len(x)):
-        for j in range(width):
-            d_bias[j] += d_out[row, j]
         for k in range(x.shape[1]):
             factor = x[row, k]
             if factor != 0:
-                for j in range(width):
+                for j in range(d_out.shape[1]):
                     d_w[k, j] += factor * d_out[row, j]
-    return d_w, d_bias
+    return d_w, _column_sums(d_out)
 
 
 @compiled
-def lstm_forward(gates: np.ndarray, w: np.ndarray, h: np.ndarray, c: np.ndarray) -> None:
-    """Fill h and c, [T + 1, B, H], from their first rows, with recurrent weights w [H, 4H].
+def _is_sparse(x: np.ndarray) -> bool:
+    return len(x) > 0 and np.count_nonzero(x[-1]) < SPARSE * x.shape[1]
 
-    `gates` [T, B, 4H] comes with the inputs' share and the biases, and leaves with the gates' values.
+
+@compiled
+def _column_sums(x: np.ndarray) -> np.ndarray:
+    sums = np.zeros(x.shape[1], f32)
+    for row in range(len(x)):
+        for j in range(len(sums)):
+            sums[j] += x[row, j]
+    return sums
+
+
+@compiled
+def layer_forward(
+    x: np.ndarray, weights: tuple, states: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `states` [K, B + R, H] from its first B rows, along packed inputs x [R, D].
+
+    `states` has h and then an LSTM's c, and step t has `sizes[t]` rows. It returns what `layer_backward`
+    needs: the gates' values, and a GRU's share of them that came from its state.
     """
-    for first in range(0, gates.shape[1], TILE):
-        last = min(first + TILE, gates.shape[1])
-        for t in range(len(gates)):
-            add_product(h[t, first:last], w, gates[t, first:last])
-            _lstm_cells(gates[t, first:last], c[t, first:last], c[t + 1, first:last], h[t + 1, first:last])
+    w_input, w, b_input, b_hidden = weights
+    is_lstm, h, c = len(states) == 2, states[0], states[-1]
+    gates = affine(x, w_input, b_input + b_hidden if is_lstm else b_input)
+    shares = gates if is_lstm else np.empty_like(gates)
+    first, earlier, now = 0, 0, sizes[0]
+    for n in sizes:
+        rows, before, after = slice(first, first + n), slice(earlier, earlier + n), slice(now, now + n)
+        if is_lstm:
+            add_product(h[before], w, gates[rows])
+            _lstm_cells(gates[rows], c[before], c[after], h[after])
+        else:
+            _gru_step(gates[rows], shares[rows], w, b_hidden, h[before], h[after])
+        first, earlier, now = first + n, now, now + n
+    return gates, shares
+
+
+@compiled
+def layer_backward(
+    gates: np.ndarray,
+    shares: np.ndarray,
+    w: np.ndarray,
+    states: np.ndarray,
+    sizes: np.ndarray,
+    d_states: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The gradients at the inputs' share of the gates, and at the recurrent weights and their bias.
+
+    `d_states` comes with the gradients from outside, and leaves with the start's in its first B rows.
+    """
+    is_lstm, h, c, d_h, d_c = len(states) == 2, states[0], states[-1], d_states[0], d_states[-1]
+    d_gates, read = np.empty_like(gates), np.empty((len(gates), h.shape[1]), f32)
+    d_shares = d_gates if is_lstm else np.empty_like(gates)
+    now = len(h)
+    for t in range(len(sizes) - 1, -1, -1):
+        n = sizes[t]
+        now -= n
+        first, earlier = now - sizes[0], now - sizes[max(0, t - 1)]
+        rows, before, after = slice(first, first + n), slice(earlier, earlier + n), slice(now, now + n)
+        if is_lstm:
+            _lstm_back(gates[rows], c[before], c[after], d_h[after], d_c[after], d_gates[rows], d_c[before])
+        else:
+            _gru_back(
+                gates[rows], shares[rows], h[before], d_h[after], d_gates[rows], d_shares[rows], d_h[before]
+            )
+        add_product(d_shares[rows], w, d_h[before])
+        for row in range(n):
+            for j in range(h.shape[1]):
+                read[first + row, j] = h[earlier + row, j]
+    d_w = np.zeros_like(w)
+    add_product(d_shares.T, read, d_w)
+    return d_gates, d_w, _column_sums(d_shares)
 
 
 @compiled
@@ -120,111 +186,97 @@ def lstm_branches(
 
 
 @compiled
-def lstm_backward(
-    gates: np.ndarray, w: np.ndarray, c: np.ndarray, d_outputs: np.ndarray, d_h: np.ndarray, d_c: np.ndarray
-) -> np.ndarray:
-    """The gradient at the gates' inputs. d_h and d_c, [B, H], go from the last step's to the first's."""
-    size, one, d_gates = w.shape[1], f32(1), np.empty_like(gates)
-    for t in range(len(gates) - 1, -1, -1):
-        for row in range(gates.shape[1]):
-            g, d = gates[t, row], d_gates[t, row]
-            i, f, p, o = g[:size], g[size : 2 * size], g[2 * size : 3 * size], g[3 * size :]
-            d_i, d_f, d_p, d_o = d[:size], d[size : 2 * size], d[2 * size : 3 * size], d[3 * size :]
-            before, cell = c[t, row], c[t + 1, row]
-            above, later, d_cell = d_outputs[t, row], d_h[row], d_c[row]
-            for j in range(size):
-                squashed, d_output = _tanh(cell[j]), above[j] + later[j]
-                d_o[j] = d_output * squashed * o[j] * (one - o[j])
-                d_cell[j] += d_output * o[j] * (one - squashed * squashed)
-            for j in range(size):
-                d_i[j] = d_cell[j] * p[j] * i[j] * (one - i[j])
-                d_p[j] = d_cell[j] * i[j] * (one - p[j] * p[j])
-            for j in range(size):
-                d_f[j] = d_cell[j] * before[j] * f[j] * (one - f[j])
-                d_cell[j] *= f[j]
-                later[j] = 0
-        add_product(d_gates[t], w, d_h)
-    return d_gates
+def _lstm_back(
+    gates: np.ndarray,
+    before: np.ndarray,
+    cell: np.ndarray,
+    d_output: np.ndarray,
+    d_cell: np.ndarray,
+    d_gates: np.ndarray,
+    d_before: np.ndarray,
+) -> None:
+    """The gradient of `_lstm_cells`. It fills `d_gates`, and adds to `d_cell` and `d_before`."""
+    size, one = np.uintp(cell.shape[1]), f32(1)
+    f, p, o = size, size + size, size + size + size
+    for row in range(len(gates)):
+        for j in range(size):
+            squashed, gate = _tanh(cell[row, j]), gates[row, o + j]
+            d_gates[row, o + j] = d_output[row, j] * squashed * gate * (one - gate)
+            d_cell[row, j] += d_output[row, j] * gate * (one - squashed * squashed)
+        for j in range(size):
+            d_gates[row, j] = d_cell[row, j] * gates[row, p + j] * gates[row, j] * (one - gates[row, j])
+        for j in range(size):
+            proposal = gates[row, p + j]
+            d_gates[row, p + j] = d_cell[row, j] * gates[row, j] * (one - proposal * proposal)
+        for j in range(size):
+            gate = gates[row, f + j]
+            d_gates[row, f + j] = d_cell[row, j] * before[row, j] * gate * (one - gate)
+            d_before[row, j] += d_cell[row, j] * gate
 
 
 @compiled
-def gru_forward(gates: np.ndarray, w: np.ndarray, bias: np.ndarray, h: np.ndarray) -> np.ndarray:
-    """Fill h, [T + 1, B, H], from its first row, and return the state's share of the gates, h w + bias.
-
-    `gates` [T, B, 3H] comes with the inputs' share, and leaves with the gates' values.
-    """
-    size, shares = len(w), np.empty_like(gates)
-    for t in range(len(gates)):
-        for row in range(gates.shape[1]):
-            share = shares[t, row]
-            for j in range(3 * size):
-                share[j] = bias[j]
-        add_product(h[t], w, shares[t])
-        for row in range(gates.shape[1]):
-            g, share, before, output = gates[t, row], shares[t, row], h[t, row], h[t + 1, row]
-            for j in range(2 * size):
-                g[j] = _sigmoid(g[j] + share[j])
-            r, z, p, recalled = g[:size], g[size : 2 * size], g[2 * size :], share[2 * size :]
-            for j in range(size):
-                p[j] = _tanh(p[j] + r[j] * recalled[j])
-            for j in range(size):
-                output[j] = p[j] + z[j] * (before[j] - p[j])
-    return shares
+def _gru_step(
+    gates: np.ndarray, shares: np.ndarray, w: np.ndarray, bias: np.ndarray, before: np.ndarray, h: np.ndarray
+) -> None:
+    """`gates` comes with the inputs' share, and leaves with their values. `shares` gets before @ w + bias."""
+    size = np.uintp(len(w))
+    z, p = size, size + size
+    for row in range(len(gates)):
+        for j in range(len(bias)):
+            shares[row, j] = bias[j]
+    add_product(before, w, shares)
+    for row in range(len(gates)):
+        for j in range(p):
+            gates[row, j] = _sigmoid(gates[row, j] + shares[row, j])
+        for j in range(size):
+            h[row, j] = _tanh(gates[row, p + j] + gates[row, j] * shares[row, p + j])
+        for j in range(size):
+            gates[row, p + j] = h[row, j]
+        for j in range(size):
+            h[row, j] += gates[row, z + j] * (before[row, j] - h[row, j])
 
 
 @compiled
-def gru_backward(
+def _gru_back(
     gates: np.ndarray,
     shares: np.ndarray,
-    w: np.ndarray,
-    h: np.ndarray,
-    d_outputs: np.ndarray,
+    before: np.ndarray,
     d_h: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The gradients at the inputs' and the state's shares of the gates. d_h moves as in `lstm_backward`."""
-    size, one, d_gates, d_shares = w.shape[1], f32(1), np.empty_like(gates), np.empty_like(gates)
-    d_kept = np.zeros_like(d_h)
-    for t in range(len(gates) - 1, -1, -1):
-        for row in range(gates.shape[1]):
-            g, d, d_share = gates[t, row], d_gates[t, row], d_shares[t, row]
-            r, z, p, recalled = g[:size], g[size : 2 * size], g[2 * size :], shares[t, row, 2 * size :]
-            d_r, d_z, d_p, d_recalled = d[:size], d[size : 2 * size], d[2 * size :], d_share[2 * size :]
-            before, above, later, d_output = h[t, row], d_outputs[t, row], d_h[row], d_kept[row]
-            for j in range(size):
-                d_output[j] += above[j] + later[j]
-                later[j] = 0
-            for j in range(size):
-                d_p[j] = d_output[j] * (one - z[j]) * (one - p[j] * p[j])
-            for j in range(size):
-                d_z[j] = d_output[j] * (before[j] - p[j]) * z[j] * (one - z[j])
-            for j in range(size):
-                d_r[j] = d_p[j] * recalled[j] * r[j] * (one - r[j])
-            for j in range(size):
-                d_recalled[j] = d_p[j] * r[j]
-                d_output[j] *= z[j]
-            for j in range(2 * size):
-                d_share[j] = d[j]
-        add_product(d_shares[t], w, d_h)
-    d_h += d_kept
-    return d_gates, d_shares
+    d_gates: np.ndarray,
+    d_shares: np.ndarray,
+    d_before: np.ndarray,
+) -> None:
+    """The gradient of `_gru_step`, but for its product. It adds to `d_before`, and fills the other two."""
+    size, one = np.uintp(before.shape[1]), f32(1)
+    z, p = size, size + size
+    for row in range(len(gates)):
+        for j in range(size):
+            keep, proposal = gates[row, z + j], gates[row, p + j]
+            d_gates[row, p + j] = d_h[row, j] * (one - keep) * (one - proposal * proposal)
+            d_before[row, j] += d_h[row, j] * keep
+        for j in range(size):
+            keep = gates[row, z + j]
+            d_gates[row, z + j] = d_h[row, j] * (before[row, j] - gates[row, p + j]) * keep * (one - keep)
+        for j in range(size):
+            d_shares[row, p + j] = d_gates[row, p + j] * gates[row, j]
+        for j in range(size):
+            d_gates[row, j] = d_shares[row, p + j] * shares[row, p + j] * (one - gates[row, j])
+        for j in range(p):
+            d_shares[row, j] = d_gates[row, j]
 
 
 @compiled
 def layer_step(x: np.ndarray, weights: tuple, memory: np.ndarray, layer: int, n_layers: int) -> np.ndarray:
     """Advance one layer of an LSTM's or a GRU's memory [B, rows, H] in place, and return its output."""
-    w_input, w, b_input, b_hidden = weights
     n, rows, size = memory.shape
-    states = np.empty((rows // n_layers, 2, n, size), f32)  # h and an LSTM's c, before and after
+    states = np.empty((rows // n_layers, 2 * n, size), f32)
     for kind in range(len(states)):
         for row in range(n):
             for j in range(size):
-                states[kind, 0, row, j] = memory[row, kind * n_layers + layer, j]
-    if len(states) == 2:
-        lstm_forward(affine(x, w_input, b_input + b_hidden).reshape(1, n, 4 * size), w, states[0], states[1])
-    else:
-        gru_forward(affine(x, w_input, b_input).reshape(1, n, 3 * size), w, b_hidden, states[0])
+                states[kind, row, j] = memory[row, kind * n_layers + layer, j]
+    layer_forward(x, weights, states, np.array([n]))
     for kind in range(len(states)):
         for row in range(n):
             for j in range(size):
-                memory[row, kind * n_layers + layer, j] = states[kind, 1, row, j]
-    return states[0, 1]
+                memory[row, kind * n_layers + layer, j] = states[kind, n + row, j]
+    return states[0, n:]

@@ -1,12 +1,14 @@
 """The linear recurrent unit (Orvieto et al., 2023)."""
 
 import math
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.memory.base import Memory
+from agents.memory.base import Memory, with_padding
 from agents.memory.overrides import is_plain
 from agents.memory.rnn import MAX_COMPILED_SIZE
 from agents.memory.scan import linear_scan
@@ -34,7 +36,7 @@ class LRU(Memory):
         self.embedding = nn.Sequential(
             nn.Linear(input_size, hidden_size), nn.LayerNorm(hidden_size), nn.GELU()
         )
-        self.layers = nn.ModuleList(
+        self.layers: Any = nn.ModuleList(
             _Layer(hidden_size, min_radius, max_radius, max_phase) for _ in range(n_layers)
         )
         self.initial = nn.Parameter(torch.zeros(n_layers, hidden_size, 2))
@@ -49,12 +51,20 @@ class LRU(Memory):
     def unroll(self, xs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         xs, lasts = self.embedding(xs), []
         for layer, h in zip(self.layers, state.unbind(1), strict=True):
-            xs, last = layer(xs, h)
-            lasts.append(last)
+            states = layer.scan(h, layer.b(xs))
+            xs = layer(states, xs)
+            lasts.append(states[-1])
         return xs, torch.stack(lasts, dim=1)
 
+    def unroll_ragged(self, xs: Tensor, lengths: np.ndarray, state: Tensor) -> Tensor:
+        """Only the scan needs padding."""
+        xs = self.embedding(xs)
+        for layer, h in zip(self.layers, state.unbind(1), strict=True):
+            xs = layer(with_padding(partial(layer.scan, h), layer.b(xs), lengths), xs)
+        return xs
+
     def is_compiled(self) -> bool:
-        """Whether `ArrayLRU` does all that this cell does. It never stands in for a changed part."""
+        """Whether `lru_step` does all that this cell does. It never stands in for a changed part."""
         parts = list(self.modules())
         is_usual = len(parts) == len(_PARTS) and all(map(is_plain, parts, _PARTS))
         return is_usual and self.hidden_size <= MAX_COMPILED_SIZE
@@ -79,12 +89,15 @@ class _Layer(nn.Module):
         self.c_and_d = nn.Linear(3 * size, size)
         self.output = nn.Sequential(nn.LayerNorm(size), nn.Tanh())
 
-    def forward(self, xs: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+    def scan(self, before: Tensor, drives: Tensor) -> Tensor:
+        """Each h, [T, n, H, 2], from the one before and from Bx, [T, n, 2H]."""
         rate = self.nu.exp()
         decay, gain = torch.polar(torch.exp(-rate), self.theta), torch.sqrt(-torch.expm1(-2 * rate))
-        drives = torch.view_as_complex(self.b(xs).unflatten(-1, (-1, 2)) * gain[:, None])
-        parts = torch.view_as_real(linear_scan(decay, drives, torch.view_as_complex(before.contiguous())))
-        return self.output(self.c_and_d(torch.cat([parts.flatten(-2), xs], dim=-1))), parts[-1]
+        drives = torch.view_as_complex((drives * gain.repeat_interleave(2)).unflatten(-1, (-1, 2)))
+        return torch.view_as_real(linear_scan(decay, drives, torch.view_as_complex(before.contiguous())))
+
+    def forward(self, states: Tensor, xs: Tensor) -> Tensor:
+        return self.output(self.c_and_d(torch.cat([states.flatten(-2), xs], dim=-1)))
 
 
 _PARTS: tuple[type, ...] = (LRU, nn.Sequential, nn.Linear, nn.LayerNorm, nn.GELU, nn.ModuleList)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+import torch
 from torch import nn
 from torch.nn.modules import module as torch_module
 
@@ -27,6 +28,11 @@ def is_plain(part: Any, *kinds: type) -> bool:
     if any(_GLOBAL_HOOKS) or any(map(own.get, _HOOKS)):
         return False
     return not any(each is not None and each._backward_hooks for each in part._parameters.values())
+
+
+def is_traced() -> bool:
+    """Whether torch is recording a graph, in which compiled loops have no place."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 @cache

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.memory import compiled, kernels
+from agents.memory import kernels
 from agents.memory.base import Memory
-from agents.memory.overrides import is_plain
+from agents.memory.compiled import PackedRNN, Packing
+from agents.memory.overrides import is_plain, is_traced
 
 MAX_COMPILED_SIZE = 128  # past this the weights outgrow the cache, and torch's own kernels win
 
@@ -57,15 +58,35 @@ class GatedRNN(Memory):
         return outputs[0], state
 
     def unroll(self, xs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        rows, is_lstm = state.transpose(0, 1).contiguous(), self.rows_per_layer == 2
-        if xs.is_cpu and self.is_compiled() and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
-            outputs, last = compiled.run_layers(self.rnn, xs, rows)
-        elif is_lstm:
+        if self._runs_compiled(xs):
+            length, n = xs.shape[:2]
+            layers = self._packed(xs.flatten(0, 1), Packing.of(np.full(n, length), np.arange(n), n), state)
+            last = torch.stack([part[-n:] for kind in zip(*layers, strict=True) for part in kind], dim=1)
+            return layers[-1][0].unflatten(0, (length, n)), last
+        rows = state.transpose(0, 1).contiguous()
+        if self.rows_per_layer == 2:
             outputs, both = self.rnn(xs, rows.chunk(2))
             last = torch.cat(both)
         else:
             outputs, last = self.rnn(xs, rows)
         return outputs, last.transpose(0, 1)
+
+    def unroll_ragged(self, xs: Tensor, lengths: np.ndarray, state: Tensor) -> Tensor:
+        if not self._runs_compiled(xs):
+            return super().unroll_ragged(xs, lengths, state)
+        return self._packed(xs, Packing.of(lengths, np.cumsum(lengths) - lengths, 1), state)[-1][0]
+
+    def _packed(self, xs: Tensor, packing: Packing, state: Tensor) -> list[tuple[Tensor, ...]]:
+        """Each layer's h, and an LSTM's c, after each row."""
+        layers: list[tuple[Tensor, ...]] = []
+        weights: Any = self.rnn.all_weights
+        for index, own in enumerate(weights):
+            start = state if len(weights) == 1 else state[:, index :: len(weights)]
+            layers.append(PackedRNN.apply(packing, layers[-1][0] if layers else xs, start, *own))
+        return layers
+
+    def _runs_compiled(self, xs: Tensor) -> bool:
+        return xs.is_cpu and not is_traced() and self.is_compiled()
 
     def is_compiled(self) -> bool:
         """Whether the compiled loops do all that this cell does. They never stand in for a subclass."""

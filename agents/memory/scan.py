@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from agents.memory.overrides import is_traced
 from pomdp_gym.compiling import njit
 
 COMPILED_DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
@@ -26,12 +27,7 @@ def linear_scan(a: Tensor, b: Tensor, h0: Tensor) -> Tensor:
     if len(b) == 1:
         return torch.addcmul(b, a, h0)
     dtype = torch.promote_types(torch.result_type(a, b), h0.dtype)
-    if (
-        not b.is_cpu
-        or dtype not in COMPILED_DTYPES
-        or torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
-    ):
+    if not b.is_cpu or dtype not in COMPILED_DTYPES or is_traced():
         return stepped_scan(a, b, h0)
     a_steps = len(a) if a.ndim == b.ndim else 1
     return _CompiledScan.apply(
@@ -56,7 +52,7 @@ def _fits(shape: torch.Size, target: torch.Size) -> bool:
 class _CompiledScan(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor, h0: Tensor) -> Tensor:
-        h = torch.from_numpy(scan_arrays(_rows(a), _rows(b), _rows(h0[None])[0]).reshape(b.shape))
+        h = torch.from_numpy(_scan(_rows(a), _rows(b), _rows(h0[None])[0]).reshape(b.shape))
         ctx.save_for_backward(a, h0, h)
         return h
 
@@ -64,7 +60,7 @@ class _CompiledScan(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_h: Tensor) -> tuple[Tensor, ...]:
         a, h0, h = ctx.saved_tensors
-        found = scan_gradients(_rows(a), _rows(h0[None])[0], _rows(h), _rows(d_h))
+        found = _scan_gradients(_rows(a), _rows(h0[None])[0], _rows(h), _rows(d_h))
         return tuple(torch.from_numpy(d).view(of.shape) for d, of in zip(found, (a, h, h0), strict=True))
 
 
@@ -73,7 +69,7 @@ def _rows(tensor: Tensor) -> np.ndarray:
 
 
 @njit(cache=True)
-def scan_arrays(a: np.ndarray, b: np.ndarray, h0: np.ndarray) -> np.ndarray:
+def _scan(a: np.ndarray, b: np.ndarray, h0: np.ndarray) -> np.ndarray:
     """The scan with each step flattened to a row. `a` has a row for each step, or one for all."""
     h = np.empty_like(b)
     for t in range(len(b)):
@@ -84,7 +80,7 @@ def scan_arrays(a: np.ndarray, b: np.ndarray, h0: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def scan_gradients(a: np.ndarray, h0: np.ndarray, h: np.ndarray, d_h: np.ndarray) -> tuple[np.ndarray, ...]:
+def _scan_gradients(a: np.ndarray, h0: np.ndarray, h: np.ndarray, d_h: np.ndarray) -> tuple[np.ndarray, ...]:
     """The gradients at a, b and h0. The conjugates are torch's convention for complex numbers."""
     d_a, d_b, later = np.zeros_like(a), np.empty_like(h), np.zeros_like(h0)
     for t in range(len(h) - 1, -1, -1):

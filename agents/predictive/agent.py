@@ -11,7 +11,7 @@ from agents.predictive import upgrade
 from agents.predictive.diagnostics import diagnose
 from agents.predictive.models import ObservationModel, RewardModel
 from agents.predictive.policy import MlpLstmPolicy, MlpPolicy
-from agents.predictive.settings import Settings, defaults_of
+from agents.predictive.settings import Settings, check_read, defaults_of
 from agents.predictive.trace import Trace, numbered, trace
 from agents.predictive.tracker import PredictiveTracker
 from agents.recurrent.algorithm import RecurrentAlgorithm
@@ -44,19 +44,18 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         if targets not in TARGETS:
             raise ValueError(f"targets is {targets!r}; it should be one of {TARGETS}")
         self.targets, self.preset = targets, preset
-        defaults = defaults_of(f"{targets or 'recurrent'}-{self.family}", preset)
-        super().__init__(policy, env, **defaults | keywords)
+        algo = f"{targets or 'recurrent'}-{self.family}"
+        check_read(algo, preset, {name: keywords[name] for name in keywords.keys() & Settings.names()})
+        super().__init__(policy, env, **defaults_of(algo, preset) | keywords)
 
     def _policy_keywords(self) -> dict[str, Any]:
         keywords, settings = super()._policy_keywords(), self.settings
         if not self.targets:
-            if settings.lookahead_samples:
-                raise ValueError("lookahead_samples needs a predictor: use replay or reference targets")
             return keywords
         if issubclass(self.policy_class, MlpPolicy):
             raise ValueError("MlpPolicy has no memory to train by prediction; pass targets=None")
-        if not settings.ending_coef and (settings.planning_coef or settings.lookahead_samples):
-            raise ValueError("planning and lookahead must know when an episode ends; set ending_coef above 0")
+        if settings.planning_coef and not settings.ending_coef:
+            raise ValueError("planning must know when an episode ends; set ending_coef above 0")
         models = {ObservationModel: {}, RewardModel: {"given_observation": settings.ending_coef > 0}}
         return {"standardize": True} | keywords | {"auxiliaries": models | settings.auxiliaries}
 
@@ -80,12 +79,12 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         return trace(self.policy, *numbered(self.env, observations, actions), rewards)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), *upgrade.RETIRED]
+        return [*super()._excluded_save_params(), *upgrade.RETIRED, "indecision"]
 
     @classmethod
     def _load_keywords(cls, saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         cls.settings_class.check_names(given.keys() & upgrade.RETIRED)
-        return super()._load_keywords(saved, upgrade.load_keywords(saved, given))
+        return super()._load_keywords(saved, upgrade.load_keywords(saved, given)) | upgrade.attributes(saved)
 
     def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
         stored = stored_parameters(load_path_or_dict, device)

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-import torch
 from sb3_contrib import RecurrentPPO
+from scipy.special import softmax
 
 from agents.predictive.agent import PredictiveAlgorithm
 from agents.predictive.learner import PredictiveLearner
@@ -14,12 +14,9 @@ from agents.predictive.lookahead import (
     candidate_actions,
     is_allowed,
     planning_loss,
-    planning_pull,
 )
-from agents.recurrent.actions import ListedActions
+from agents.recurrent.actions import EnumerableActions
 from agents.recurrent.actor_critic import ActorCritic
-from agents.recurrent.compiled.head import log_softmax
-from agents.recurrent.compiled.step import Pulls
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.rollout import Rollout, flatten
 from agents.recurrent.update import Minibatch, WeightedLosses
@@ -56,62 +53,31 @@ class PredictiveActorCritic(PredictiveAlgorithm, ActorCritic):  # type: ignore[m
         policy, size = self.policy, rollout.rewards.size
         outputs, i_states = flatten(rollout.action_outputs)[steps], flatten(rollout.i_states)[steps]
         candidates, memory = candidate_actions(policy, outputs, self._rng), rollout.memory_after(steps)
-        q = action_values(policy, policy.tensor(i_states), memory, candidates, self.gamma, self._rng).numpy(
-            force=True
-        )
-        listed = isinstance(policy.actions, ListedActions)
-        values = np.einsum("ij,ij->i", np.exp(log_softmax(outputs)), q) if listed else q.mean(1)
-        allowed = is_allowed(outputs) if listed else np.ones(q.shape, bool)
+        found = action_values(policy, policy.tensor(i_states), memory, candidates, self.gamma, self._rng)
+        q = found.numpy(force=True)
+        enumerable = isinstance(policy.actions, EnumerableActions)
+        values = (softmax(outputs, axis=1) * q).sum(1) if enumerable else q.mean(1)
+        allowed = is_allowed(outputs) if enumerable else np.ones(q.shape, bool)
         q = allowed * (q - values[:, None])
         if self.settings.normalize_advantage:
             q /= np.sqrt(np.square(q[allowed]).mean()) + 1e-8
         expected, slots = np.full(size, np.nan, np.float32), np.full(size, -1)
         expected[steps], slots[steps] = values, np.arange(len(steps))
         self._planned = Planned(slots, candidates, q)
-        return expected.reshape(rollout.rewards.shape)
+        # These are values of the history alone, which would bias a critic that reads more.
+        return expected.reshape(rollout.rewards.shape) if policy.critic is None else None
 
     def policy_losses(self, minibatch: Minibatch) -> WeightedLosses:
         losses, space, tensor = super().policy_losses(minibatch), self.policy.actions, self.policy.tensor
         if self._planned is None:
             return losses
         weights, candidates, q = map(tensor, self._planned.at(minibatch.steps.numpy(force=True)))
-        if isinstance(space, ListedActions):
+        if isinstance(space, EnumerableActions):
             planning = planning_loss(minibatch.parameters, q, self.entropy_bonus, self.exploration_level)
         else:  # the policy gradient, sampled
             parameters = minibatch.parameters.repeat_interleave(q.shape[1], 0)
             planning = -(q * space.log_prob(parameters, candidates.flatten(0, 1)).view_as(q)).mean(1)
         return losses | {"planning_loss": (self.settings.planning_coef, (weights * planning).mean())}
-
-    def _pulls(self, steps: np.ndarray, log_policy: np.ndarray) -> Pulls:
-        pulls = super()._pulls(steps, log_policy)
-        if self._planned is None:
-            return pulls
-        weights, _, q = self._planned.at(steps)
-        pull = planning_pull(log_policy, q, self.entropy_bonus, self.exploration_level)
-        return pulls | {"planning_loss": (self.settings.planning_coef, weights[:, None] * pull)}
-
-    @torch.no_grad()
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[np.ndarray, Any]:
-        """As in SB3. With `lookahead_samples` the action is the best by lookahead."""
-        policy, samples = self.policy, self.settings.lookahead_samples
-        if not samples:
-            return super().predict(observation, state, episode_start, deterministic, action_masks)
-        i_states, memory = policy.perceive(observation, state, episode_start)
-        rng = np.random.default_rng(0 if deterministic else int(torch.randint(2**62, ())))
-        outputs = policy.allowed_outputs(i_states, action_masks)
-        candidates = candidate_actions(policy, outputs.cpu().numpy(), rng)
-        q = action_values(policy, i_states, memory, candidates, self.gamma, rng, samples)
-        if isinstance(policy.actions, ListedActions):
-            q = q.masked_fill(~is_allowed(outputs), -torch.inf)
-        best = candidates[np.arange(len(q)), q.argmax(1).cpu().numpy()]
-        return policy.prediction(observation, torch.from_numpy(best), memory)
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         modules, variables = super()._get_torch_save_params()

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from agents.predictive.compiled_losses import PREDICTION_LOSSES, can_learn
 from agents.predictive.policy import MlpLstmPolicy
 from agents.predictive.reference import Reference
 from agents.predictive.settings import Settings
@@ -46,7 +45,6 @@ class PredictiveLearner(ReplayLearner):
     def _configure(self, settings: Settings) -> None:
         """Hand the two models their settings, which a callback may have changed."""
         weigh_models(self.policy, settings)
-        self.r_model.bayesian = settings.bayesian_reward
         self.o_model.count_weighted = self.r_model.count_weighted = settings.count_weighted
 
     def remember(self, rollout: Rollout, settings: Any) -> None:
@@ -76,9 +74,7 @@ class PredictiveLearner(ReplayLearner):
             self.policy.standardizer.update(self.policy.tensor(flatten(rollout.i_states)))
         rate = step_size(settings.predictor_learning_rate)
         set_learning_rate(self.optimizer, rate, settings.extractor_learning_rate)
-        is_usual = not self._count and self.reference is None and can_learn(self.policy)
-        makers = PREDICTION_LOSSES if is_usual else []
-        metrics = self.descend(self.optimizer, settings.predictor_max_grad_norm, settings, rng, makers)
+        metrics = self.descend(self.optimizer, settings.predictor_max_grad_norm, settings, rng)
         self._forget_gradients()
         return metrics
 

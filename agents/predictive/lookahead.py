@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.predictive import compiled
 from agents.predictive.policy import MlpLstmPolicy
-from agents.recurrent.actions import ListedActions
+from agents.recurrent.actions import EnumerableActions
+from agents.recurrent.actor import make_actor
 from agents.recurrent.layers import IMPOSSIBLE
 
 LEAST_LOG_PROBABILITY = -7.0  # an action this rare is pushed no further down, so that it can come back
-SAMPLED_ACTIONS = 8  # for each i-state, where the actions cannot be listed
+SAMPLED_ACTIONS = 8  # for each i-state, where the actions cannot be enumerated
 MAX_BYTES = 2**22  # of the states or the inputs that are imagined at once
 
 
@@ -36,9 +36,9 @@ def is_allowed(logits: Any) -> Any:
 
 
 def candidate_actions(policy: MlpLstmPolicy, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The actions to look ahead with, [M, A, ...]: all of them if they can be listed, or else samples."""
+    """The actions to look ahead with, [M, A, ...]: all of them if they can be enumerated, or else samples."""
     space = policy.actions
-    if isinstance(space, ListedActions):
+    if isinstance(space, EnumerableActions):
         return np.tile(np.arange(space.n), (len(outputs), 1))
     return np.stack(
         [space.draw(outputs, noise) for noise in space.noise(rng, (SAMPLED_ACTIONS, len(outputs)))], 1
@@ -53,7 +53,6 @@ def action_values(
     candidates: np.ndarray,
     gamma: float,
     rng: np.random.Generator,
-    samples: int = 1,
 ) -> Tensor:
     """Q(n, a) = m_r(n, a) + γ E_o [Pr(going on | n, a, o) V(φ(n, a, o))], [M, A], with o drawn from m_o.
 
@@ -66,25 +65,21 @@ def action_values(
             (i_states[i : i + most], memory[i : i + most], candidates[i : i + most])
             for i in range(0, n, most)
         )
-        return torch.cat([action_values(policy, *part, gamma, rng, samples) for part in parts])
-    if compiled.can_predict(policy):
-        q = compiled.action_values(policy, i_states.numpy(force=True), memory, gamma, rng, samples)
-        return torch.from_numpy(q.reshape(n, n_actions))
+        return torch.cat([action_values(policy, *part, gamma, rng) for part in parts])
 
     actions = policy.tensor(candidates).flatten(0, 1)
-    listed = isinstance(policy.actions, ListedActions)
-    given = (i_states, None) if listed else (i_states.repeat_interleave(n_actions, dim=0), actions)
+    enumerable = isinstance(policy.actions, EnumerableActions)
+    given = (i_states, None) if enumerable else (i_states.repeat_interleave(n_actions, dim=0), actions)
     prediction, (reward, ending) = o_model(*given), r_model(*given)
     learned = [] if o_model.feature_net is None else [o_model.feature_net.at(*given)]
     previous = policy.previous(
         actions, reward * policy.reward_unit, torch.zeros_like(reward, dtype=torch.bool)
     )
-    state, future = policy.unpacked(memory.repeat(n_actions, axis=0)), torch.zeros_like(reward)
-    for _ in range(samples):
-        encoded = [policy.scaled(o_model.draw(prediction, rng))] if policy.encoded_size else []
-        imagined, _ = policy.dynamics.step(torch.cat([*learned, *encoded, previous], dim=1), state)
-        future += torch.sigmoid(-r_model.ending_given_observation(ending, imagined)) * policy.values(imagined)
-    return (reward + gamma * future / samples).view(n, n_actions)
+    encoded = [policy.scaled(o_model.draw(prediction, rng))] if policy.encoded_size else []
+    inputs = torch.cat([*learned, *encoded, previous], dim=1).numpy(force=True)
+    imagined = policy.tensor(make_actor(policy).branch(inputs, memory))
+    going_on = torch.sigmoid(-r_model.ending_given_observation(ending, imagined))
+    return (reward + gamma * going_on * policy.values(imagined)).view(n, n_actions)
 
 
 def planning_loss(log_policy: Tensor, q: Tensor, entropy_bonus: float, floor: float) -> Tensor:
@@ -93,13 +88,9 @@ def planning_loss(log_policy: Tensor, q: Tensor, entropy_bonus: float, floor: fl
     With a floor of 0 this has the exact all-actions policy gradient, which vanishes for an action that has
     died out. The floor revives it once the model says that it pays. Either way π ∝ exp(q / bonus) is at rest.
     """
-    pull = planning_pull(log_policy.numpy(force=True), q.numpy(force=True), entropy_bonus, floor)
-    return -(torch.as_tensor(pull, device=q.device) * log_policy).sum(-1)
-
-
-def planning_pull(log_policy: np.ndarray, q: np.ndarray, entropy_bonus: float, floor: float) -> np.ndarray:
-    """The factor of each log π_a in `planning_loss`."""
-    probabilities, gain = np.exp(log_policy), q - entropy_bonus * log_policy
-    gain -= np.einsum("ij,ij->i", probabilities, gain)[:, None]
-    movable = ((gain > 0) | (log_policy > LEAST_LOG_PROBABILITY)) & is_allowed(log_policy)
-    return (probabilities + np.float32(floor / q.shape[-1]) * movable) * gain
+    with torch.no_grad():
+        probabilities, gain = log_policy.exp(), q - entropy_bonus * log_policy
+        gain -= (probabilities * gain).sum(-1, keepdim=True)
+        movable = ((gain > 0) | (log_policy > LEAST_LOG_PROBABILITY)) & is_allowed(log_policy)
+        weights = (probabilities + floor / q.shape[-1] * movable) * gain
+    return -(weights * log_policy).sum(-1)

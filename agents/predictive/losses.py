@@ -2,7 +2,6 @@
 
 import math
 
-import torch
 from torch import Tensor
 
 
@@ -26,13 +25,3 @@ def gaussian_loss(mean: Tensor, deviation: Tensor, target: Tensor) -> Tensor:
 def squared_error(prediction: Tensor, target: Tensor) -> Tensor:
     """Eq. 13, (x − μ)², where the target is the reference's mean or a single reward."""
     return (prediction - target) ** 2
-
-
-def normal_gamma_loss(prediction: Tensor, count: Tensor, mean: Tensor, squares: Tensor) -> Tensor:
-    """−log posterior density of the expected reward at `prediction`, less its value at the mode.
-
-    The prior is flat in the mean, and Gamma(1, 1) in the precision. After n rewards, with `squares` the
-    sum of their squared deviations, the posterior is Student's t with n + 1 degrees of freedom, centered on
-    `mean`, with squared scale (2 + squares) / (n (n + 1)).
-    """
-    return (1 + count / 2) * torch.log1p(count * (prediction - mean) ** 2 / (2 + squares))

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, binary_cross_entropy_with_logits
 
+from agents.memory.overrides import is_plain
 from agents.predictive import losses
 from agents.predictive.reference import Reference
-from agents.recurrent.actions import ListedActions
+from agents.recurrent.actions import EnumerableActions
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
+from agents.recurrent.compiled.block_linear import BlockLinear
 from agents.recurrent.encoding import channels_first
 from agents.recurrent.layers import by_symbol, head, scale_outputs
 from pomdp_gym.compiling import njit
@@ -23,29 +25,32 @@ FEW_SYMBOLS = 8
 class ActionHead(nn.Sequential):
     """A function of an i-state and an action.
 
-    Where the actions can be listed it has outputs for each, so that one pass serves a whole lookahead.
+    Where the actions can be enumerated it has outputs for each, so that one pass serves a whole lookahead.
     Otherwise it takes the action as an input.
     """
 
     def __init__(self, spec: AuxiliarySpec, outputs: int) -> None:
-        size, listed = spec.i_state_size, isinstance(spec.actions, ListedActions)
-        shape = (
-            (size, [size], spec.action_size * outputs)
-            if listed
-            else (size + spec.action_size, [size], outputs)
-        )
-        super().__init__(*head(*shape))
+        size = spec.i_state_size
+        if isinstance(spec.actions, EnumerableActions):
+            super().__init__(*head(size, [size], spec.action_size * outputs))
+        else:
+            super().__init__(*head(size + spec.action_size, [size], outputs))
         self.space, self.outputs = spec.actions, outputs
 
     def at(self, i_states: Tensor, actions: Tensor | None) -> Tensor:
-        """[N, outputs] for an action each. None stands for all listed actions: [N × A, outputs]."""
-        if not isinstance(self.space, ListedActions):
+        """[N, outputs] for an action each. None stands for all enumerable actions: [N × A, outputs]."""
+        if not isinstance(self.space, EnumerableActions):
             assert actions is not None
             return self(torch.cat([i_states, self.space.features(actions)], dim=1))
-        rows = self(i_states).view(len(i_states) * self.space.n, self.outputs)
         if actions is None:
-            return rows
-        return rows.index_select(0, torch.arange(0, len(rows), self.space.n, device=rows.device) + actions)
+            return self(i_states).view(len(i_states) * self.space.n, self.outputs)
+        *layers, last = self
+        if not (i_states.is_cpu and is_plain(self, ActionHead) and is_plain(last, nn.Linear)):
+            return self(i_states).unflatten(1, (self.space.n, self.outputs))[range(len(actions)), actions]
+        for layer in layers:
+            i_states = layer(i_states)
+        blocks = (each.unflatten(0, (self.space.n, self.outputs)) for each in last.parameters())
+        return BlockLinear.apply(i_states, *blocks, actions)
 
 
 class ObservationPrediction(NamedTuple):
@@ -99,7 +104,7 @@ class ObservationModel(ReferenceTargets, Auxiliary):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         prediction, encoder = self(batch.i_states, batch.held_actions), self.spec.encoder
         if self.reference is not None:
-            count, _, _, counts = map(batch.i_states.new_tensor, self.reference.statistics(batch.sequences))
+            count, _, counts = map(batch.i_states.new_tensor, self.reference.statistics(batch.sequences))
             # Replay meets (h, a) in proportion to its count, so the count is divided out of the loss.
             if self.count_weighted:
                 loss = losses.dirichlet_loss(prediction.log_probabilities, counts, encoder.symbol_sizes)
@@ -122,19 +127,15 @@ class ObservationModel(ReferenceTargets, Auxiliary):
 
     def draw(self, prediction: ObservationPrediction, rng: np.random.Generator) -> Tensor:
         """Symbols and reals from the prediction, as the encoder would put them out, [N, encoder.size]."""
-        chances = prediction.log_probabilities.exp()
-        columns = self.draw_symbols(chances.numpy(force=True), rng) + self.spec.encoder.offsets
-        symbols = torch.zeros_like(chances).scatter_(
-            1, torch.as_tensor(columns, device=chances.device).long(), 1.0
-        )
+        probabilities = prediction.log_probabilities.exp()
+        sizes = np.array(self.spec.encoder.symbol_sizes, int)
+        uniforms = rng.random((len(probabilities), len(sizes)))
+        drawn = _one_hot_draws(probabilities.numpy(force=True), sizes, uniforms)
+        symbols = torch.as_tensor(drawn, device=probabilities.device)
         if not self.parts[1]:
             return symbols
         noise = prediction.mean.new_tensor(rng.standard_normal(prediction.mean.shape))
         return torch.cat([symbols, prediction.mean + prediction.deviation * noise], dim=1)
-
-    def draw_symbols(self, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        sizes = np.array(self.spec.encoder.symbol_sizes, int)
-        return _drawn_symbols(chances, sizes, rng.random((len(chances), len(sizes))))
 
 
 class RewardModel(ReferenceTargets, Auxiliary):
@@ -145,7 +146,6 @@ class RewardModel(ReferenceTargets, Auxiliary):
     """
 
     source = "replay"
-    bayesian = False
     has_seen_an_ending: Tensor
 
     def __init__(self, spec: AuxiliarySpec, given_observation: bool = True) -> None:
@@ -187,14 +187,10 @@ class RewardModel(ReferenceTargets, Auxiliary):
         return {"reward_loss": self._reward_loss(reward, batch), "ending_loss": ending}
 
     def _reward_loss(self, reward: Tensor, batch: Batch) -> Tensor:
-        unit = batch.reward_unit
-        if self.reference is None:
-            return losses.squared_error(reward, batch.rewards / unit)
-        count, mean, squares = map(reward.new_tensor, self.reference.statistics(batch.sequences)[:3])
-        if not self.bayesian:
-            return losses.squared_error(reward, mean / unit)
-        loss = losses.normal_gamma_loss(reward, count, mean / unit, squares / unit**2)
-        return loss if self.count_weighted else loss / count
+        targets = batch.rewards
+        if self.reference is not None:
+            targets = reward.new_tensor(self.reference.statistics(batch.sequences).reward_mean)
+        return losses.squared_error(reward, targets / batch.reward_unit)
 
 
 def _log_softmax(logits: Tensor, sizes: list[int]) -> Tensor:
@@ -208,8 +204,8 @@ def _log_softmax(logits: Tensor, sizes: list[int]) -> Tensor:
 
 
 @njit(cache=True)
-def _drawn_symbols(probabilities: np.ndarray, sizes: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    drawn = np.empty(uniforms.shape, np.int64)
+def _one_hot_draws(probabilities: np.ndarray, sizes: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    drawn = np.zeros_like(probabilities)
     for row in range(len(drawn)):
         first = 0
         for symbol, size in enumerate(sizes):
@@ -217,5 +213,6 @@ def _drawn_symbols(probabilities: np.ndarray, sizes: np.ndarray, uniforms: np.nd
             while left > 0 and column < first + size - 1:
                 column += 1
                 left -= probabilities[row, column]
-            drawn[row, symbol], first = column - first, first + size
+            drawn[row, column] = 1
+            first += size
     return drawn

@@ -3,9 +3,7 @@
 from typing import Any
 
 from agents.predictive.agent import PredictiveAlgorithm
-from agents.predictive.compiled_losses import PREDICTION_LOSSES, can_learn
 from agents.predictive.learner import weigh_models
-from agents.recurrent.learner import LossMaker
 from agents.recurrent.q_learning import QLearning
 from agents.recurrent.rollout import flatten
 
@@ -18,8 +16,6 @@ class PredictiveQ(PredictiveAlgorithm, QLearning):
     """
 
     def _policy_keywords(self) -> dict[str, Any]:
-        if self.settings.lookahead_samples:
-            raise ValueError("Q-learning has no lookahead; leave lookahead_samples at 0")
         return super()._policy_keywords() | {"standardize": True}
 
     def train(self) -> None:
@@ -29,7 +25,3 @@ class PredictiveQ(PredictiveAlgorithm, QLearning):
         if self.settings.standardize_i_states:
             policy.standardizer.update(policy.tensor(flatten(self._rollout.i_states)))
         super().train()
-
-    def _array_losses(self) -> list[LossMaker]:
-        own = super()._array_losses()
-        return own + PREDICTION_LOSSES if own and self.targets and can_learn(self.policy) else own

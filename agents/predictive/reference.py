@@ -9,7 +9,7 @@ from agents.recurrent.sequences import Sequences
 from pomdp_gym.compiling import njit
 
 WAYS = 8  # slots in which one (history, action) may lie
-COUNT, MEAN, SQUARES, FIRST_SYMBOL = range(4)  # columns of the table
+COUNT, MEAN, FIRST_SYMBOL = range(3)  # columns of the table
 
 
 class Statistics(NamedTuple):
@@ -17,7 +17,6 @@ class Statistics(NamedTuple):
 
     count: np.ndarray  # type: ignore[assignment]  # ν
     reward_mean: np.ndarray  # μ
-    reward_squares: np.ndarray  # Σ (r − μ)²
     observation_counts: np.ndarray  # α − 1, [M, O]
 
 
@@ -46,7 +45,7 @@ class Reference:
 
     def statistics(self, histories: Sequences) -> Statistics:
         rows = _read(self.keys, self.table, *self._steps(histories))
-        return Statistics(rows[:, COUNT], rows[:, MEAN], rows[:, SQUARES], rows[:, FIRST_SYMBOL:])
+        return Statistics(rows[:, COUNT], rows[:, MEAN], rows[:, FIRST_SYMBOL:])
 
     def _steps(self, histories: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each step's key, the table's columns for its next observation, and its reward."""
@@ -105,13 +104,11 @@ def _slot(keys: np.ndarray, table: np.ndarray, key: np.uint64) -> int:
 
 @njit(cache=True)
 def _observe(row: np.ndarray, columns: np.ndarray, reward: float) -> None:
-    """Equations 6, 11 and 12, with Welford's update for the squares."""
+    """Equations 6, 11 and 12."""
     for column in columns:
         row[column] += 1
     row[COUNT] += 1
-    error = reward - row[MEAN]
-    row[MEAN] += error / row[COUNT]
-    row[SQUARES] += error * (reward - row[MEAN])
+    row[MEAN] += (reward - row[MEAN]) / row[COUNT]
 
 
 @njit(cache=True)

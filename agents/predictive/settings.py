@@ -1,6 +1,8 @@
 """The settings of prediction, each algorithm's defaults, and the presets. This module loads no torch."""
 
 import math
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,8 +49,6 @@ class ReferenceSettings(Checked):
     """Memory bound of the inferential reference."""
     count_weighted: bool = False
     """Reference: use equation 7 as written, where by default the counts are normalized."""
-    bayesian_reward: bool = False
-    """Reference: score the r-model by a Normal-Gamma posterior, not by the running mean."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,6 @@ class PlanningSettings(Checked):
     """Weight of the policy loss from one step of lookahead in the learned model. 0: no planning."""
     planning_states: int = setting(200, least=1, most=10**12)
     """I-states of each rollout from which to look ahead."""
-    lookahead_samples: int = setting(0, least=0, most=10_000)
-    """Above 0, `predict` takes the best action by lookahead, with this many imagined observations each."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +97,7 @@ Q: dict[str, Any] = {
 }
 _NOT_FOR_Q = (
     *("normalize_advantage", "centering_rate", "ent_coef", "first_ent_coef", "random_share"),
+    *("critic", "critic_state"),
     *("joint", "predictor_learning_rate", "predictor_max_grad_norm"),
 )
 
@@ -155,8 +154,8 @@ def defaults_of(algo: str, preset: str) -> dict[str, Any]:
     return (PPO if update == "ppo" else A2C) | PRESETS[preset]
 
 
-def settings_read_by(algo: str) -> set[str]:
-    """The names of the settings that can change the numbers of one of `ALGORITHMS`, without auxiliaries."""
+def settings_read_by(algo: str, has_auxiliaries: bool = False) -> set[str]:
+    """The names of the settings that can change the numbers of one of `ALGORITHMS`."""
     state, update = algo.split("-")
     unread = [] if update == "ppo" else PPOSettings.names()
     if state != "reference":
@@ -165,7 +164,26 @@ def settings_read_by(algo: str) -> set[str]:
         unread += [*PlanningSettings.names(), *_NOT_FOR_Q]
         unread += [] if state == "replay" else ["observation_coef", "reward_coef", "ending_coef"]
     elif state not in ("replay", "reference"):
-        unread += [*PredictorSettings.names(), *PlanningSettings.names(), *ReplaySettings.names()]
+        unread += [*PredictorSettings.names(), *PlanningSettings.names()]
+        unread += [] if has_auxiliaries else ReplaySettings.names()  # one may be trained from the replay
     if state in ("belief", "window"):
         unread += set(MemorySettings.names()).difference(HeadSettings.names())
     return set(Settings.names()).difference(unread)
+
+
+def settings_of_family(update: str) -> set[str]:
+    """Those that any agent with this update rule reads: "a2c", "ppo" or "q"."""
+    return set().union(*(settings_read_by(algo) for algo in ALGORITHMS if algo.endswith(update)))
+
+
+def check_read(algo: str, preset: str, given: Mapping[str, Any]) -> None:
+    """Refuse a change to a setting that belongs to another update rule, and warn of one that is idle here."""
+    defaults = for_algorithm(algo, preset)
+    chosen = for_algorithm(algo, preset, **given)
+    changed = {name for name in given if getattr(chosen, name) != getattr(defaults, name)}
+    update = algo.split("-")[1]
+    for name in sorted(changed - settings_of_family(update) - set(ReferenceSettings.names())):
+        hint = "; its batches have replay_batch_size steps" if (update, name) == ("q", "batch_size") else ""
+        raise ValueError(f"{algo} does not read {name}, so {name}={given[name]} would do nothing{hint}")
+    for name in sorted(changed - settings_read_by(algo, bool(given.get("auxiliaries")))):
+        warnings.warn(f"{algo} does not read {name}, so {name}={given[name]} does nothing", stacklevel=3)

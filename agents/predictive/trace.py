@@ -8,7 +8,7 @@ import torch
 
 from agents.core.lookup import find_model
 from agents.predictive.policy import MlpLstmPolicy
-from agents.recurrent.actions import ListedActions
+from agents.recurrent.actions import EnumerableActions
 from agents.recurrent.encoding import mapped
 from agents.recurrent.tracker import NetworkTracker
 
@@ -16,8 +16,8 @@ from agents.recurrent.tracker import NetworkTracker
 class Trace(NamedTuple):
     """A row for each of T observations.
 
-    Probabilities and predictions are by next action. They are None where the actions cannot be listed, and
-    the predictions are None without a predictor.
+    Probabilities and predictions are by next action. They are None where the actions cannot be enumerated,
+    and the predictions are None without a predictor.
     """
 
     i_states: np.ndarray  # [T, H]
@@ -45,10 +45,10 @@ def trace(
     if rewards is not None and len(rewards) != len(actions):
         raise ValueError(f"found {len(rewards)} rewards and {len(actions)} actions; give one for each action")
     i_states, space = policy.tensor(_i_states(policy, observations, actions, rewards)), policy.actions
-    listed = isinstance(space, ListedActions)
-    probabilities = policy.action_outputs(i_states).softmax(-1) if listed else None
+    enumerable = isinstance(space, EnumerableActions)
+    probabilities = policy.action_outputs(i_states).softmax(-1) if enumerable else None
     columns = [i_states, probabilities, policy.values(i_states) * policy.reward_unit]
-    if policy.predictive and listed:
+    if policy.predictive and enumerable:
         prediction, (reward, ending) = policy.o_model(i_states), policy.r_model(i_states)
         predicted = (
             reward * policy.reward_unit,

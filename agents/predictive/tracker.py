@@ -15,11 +15,11 @@ class PredictiveTracker(NetworkTracker):
 
     @torch.no_grad()
     def forecast(self, state: np.ndarray, actions: Any) -> Forecast:
-        """The chances of the next observation's symbols, side by side, and the reward in the env's units."""
+        """The probabilities of the next symbols, side by side, and the reward in the env's units."""
         policy = self.policy
         if not policy.predictive:
             return Forecast()
         given = policy.tensor(self.features(state)), policy.tensor(self._held(actions, len(state)))
-        chances = policy.o_model(*given).log_probabilities.exp().numpy(force=True)
+        probabilities = policy.o_model(*given).log_probabilities.exp().numpy(force=True)
         rewards = policy.r_model(*given)[0].numpy(force=True) * policy.reward_unit
-        return Forecast(chances if policy.encoder.n_symbols else None, rewards)
+        return Forecast(probabilities if policy.encoder.n_symbols else None, rewards)

@@ -1,13 +1,15 @@
 """Upgrades on reading what the deep agents once stored. Past this module, the code knows only today's form.
 
 Format 1 kept the two models under `predictor`, and Adam's moments as one vector. Formats 1 and 2 could follow
-the budget schedule, and could lack the head for the ending given the observation. `train --help` imports this
-module, so it loads no torch, and numpy only for a checkpoint.
+the budget schedule, and could lack the head for the ending given the observation. Up to format 3, the
+reference kept the rewards' spread, and the policy's normalized entropy had another name. `train --help`
+imports this module, so it loads no torch, and numpy only for a checkpoint.
 """
 
 import base64
 import io
 import pickle
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,8 +19,10 @@ FORMERLY: dict[str, Any] = {
     "cell_kwargs": {},
     "centering_rate": 0.0,
     "clip_range_vf": None,
+    "critic": None,
     "critic_gradient": 1.0,
     "critic_memory": "shared",
+    "critic_state": False,
     "extractor_learning_rate": 0.001,
     "first_ent_coef": 0.02,
     "halving_updates": 1100,
@@ -30,8 +34,13 @@ FORMERLY: dict[str, Any] = {
 }
 # An agent that was stored with these goes on without them, and gains the head that it lacked.
 _SCHEDULE = ("schedule", "entropy_start", "exploration_fraction", "ending_given_observation")
-_HEURISTICS = ("barrier_coef", "advantage_memory", "critic_error_limit", "curiosity_coef")  # off at 0 or None
+# These were off at 0 or None.
+_HEURISTICS = (
+    *("barrier_coef", "advantage_memory", "critic_error_limit", "curiosity_coef"),
+    *("bayesian_reward", "lookahead_samples"),
+)
 RETIRED = (*_SCHEDULE, *_HEURISTICS, "barrier_updates", "priority_exponent")
+_SPREAD_COLUMN = 2
 _ENDING_HEAD = ("correction.weight", "correction.bias", "has_seen_an_ending")
 _MOVED_WEIGHTS = {
     "predictor.o_model.": "auxiliaries.ObservationModel.net.",
@@ -43,6 +52,11 @@ _MOVED_WEIGHTS = {
 def current_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The stored settings that an agent still takes."""
     return {name: value for name, value in stored.items() if name not in RETIRED} | _renamed_values(stored)
+
+
+def warn_of_lookahead(stored: Mapping[str, Any]) -> None:
+    if stored.get("lookahead_samples"):
+        warnings.warn("this agent was stored with lookahead_samples; it now acts by its policy", stacklevel=2)
 
 
 def _renamed_values(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,12 +86,20 @@ def run_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
 def load_keywords(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords for SB3's `load` of a file whose JSON is `saved`."""
     keywords = {name: value for name, value in FORMERLY.items() if name not in saved}
+    warn_of_lookahead(saved)
     keywords |= _renamed_values(saved) | dict(given)
     replaced = given.get("custom_objects") or {}
     if saved["format"] == 1 and isinstance(saved["policy_class"], dict) and "policy_class" not in replaced:
         pickled = io.BytesIO(base64.b64decode(saved["policy_class"][":serialized:"]))
         keywords["custom_objects"] = {"policy_class": _MovedPolicies(pickled).load(), **replaced}
     return keywords
+
+
+def attributes(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that such a file lacks, or has under another name."""
+    if saved["format"] >= 4:
+        return {}
+    return {"normalized_entropy": saved.get("indecision", 1.0), "state_size": saved.get("n_states") or 0}
 
 
 class _MovedPolicies(pickle.Unpickler):
@@ -91,6 +113,7 @@ class _MovedPolicies(pickle.Unpickler):
 def policy_keywords(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The constructor's keywords in a file from `policy.save`."""
     keywords = {"scale_inputs": False, "standardize_symbols": False, **stored}
+    keywords.setdefault("state_size", stored.get("n_states") or 0)
     if keywords.pop("predictive", False):
         models = [f"agents.predictive.models:{name}" for name in ("ObservationModel", "RewardModel")]
         keywords |= {"auxiliaries": models, "standardize": True}
@@ -142,7 +165,17 @@ def _split_moments(stored: dict[int, Any], parameters: dict[int, Any]) -> dict[i
 def checkpoint(state: dict[str, Any], n_masks: int) -> dict[str, Any]:
     """The arrays of a checkpoint, without its parameters."""
     state = _from_format_1(state) if state["format"] == 1 else state
-    return _with_masks(state, n_masks) if state["format"] < 3 else state
+    state = _with_masks(state, n_masks) if state["format"] < 3 else state
+    return _from_format_3(state) if state["format"] < 4 else state
+
+
+def _from_format_3(state: dict[str, Any]) -> dict[str, Any]:
+    import numpy as np
+
+    if reference := (state["learner"] or {}).get("reference"):
+        reference = reference | {"rows": np.delete(reference["rows"], _SPREAD_COLUMN, axis=1)}
+        state = state | {"learner": state["learner"] | {"reference": reference}}
+    return state | {"normalized_entropy": state.get("indecision", 1.0)}
 
 
 def _with_masks(tree: Any, n_masks: int) -> Any:
@@ -175,7 +208,7 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         else:
             store = store | {"histories": _histories(store["histories"])}
         learner = learner | {"store": store, "unfinished": _histories(learner["unfinished"])}
-    return state | {"cursor": cursor, "learner": learner, "indecision": 1.0}
+    return state | {"cursor": cursor, "learner": learner}
 
 
 def _histories(old: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from torch.nn.functional import one_hot
 
 from agents.recurrent.layers import by_symbol
 
-MAX_LISTED = 4096  # more combinations than this are drawn part by part
+MAX_ENUMERABLE = 4096  # more combinations than this are drawn part by part
 MAX_OUTPUTS = 100_000
 
 
@@ -92,7 +92,7 @@ class Actions(ABC):
     @abstractmethod
     def entropy(self, parameters: Tensor) -> Tensor: ...
 
-    def entropy_share(self, entropy: float) -> float:
+    def normalized_entropy(self, entropy: float) -> float:
         """0 for a deterministic policy, and 1 for a uniform one or a Gaussian with a spread of 1."""
         if self.max_entropy is None:
             return math.exp(min(0.0, entropy / self.size - 0.5 * math.log(2 * math.pi * math.e)))
@@ -108,8 +108,8 @@ def actions_of(space: spaces.Space) -> Actions:
         actions: Actions = ContinuousActions(space)
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         combinations = math.prod(symbol_ranges(space)[0].tolist())
-        is_small = combinations <= MAX_LISTED and not isinstance(space, spaces.MultiBinary)
-        actions = ListedActions(space) if is_small else FactoredActions(space)
+        is_small = combinations <= MAX_ENUMERABLE and not isinstance(space, spaces.MultiBinary)
+        actions = EnumerableActions(space) if is_small else FactoredActions(space)
     else:
         raise ValueError(
             f"the action space is {space}; use a gymnasium.ActionWrapper to make it "
@@ -191,7 +191,7 @@ class FactoredActions(Actions):
         return _OverEnvActions(self, outputs)
 
 
-class ListedActions(Actions):
+class EnumerableActions(Actions):
     """A discrete space whose `n` actions are numbered from 0. The parameters are log-probabilities [N, n]."""
 
     shape = ()
@@ -306,6 +306,15 @@ class ContinuousActions(Actions):
 
     def entropy(self, parameters: Tensor) -> Tensor:
         return (parameters[:, self.size :] + 0.5 * math.log(math.tau * math.e)).sum(1)
+
+    def bound_loss(self, parameters: Tensor) -> Tensor:
+        """The square of how far each mean lies past one deviation outside the bounds, in deviations, [N].
+
+        Far outside, every sample is clipped to the same action, and no gradient leads back.
+        """
+        mean, log_std = parameters.chunk(2, dim=1)
+        outside = mean - mean.clamp(mean.new_tensor(self.low), mean.new_tensor(self.high))
+        return (outside.abs() / log_std.detach().exp() - 1).relu().square().sum(1)
 
     def distribution(self, outputs: Tensor) -> distributions.Distribution:
         return distributions.DiagGaussianDistribution(self.size).proba_distribution(*outputs.chunk(2, dim=1))

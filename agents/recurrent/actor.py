@@ -1,5 +1,6 @@
 """The policy's forward step on numpy arrays."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,14 +10,16 @@ from torch import Tensor
 
 from agents.memory.kernels import lstm_branches
 from agents.memory.lru import LRU
-from agents.memory.lru_arrays import ArrayLRU
+from agents.memory.lru_arrays import lru_step, step_weights
 from agents.memory.overrides import is_plain
 from agents.memory.rnn import LSTM, GatedRNN
 from agents.recurrent.actions import ContinuousActions
-from agents.recurrent.cells import NoMemory
-from agents.recurrent.compiled.head import Head, is_default_head
+from agents.recurrent.cells import MemoryPair, NoMemory
+from agents.recurrent.compiled.head import head_outputs, head_weights, is_default_head
 from agents.recurrent.inputs import array_inputs
 from agents.recurrent.network import PolicyNetwork
+
+Step = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # as `Actor.step`
 
 
 class Actor:
@@ -82,21 +85,35 @@ def make_actor(policy: PolicyNetwork) -> Actor:
     if layout := policy.input_layout():
         actor.inputs = lambda codes, actions, _, first: array_inputs(layout, codes, actions, first)
     cell = policy.dynamics
-    if isinstance(cell, GatedRNN) and cell.is_compiled():
-        layers = cell.layer_arrays()
-        actor.step = partial(cell.array_step, layers)
-        if type(cell) is LSTM and len(layers) == 1:
-            actor.branch = lambda inputs, memory: lstm_branches(inputs, *layers[0], memory)
-    elif isinstance(cell, LRU) and cell.is_compiled():
-        actor.step = ArrayLRU(cell.weights()).step
-    elif is_plain(cell, NoMemory):
-        actor.step = cell.step  # it works on arrays as it is
+    if step := _compiled_step(cell):
+        actor.step = step
+        if type(cell) is LSTM and cell.rnn.num_layers == 1:
+            actor.branch = lambda inputs, memory: lstm_branches(inputs, *cell.layer_arrays()[0], memory)
     if not isinstance(policy.actions, ContinuousActions) and is_default_head(policy.action_net):
-        actor.action_outputs = Head(policy.action_net)
-    if is_default_head(policy.value_net):
-        critic = Head(policy.value_net)
-        actor.values = lambda i_states: float(policy.value_gain) * critic(i_states)[:, 0]
+        actor.action_outputs = partial(head_outputs, head_weights(policy.action_net))
     return actor
+
+
+def _compiled_step(cell: Any) -> Step | None:
+    if isinstance(cell, GatedRNN) and cell.is_compiled():
+        return partial(cell.array_step, cell.layer_arrays())
+    if isinstance(cell, LRU) and cell.is_compiled():
+        return partial(lru_step, step_weights(cell.weights()))
+    if is_plain(cell, NoMemory):
+        return cell.step  # it works on arrays as it is
+    if is_plain(cell, MemoryPair) and not cell.private and isinstance(cell.critic, GatedRNN):
+        steps = [_compiled_step(cell.actor), _compiled_step(cell.critic)]
+        return partial(_paired_step, steps, cell.critic.initial.shape) if all(steps) else None
+    return None
+
+
+def _paired_step(
+    steps: list, shape: tuple[int, ...], inputs: np.ndarray, memory: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A pair's packed state is the bytes of its two states."""
+    states = np.ascontiguousarray(memory).view(np.float32).reshape(len(memory), 2, *shape)
+    outputs, after = zip(*(step(inputs, states[:, i]) for i, step in enumerate(steps)), strict=True)
+    return np.concatenate(outputs, axis=1), np.stack(after, axis=1).reshape(len(memory), -1).view(np.uint8)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

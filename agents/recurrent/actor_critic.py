@@ -13,10 +13,9 @@ from agents.recurrent import exploration
 from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.auxiliary import merged
 from agents.recurrent.buffer import RolloutBuffer
-from agents.recurrent.compiled.step import Pulls
 from agents.recurrent.optimizer import current, set_learning_rate
 from agents.recurrent.rollout import Overrides, Rollout
-from agents.recurrent.update import Minibatch, Update, WeightedLosses
+from agents.recurrent.update import Minibatch, Targets, Update, WeightedLosses
 
 _SB3_SETTINGS = ("learning_rate", "n_steps", "gamma", "gae_lambda", "ent_coef", "vf_coef", "max_grad_norm")
 
@@ -25,7 +24,7 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     """Learns from each rollout once, as A2C or as PPO."""
 
     rollout_buffer: RolloutBuffer  # type: ignore[assignment]
-    indecision = 1.0  # the policy's recent entropy, as a share of the uniform policy's
+    normalized_entropy = 1.0  # the policy's recent entropy, as a share of the uniform policy's
 
     def _sb3_keywords(self) -> dict[str, Any]:
         return {name: getattr(self.settings, name) for name in _SB3_SETTINGS} | {"_init_setup_model": False}
@@ -41,7 +40,7 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     @property
     def exploration_level(self) -> float:
         """The factor on `random_share`."""
-        return exploration.level(self.indecision)
+        return exploration.level(self.normalized_entropy)
 
     @property
     def entropy_bonus(self) -> float:
@@ -76,10 +75,6 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         """Hook: further losses of an RL step, each by its name as (weight, scalar)."""
         return {}
 
-    def _pulls(self, steps: np.ndarray, log_policy: np.ndarray) -> Pulls:
-        """`policy_losses` for the compiled step, which is not taken if a class overrides only that."""
-        return {}
-
     # Learning
 
     def collect_rollouts(
@@ -110,8 +105,8 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
 
         if settings.centering_rate and rate:
             policy.shift_values(settings.centering_rate * self.annealing * buffer.constant_error())
-        share = policy.actions.entropy_share(metrics["entropy"])
-        self.indecision += exploration.INDECISION_RATE * (share - self.indecision)
+        latest = policy.actions.normalized_entropy(metrics["entropy"])
+        self.normalized_entropy += exploration.ENTROPY_RATE * (latest - self.normalized_entropy)
 
         paced = {"ent_coef": self.entropy_bonus, "learning_rate": rate, "exploration": self.exploration_level}
         explained = explained_variance(buffer.values.ravel(), buffer.returns.ravel())
@@ -121,19 +116,16 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
 
     def _update(self) -> Update:
         policy, settings, remaining = self.policy, self.settings, self._current_progress_remaining
-        owners = (vars(each) for each in (self, *type(self).__mro__))
-        has_pulls = all("_pulls" in own for own in owners if "policy_losses" in own)
         update = Update(
             policy,
             self.learner,
             settings,
             self._rng,
             self.rollout_buffer.rollout,
-            self._table(),
+            self._targets(),
             trains_memory=self.rl_trains_memory and bool(policy.memory_parameters()),
             entropy_bonus=self.entropy_bonus,
             further_losses=self.policy_losses,
-            further_pulls=self._pulls if has_pulls else None,
         )
         if self.family == "ppo":
             update.n_epochs, update.batch_size = settings.n_epochs, settings.batch_size
@@ -142,20 +134,26 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
                 update.value_clip = current(settings.clip_range_vf, remaining) / policy.reward_unit
         return update
 
-    def _table(self) -> np.ndarray:
-        """Each step's old log-probability, advantage, return, value and `on_policy`, [5, T × N]."""
+    def _targets(self) -> Targets:
         buffer, unit = self.rollout_buffer, self.policy.reward_unit
-        gains, own = buffer.advantages / unit, buffer.rollout.on_policy
-        if self.settings.normalize_advantage and own.any():
-            gains = (gains - gains[own].mean()) / (gains[own].std() + 1e-8)
-        columns = buffer.log_probs, own * gains, buffer.returns / unit, buffer.values / unit, own
-        return np.array(columns, np.float32).reshape(len(columns), -1)
+        advantages, on_policy = buffer.advantages / unit, buffer.rollout.on_policy
+        if self.settings.normalize_advantage and on_policy.any():
+            own = advantages[on_policy]
+            advantages = (advantages - own.mean()) / (own.std() + 1e-8)
+        targets = Targets(
+            old_log_probs=buffer.log_probs,
+            advantages=on_policy * advantages,
+            returns=buffer.returns / unit,
+            old_values=buffer.values / unit,
+            on_policy=on_policy,
+        )
+        return Targets._make(np.array(column, np.float32).ravel() for column in targets)
 
     # Saving
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"indecision": self.indecision}
+        return super().state_dict() | {"normalized_entropy": self.normalized_entropy}
 
     def _restore_progress(self, state: dict[str, Any]) -> None:
         super()._restore_progress(state)
-        self.indecision = state["indecision"]
+        self.normalized_entropy = state["normalized_entropy"]

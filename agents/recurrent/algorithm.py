@@ -4,7 +4,7 @@ import copy
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from inspect import signature
@@ -20,17 +20,17 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.core.lookup import find_model
+from agents.core.lookup import find_any_model
 from agents.memory.rnn import GatedRNN
 from agents.recurrent import storage
 from agents.recurrent.actor import make_actor
 from agents.recurrent.architecture import in_our_names
-from agents.recurrent.callbacks import needs_steps, step_locals
+from agents.recurrent.callbacks import check_evaluations, needs_steps, step_locals
 from agents.recurrent.collector import CollectedStep, collect, reset_marks, starting_cursor
-from agents.recurrent.compiled.rollout import can_compile, collect_compiled
-from agents.recurrent.compiled.unroll import can_unroll
+from agents.recurrent.compiled_collector import can_compile, collect_compiled
 from agents.recurrent.construction import as_vec_env, checked_policy, fitted_to
 from agents.recurrent.learner import ReplayLearner
+from agents.recurrent.network import NEEDS_STATES
 from agents.recurrent.optimizer import current, make_optimizer
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Cursor, Overrides, Rollout, flatten
@@ -49,6 +49,12 @@ class RecurrentAlgorithm(BaseAlgorithm):
     settings_class: ClassVar[type[RecurrentSettings]]
     policy: RecurrentPolicy
     rollout_buffer: Any = None
+    privileged = False
+    """Whether learning reads the true state. A subclass whose hooks do sets this."""
+    needs_masks = False
+    """Whether it was built on an env with action masks, and so cannot act without them."""
+    n_states: int | None = None
+    state_size = 0
 
     dump_logs: Any = OnPolicyAlgorithm.dump_logs  # it reads nothing that is on-policy
 
@@ -90,7 +96,6 @@ class RecurrentAlgorithm(BaseAlgorithm):
         )
         # Set again, since RecurrentPPO's constructor has written its own defaults.
         self.settings = settings if self.env is None else fitted_to(self.env, settings)
-        self.n_states = getattr(self.env and find_model(self.env), "n_states", None)  # for privileged losses
         if _init_setup_model:
             self._setup_model()
             if seed is not None:
@@ -106,7 +111,16 @@ class RecurrentAlgorithm(BaseAlgorithm):
         self.settings = replace(self.settings, **loaded)
         if isinstance(self.policy_class, str):  # as `save` stores it
             self.policy_class = self._get_policy_from_name(self.policy_class)
+        if self.env is not None:
+            self.needs_masks = self.env.has_attr("action_masks")
+            if model := find_any_model(self.env):
+                self.n_states = getattr(model, "n_states", None)
+                with suppress(ValueError):  # only a privileged part needs states that have features
+                    self.state_size = model.n_state_features
+        if self.privileged and not self.state_size:
+            raise ValueError(f"this agent is privileged, and {NEEDS_STATES}")
         self.policy = policy = self.build_policy(self._seed_streams(self.seed))
+        self.privileged = policy.privileged
         self.learner = self._build_learner()
         elsewhere = set(self.learner.trained if self.learner else ())
         parts = policy.action_net, policy.value_net, policy.dynamics, policy  # in the order of stored moments
@@ -128,7 +142,8 @@ class RecurrentAlgorithm(BaseAlgorithm):
     def _policy_keywords(self) -> dict[str, Any]:
         names = *MemorySettings.names(), "auxiliaries", "gamma"
         others = {k: v for k, v in in_our_names(self.policy_kwargs).items() if k not in self.settings.names()}
-        return {name: getattr(self.settings, name) for name in names} | others | {"n_states": self.n_states}
+        states = {"n_states": self.n_states, "state_size": self.state_size, "privileged": self.privileged}
+        return {name: getattr(self.settings, name) for name in names} | others | states
 
     def _build_learner(self) -> ReplayLearner | None:
         replayed = self.policy.auxiliaries_of("replay")
@@ -153,16 +168,12 @@ class RecurrentAlgorithm(BaseAlgorithm):
         vec_env = as_vec_env(env, self.n_envs)
         super().set_env(vec_env, force_reset or vec_env is not env)  # copies have not been reset
         self._reset_marks = []
+        self.needs_masks = self.get_env().has_attr("action_masks")  # type: ignore[union-attr]
 
     @property
     def n_parameters(self) -> int:
         """All that training changes: the memory, the heads and the auxiliaries."""
         return sum(parameter.numel() for parameter in self.policy.parameters() if parameter.requires_grad)
-
-    @property
-    def privileged(self) -> bool:
-        """Whether an auxiliary reads the true state."""
-        return self.policy.privileged
 
     def predict(
         self,
@@ -173,6 +184,11 @@ class RecurrentAlgorithm(BaseAlgorithm):
         action_masks: Any = None,
     ) -> tuple[np.ndarray, Any]:
         """As in SB3. `action_masks` is what the env's method of that name returned."""
+        if action_masks is None and self.needs_masks:
+            raise ValueError(
+                "this agent's env has action masks, so give predict action_masks=env.action_masks(). "
+                "agents.evaluate and sb3-contrib's MaskableEvalCallback do so; SB3's own evaluation does not"
+            )
         masks = {} if action_masks is None else {"action_masks": action_masks}
         return self.policy.predict(observation, state, episode_start, deterministic, **masks)
 
@@ -228,8 +244,10 @@ class RecurrentAlgorithm(BaseAlgorithm):
         """As in SB3, but the log is written after an update, so that the last one is logged too."""
         if self.env is None:
             raise ValueError("this agent has no env; give one to load() or set_env()")
+        check_evaluations(callback)
         self._notice_other_users(self.env)
-        tb_log_name, iteration = tb_log_name or type(self).__name__, 0
+        tb_log_name = tb_log_name or type(self).__name__
+        iteration = 0
         total, hooks = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
@@ -313,10 +331,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
 
     def _collect_compiled(self, env: VecEnv, overrides: Overrides, keep: np.ndarray) -> Rollout:
         assert self._cursor is not None
-        step = None if can_unroll(self.policy) else make_actor(self.policy).step
-        rollout, cursor, infos = collect_compiled(
-            self.policy, step, env, self._cursor, overrides, keep, self._rng
-        )
+        rollout, cursor, infos = collect_compiled(self.policy, env, self._cursor, overrides, keep, self._rng)
         self.num_timesteps += rollout.done.size
         self._update_info_buffer(infos)
         self._stand_at(cursor, cursor.codes[:, 0].astype(np.int64))

@@ -19,7 +19,9 @@ class Architecture(AuxiliarySettings, MemorySettings):
     standardize: bool = False  # the i-state, before the heads read it
     greedy: bool = False  # the action outputs are advantages, and the largest one is taken
     gamma: float = 0.99
-    n_states: int | None = None
+    n_states: int | None = None  # of a table
+    state_size: int = 0  # the width of the true state's features; 0 without a model
+    privileged: bool = False  # the agent's hooks read the true states
 
     net_arch: Any = None
     activation_fn: Any = None
@@ -36,6 +38,10 @@ class Architecture(AuxiliarySettings, MemorySettings):
         super().__post_init__()
         if not self.share_features_extractor and self.critic_memory == "shared":
             raise ValueError("a critic with its own features extractor cannot share the policy's memory")
+        if self.critic and self.critic_state:
+            raise ValueError(
+                "critic_state is a critic too; to give yours the state, set privileged = True on it"
+            )
 
     def layers(self, part: str) -> list[int]:
         """The hidden layers of the head "pi" or "vf"."""

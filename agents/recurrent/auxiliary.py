@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from agents.recurrent.actions import Actions
 from agents.recurrent.encoding import Encoder
-from agents.recurrent.sequences import Sequences
+from agents.recurrent.sequences import Sequences, state_features, state_numbers
 
 
 @dataclass(frozen=True)
 class AuxiliarySpec:
-    """What an auxiliary may need to build its networks."""
+    """What an auxiliary or a critic may need to build its networks."""
 
     i_state_size: int
     observation_space: spaces.Space
@@ -26,7 +26,8 @@ class AuxiliarySpec:
     encoder: Encoder = field(repr=False)
     actions: Actions = field(repr=False)
     learned_size: int = 0  # of the features that a CNN or an extractor gives the memory
-    n_states: int | None = None  # for a privileged auxiliary only
+    n_states: int | None = None  # of a table, for a privileged part only
+    state_size: int = 0  # the width of the true state's features, likewise
 
     @property
     def observation_size(self) -> int:
@@ -51,15 +52,13 @@ class Batch:
         spec: AuxiliarySpec,
         sequences: Sequences,
         outputs: Tensor,
-        learned: Tensor,
+        inputs: Tensor,
         reward_unit: float,
     ) -> None:
-        """`outputs` [T + 1, B, H] is the memory unrolled over the sequences; `learned` has their rows."""
+        """`outputs` and `inputs` are the memory's, for each row of the sequences."""
         self.spec, self.sequences, self.reward_unit = spec, sequences, reward_unit
-        self._outputs, self._learned = outputs.flatten(0, 1), learned
-        self._sequence, self._time = sequences.steps()
-        self._rows = np.arange(len(self._time)) + self._sequence
-        self._places = self._time * len(sequences.lengths) + self._sequence
+        self._outputs, self._inputs = outputs, inputs
+        self._rows = sequences.later_rows() - 1
         self.privileged = False
 
     def __len__(self) -> int:
@@ -72,13 +71,13 @@ class Batch:
     @torch.enable_grad()
     def i_states(self) -> Tensor:
         """[N, H], with gradient to the memory."""
-        return self._outputs.index_select(0, self._tensor(self._places))
+        return self._outputs.index_select(0, self._tensor(self._rows))
 
     @cached_property
     @torch.enable_grad()
     def next_i_states(self) -> Tensor:
         """The same after the step's action and next observation, at an episode's last step too."""
-        return self._outputs.index_select(0, self._tensor(self._places + len(self.sequences.lengths)))
+        return self._outputs.index_select(0, self._tensor(self._rows + 1))
 
     @cached_property
     def codes(self) -> Tensor:
@@ -109,7 +108,7 @@ class Batch:
     @torch.enable_grad()
     def next_learned_features(self) -> Tensor:
         """What the CNN or the extractor makes of the next observation."""
-        return self._learned[self._tensor(self._rows + 1)]
+        return self._inputs[self._tensor(self._rows + 1), : self.spec.learned_size]
 
     @cached_property
     def held_actions(self) -> Tensor:
@@ -149,34 +148,43 @@ class Batch:
     @cached_property
     def first(self) -> Tensor:
         """The step is an episode's first."""
-        return self._tensor(self.sequences.first[self._sequence] & (self._time == 0))
+        return self._tensor(self.sequences.openings()[self._rows])
 
     @cached_property
     def last(self) -> Tensor:
         """The step is its sequence's last, so that the next row belongs to another."""
-        return self._tensor(self._time == self.sequences.lengths[self._sequence] - 1)
+        return self._tensor(self.sequences.at_last_steps(True))
 
     @cached_property
     def terminated(self) -> Tensor:
-        return self.last & self._tensor(self.sequences.terminated[self._sequence])
+        return self._tensor(self.sequences.at_last_steps(self.sequences.terminated))
 
     @cached_property
     def truncated(self) -> Tensor:
-        return self.last & self._tensor(self.sequences.truncated[self._sequence])
+        return self._tensor(self.sequences.at_last_steps(self.sequences.truncated))
 
     @property
     def states(self) -> Tensor:
-        """The true states, for a privileged auxiliary."""
-        return self._states(self._rows)
+        """The numbers of a table's true states, for a privileged auxiliary."""
+        return self._tensor(state_numbers(self._true_states(self._rows))).long()
 
     @property
     def next_states(self) -> Tensor:
-        return self._states(self._rows + 1)
+        return self._tensor(state_numbers(self._true_states(self._rows + 1))).long()
 
-    def _states(self, rows: np.ndarray) -> Tensor:
+    @property
+    def state_features(self) -> Tensor:
+        """The model's features of the true states, [N, spec.state_size], for a privileged auxiliary."""
+        return self._tensor(state_features(self._true_states(self._rows), self.spec.state_size))
+
+    @property
+    def next_state_features(self) -> Tensor:
+        return self._tensor(state_features(self._true_states(self._rows + 1), self.spec.state_size))
+
+    def _true_states(self, rows: np.ndarray) -> np.ndarray:
         if not self.privileged:
             raise ValueError("only an auxiliary with privileged = True may read the true states")
-        return self._tensor(self.sequences.states[rows]).long()
+        return self.sequences.states[rows]
 
 
 class Auxiliary(nn.Module, ABC):

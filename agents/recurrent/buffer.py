@@ -48,7 +48,8 @@ class RolloutBuffer:
     def fill(self, rollout: Rollout, bonus: np.ndarray | float, expected: np.ndarray | None) -> None:
         """`bonus` and `expected` are in reward units: see the algorithm's hooks of the same purpose."""
         policy, shape, unit = self.policy, rollout.first.shape, self.policy.reward_unit
-        self.rollout, self.full, self.pos, self.buffer_size = rollout, True, shape[0], shape[0]
+        self.rollout, self.full = rollout, True
+        self.pos = self.buffer_size = shape[0]
         self.rewards, self.episode_starts = rollout.rewards.copy(), rollout.first.astype(np.float32)
         parameters = policy.actions.parameters(policy.tensor(flatten(rollout.action_outputs)))
         log_probs = policy.actions.log_prob(parameters, policy.tensor(flatten(rollout.actions)))
@@ -165,10 +166,14 @@ def _values(policy: RecurrentPolicy, rollout: Rollout) -> tuple[np.ndarray, np.n
     last = rollout.done.copy()
     last[-1] = True
     after = rollout.next_codes[last], rollout.taken[last], rollout.rewards[last]
-    actor = make_actor(policy)
     memory = rollout.memory_after(np.flatnonzero(last))
-    beyond, _ = actor.advance(memory, *after, np.zeros(len(memory), bool))
-    both = actor.values(np.concatenate([flatten(rollout.i_states), beyond]))
+    beyond, _ = make_actor(policy).advance(memory, *after, np.zeros(len(memory), bool))
+    i_states = policy.tensor(np.concatenate([flatten(rollout.i_states), beyond]))
+    if policy.critic is None:
+        both = policy.values(i_states).cpu().numpy()
+    else:
+        states = np.concatenate([flatten(rollout.true_states), rollout.next_true_states[last]])
+        both = policy.critic_values(i_states, states).cpu().numpy()
     values = both[: last.size].reshape(last.shape)
     next_values = np.roll(values, -1, axis=0)
     next_values[last] = both[last.size :]

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback, EvalCallback
 
 from agents.recurrent.actor import Actor
 from agents.recurrent.collector import CollectedStep
@@ -17,6 +17,17 @@ def needs_steps(callback: BaseCallback) -> bool:
     if type(callback) is ConvertCallback:
         return callback.callback is not None
     return getattr(callback, "needs_steps", True)
+
+
+def check_evaluations(callback: Any) -> None:
+    """Refuse, before learning, an evaluation that would let the agent take forbidden actions."""
+    if type(callback) is EvalCallback and callback.eval_env.has_attr("action_masks"):
+        raise ValueError(
+            "EvalCallback passes no action masks, and its env has them; use MaskableEvalCallback "
+            "from sb3_contrib.common.maskable.callbacks"
+        )
+    for part in callback if isinstance(callback, list) else getattr(callback, "callbacks", ()):
+        check_evaluations(part)
 
 
 def step_locals(actor: Actor, observations: Any, step: CollectedStep) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,9 +19,8 @@ def find_class(name: str | type, base: type, built_in: Mapping[str, type], what:
     found: Any = name
     if isinstance(name, str) and ":" not in name:
         if name.lower() not in built_in:
-            raise ValueError(
-                f"{what} is {name!r}; it should be one of {', '.join(built_in)}, or module:Class"
-            )
+            choices = f"one of {', '.join(built_in)}, or " if built_in else ""
+            raise ValueError(f"{what} is {name!r}; it should be {choices}module:Class")
         found = built_in[name.lower()]
     elif isinstance(name, str) and ".py:" in name:
         raise ValueError(f"{what} is {name!r}; name the module without .py, and put its folder in PYTHONPATH")
@@ -90,6 +90,9 @@ class NoMemory(Memory):
 
     unroll: Any = step
 
+    def unroll_ragged(self, xs: Tensor, lengths: np.ndarray, state: Tensor) -> Tensor:
+        return self.step(xs, state)[0]
+
 
 class Feedforward(NoMemory):
     """A linear layer in a memory's place."""
@@ -102,6 +105,7 @@ class Feedforward(NoMemory):
         return self.layer(x), state
 
     unroll = step
+    unroll_ragged = NoMemory.unroll_ragged
 
 
 class MemoryPair(Memory):
@@ -123,8 +127,17 @@ class MemoryPair(Memory):
     def unroll(self, xs: Tensor, state: Any) -> tuple[Tensor, Any]:
         return self._both("unroll", xs, state)
 
+    def unroll_ragged(self, xs: Tensor, lengths: np.ndarray, state: Any) -> Tensor:
+        parts = zip((self.actor, self.critic), self._inputs(xs), state, strict=True)
+        return torch.cat([cell.unroll_ragged(own, lengths, start) for cell, own, start in parts], dim=-1)
+
     def _both(self, method: str, x: Tensor, state: Any) -> tuple[Tensor, Any]:
-        for_actor = torch.cat([x[..., : self.private], x[..., 2 * self.private :]], dim=-1)
+        for_actor, for_critic = self._inputs(x)
         acting, first = getattr(self.actor, method)(for_actor, state[0])
-        judging, second = getattr(self.critic, method)(x[..., self.private :], state[1])
+        judging, second = getattr(self.critic, method)(for_critic, state[1])
         return torch.cat([acting, judging], dim=-1), (first, second)
+
+    def _inputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.private:
+            return x, x
+        return torch.cat([x[..., : self.private], x[..., 2 * self.private :]], dim=-1), x[..., self.private :]

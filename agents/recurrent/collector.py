@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from agents.core.lookup import find_any_model
 from agents.recurrent.actions import Actions
 from agents.recurrent.actor import Actor
 from agents.recurrent.layers import IMPOSSIBLE
+from agents.recurrent.network import PolicyNetwork
 from agents.recurrent.policy import RecurrentPolicy
-from agents.recurrent.rollout import Cursor, Overrides, Rollout
+from agents.recurrent.rollout import Cursor, Overrides, Rollout, slots_of
 
 
 class CollectedStep(NamedTuple):
@@ -36,7 +38,7 @@ def starting_cursor(policy: RecurrentPolicy, env: VecEnv, observations: Any) -> 
         policy.actions.blank(n),
         np.zeros(n, np.float32),
         policy.initial_state(n).memory,
-        _true_states(env.unwrapped.reset_infos) if policy.privileged else np.zeros(n, np.int32),
+        _true_states(policy, env, env.unwrapped.reset_infos),
     )
 
 
@@ -61,11 +63,14 @@ def collect(
     """
     policy, n = actor.policy, env.num_envs
     encoder, space, privileged = policy.encoder, policy.actions, policy.privileged
-    noise, keep = policy.noise(rng, keep.shape), keep.copy()
-    has_masks, masks = env.has_attr("action_masks"), np.ones((len(keep) + 1, n, space.n_masks), bool)
+    noise = policy.noise(rng, keep.shape)
+    has_masks = env.has_attr("action_masks")
+    masks = np.ones((len(keep) + 1, n, space.n_masks), bool)
+    keep = keep.copy()
     keep[-1] = True
     start = cursor = cursor._replace(memory=actor.restarted(cursor.memory, cursor.first))
-    rows, memories = [], []
+    rows: list[dict[str, np.ndarray]] = []
+    memories = []
     for t in range(len(keep)):
         first, codes, previous, paid, memory, states = before = cursor
         i_states, memory = actor.advance(memory, codes, previous, paid, first)
@@ -83,28 +88,49 @@ def collect(
             CollectedStep(before, i_states, outputs, actions, env_actions, observations, rewards, done, infos)
         )
 
-        rewards, next_codes, terminated = rewards.astype(np.float32), encoder.codes(observations, n), done
-        next_states = _true_states(infos) if privileged else states
+        rewards = rewards.astype(np.float32)
+        next_codes = encoder.codes(observations, n)
+        terminated = done.copy()
+        next_states = _true_states(policy, env, infos) if privileged else states
         cursor = Cursor(done, next_codes, taken, rewards, memory, next_states)
         if len(ended := done.nonzero()[0]):
-            next_codes, terminated, keep[t, ended] = next_codes.copy(), done.copy(), True
+            next_codes = next_codes.copy()
+            keep[t, ended] = True
             for i in ended:
                 next_codes[i] = encoder.codes(infos[i]["terminal_observation"], 1)[0]
                 terminated[i] = not infos[i].get("TimeLimit.truncated", False)
             cursor = cursor._replace(memory=actor.restarted(memory, done))
             if privileged:
-                cursor = cursor._replace(
-                    states=np.where(done, _true_states(env.unwrapped.reset_infos), next_states)
-                )
+                restarted = _true_states(policy, env, env.unwrapped.reset_infos)
+                cursor = cursor._replace(states=np.where(done, restarted.T, next_states.T).T)
         if not go_on:
             return None, cursor
         memories.append(memory[keep[t]])
-        seen = first, codes, states, i_states, outputs, actions, taken
-        rows.append((*seen, rewards, next_codes, next_states, terminated, done))
-    slots = np.where(keep, keep.cumsum().reshape(keep.shape) - 1, -1)
-    columns = (np.array(column) for column in zip(*rows, strict=True))
+        rows.append(
+            {
+                "first": first,
+                "codes": codes,
+                "true_states": states,
+                "i_states": i_states,
+                "action_outputs": outputs,
+                "actions": actions,
+                "taken": taken,
+                "rewards": rewards,
+                "next_codes": next_codes,
+                "next_true_states": next_states,
+                "terminated": terminated,
+                "done": done,
+            }
+        )
     rollout = Rollout(
-        start, ~overrides.mask, np.concatenate(memories), slots, masks[:-1], masks[1:], *columns
+        **{name: np.array([row[name] for row in rows]) for name in rows[0]},
+        on_policy=~overrides.mask,
+        masks=masks[:-1],
+        next_masks=masks[1:],
+        state_size=policy.spec.state_size if privileged else 0,
+        start=start,
+        memories=np.concatenate(memories),
+        slots=slots_of(keep),
     )
     if has_masks:
         masks[-1] = _masks(space, env)
@@ -124,5 +150,10 @@ def _allowed(space: Actions, actions: np.ndarray, masks: np.ndarray, rng: np.ran
     return np.where(space.allows(masks, actions), actions.T, drawn.T).T
 
 
-def _true_states(infos: list[dict[str, Any]]) -> np.ndarray:
-    return np.array([info["state"] for info in infos], np.int32)
+def _true_states(policy: PolicyNetwork, env: VecEnv, infos: list[dict[str, Any]]) -> np.ndarray:
+    """As `Sequences` holds them."""
+    if not policy.privileged:
+        return np.zeros(len(infos), np.int32)
+    states = [info["state"] for info in infos]
+    model: Any = find_any_model(env)
+    return np.array(states, np.int32) if policy.spec.n_states else model.state_features(states)

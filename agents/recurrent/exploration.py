@@ -8,12 +8,12 @@ from agents.recurrent.rollout import Overrides
 LEAST_EPSILON, LONE_EPSILON = 0.03, 0.1
 LASTING_BONUS = 0.002  # so that an action that has died out can come back
 # Once a policy always reads a cue, nothing shows what skipping it costs. So some exploration stays.
-DECIDED_LEVEL, UNDECIDED_LEVEL, INDECISION_RATE = 0.25, 0.75, 0.05
+DECIDED_LEVEL, UNDECIDED_LEVEL, ENTROPY_RATE = 0.25, 0.75, 0.05
 
 
-def level(indecision: float) -> float:
+def level(normalized_entropy: float) -> float:
     """The factor on the random actions, from the policy's recent entropy as a share of the uniform one's."""
-    return DECIDED_LEVEL + (UNDECIDED_LEVEL - DECIDED_LEVEL) * indecision
+    return DECIDED_LEVEL + (UNDECIDED_LEVEL - DECIDED_LEVEL) * normalized_entropy
 
 
 def spread_rates(mean: float, n_envs: int) -> np.ndarray:

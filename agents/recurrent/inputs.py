@@ -1,4 +1,4 @@
-"""The memory's input for symbols, reals and listed actions, in one compiled call."""
+"""The memory's input for symbols, reals and enumerable actions, in one compiled call."""
 
 from typing import NamedTuple
 

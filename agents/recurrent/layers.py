@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,15 +21,22 @@ def head(
     return nn.Sequential(*layers, nn.Linear(sizes[-1], outputs))
 
 
-def masked(outputs: Tensor, masks: Tensor) -> Tensor:
-    """Logits that give no chance to what the masks forbid. Continuous actions have masks of no columns."""
-    return outputs.masked_fill(~masks, IMPOSSIBLE) if masks.shape[-1] else outputs
+def masked(outputs: Tensor, masks: np.ndarray) -> Tensor:
+    """Logits that give no probability to what the masks forbid."""
+    if masks.all():
+        return outputs
+    return outputs.masked_fill(torch.as_tensor(~masks, device=outputs.device), IMPOSSIBLE)
+
+
+def last_linear(net: nn.Module) -> nn.Linear | None:
+    *_, last = net.modules()
+    return last if isinstance(last, nn.Linear) else None
 
 
 def scale_outputs(net: nn.Module, factor: float, rows: slice = slice(None)) -> None:
     """Multiply these outputs of a head, if its last layer is linear and is trained."""
-    last = [net, *net.children()][-1]
-    for parameter in last.parameters() if isinstance(last, nn.Linear) else ():
+    last = last_linear(net)
+    for parameter in () if last is None else last.parameters():
         if parameter.requires_grad:
             parameter.data[rows] *= factor
 
@@ -108,4 +116,6 @@ class Half(nn.Module):
 
 def scale_gradient(x: Tensor, share: float) -> Tensor:
     """x itself, through which only this share of a gradient passes."""
+    if share == 0:
+        return x.detach()
     return x if share == 1 else x.detach().lerp(x, share)

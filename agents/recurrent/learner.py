@@ -2,23 +2,33 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from agents.recurrent.auxiliary import Auxiliary, merged, weighted_losses
-from agents.recurrent.compiled.head import Gradients
-from agents.recurrent.compiled.unroll import ArrayLosses, Unrolled
-from agents.recurrent.optimizer import check_finite, descend, descend_arrays, gradients_of, parameters_of
+from agents.recurrent.optimizer import descend, gradients_of, parameters_of
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.replay import LatestHistories, LossQueues
 from agents.recurrent.rollout import Rollout
 from agents.recurrent.sequences import Sequences, joined, pack, unpack
 from agents.recurrent.settings import ReplaySettings
 
-LossMaker = Callable[[Any, Sequences, Unrolled], ArrayLosses]
+
+class Losses(NamedTuple):
+    """The J losses of K auxiliaries on a batch."""
+
+    names: list[str]
+    values: Tensor  # [N, J]
+    weights: tuple[float, ...]
+    owners: list[int]  # the index of each loss's auxiliary
+
+    def scores(self, lengths: np.ndarray) -> np.ndarray:
+        """Each auxiliary's weighted loss, as a mean over each history's steps, [B, K]."""
+        totals = np.add.reduceat(self.values.numpy(force=True), np.cumsum(lengths) - lengths)
+        return (totals / lengths[:, None] * self.weights) @ np.eye(self.owners[-1] + 1)[self.owners]
 
 
 class ReplayLearner:
@@ -70,15 +80,21 @@ class ReplayLearner:
         """The state after the piece's first `steps` steps, which end at `time`."""
         if (slot := rollout.slots[time, env]) >= 0:
             return rollout.memories[[slot]]
-        _, state, _ = self.policy.unroll(piece.cut(steps - 1, piece.memory)[0])
+        inputs, start = self.policy.opening(piece)
+        _, state = self.policy.dynamics.unroll(inputs[:steps, None], start)
         return self.policy.layout.pack(state).copy()
 
     def loss(self, settings: ReplaySettings, rng: np.random.Generator) -> tuple[Tensor, dict[str, float]]:
         """The weighted loss on a drawn batch, and each part's mean."""
-        sequences, weights = self._draw(settings, rng)
-        names, losses, coefs = self._losses(sequences)
-        step_weights, means = self._review(losses.numpy(force=True), coefs, weights, sequences.lengths)
-        return (losses * self.policy.tensor(step_weights)).sum(), dict(zip(names, means, strict=True))
+        count = max(1, round(settings.replay_batch_size / self.mean_length))
+        histories, shares = self.store.draw(count, rng)
+        sequences = joined(histories)
+        losses = self._losses(sequences)
+        self.store.report(lambda: losses.scores(sequences.lengths))
+        step_shares = shares[:, losses.owners].repeat(sequences.lengths, axis=0)
+        means = (losses.values * self.policy.tensor(step_shares.astype(np.float32))).mean(0)
+        logged = means.numpy(force=True) / step_shares.mean(0)
+        return means @ means.new_tensor(losses.weights), dict(zip(losses.names, logged.tolist(), strict=True))
 
     def descend(
         self,
@@ -86,78 +102,29 @@ class ReplayLearner:
         max_norm: float,
         settings: ReplaySettings,
         rng: np.random.Generator,
-        makers: list[LossMaker],
     ) -> dict[str, float]:
-        """Takes `replay_batches` steps on `loss`, and returns the last one's means.
-
-        They need no torch if `makers` has a form on arrays for each auxiliary.
-        """
+        """Takes `replay_batches` steps on `loss`, and returns the last one's means."""
         metrics: dict[str, float] = {}
         for _ in range(settings.replay_batches if self.mean_length else 0):
-            if len(makers) == len(self.auxiliaries):
-                metrics = self._compiled_step(optimizer, max_norm, settings, rng, makers)
-            else:
-                loss, metrics = self.loss(settings, rng)
-                descend(optimizer, self._gradients(loss, parameters_of(optimizer)), max_norm)
+            loss, metrics = self.loss(settings, rng)
+            descend(optimizer, self._gradients(loss, parameters_of(optimizer)), max_norm)
         return metrics
 
     def _gradients(self, loss: Tensor, parameters: list[nn.Parameter]) -> list[Tensor | None]:
         return gradients_of(loss, parameters)
 
-    def _compiled_step(
-        self,
-        optimizer: torch.optim.Optimizer,
-        max_norm: float,
-        settings: ReplaySettings,
-        rng: np.random.Generator,
-        makers: list[LossMaker],
-    ) -> dict[str, float]:
-        sequences, weights = self._draw(settings, rng)
-        memory = Unrolled(self.policy, sequences)
-        parts = [make(self.policy, sequences, memory) for make in makers]
-        owners, names = zip(*((i, name) for i, part in enumerate(parts) for name in part.NAMES), strict=True)
-        coefs = [self.auxiliaries[i].weight_of(name) for i, name in zip(owners, names, strict=True)]
-        values, weighting = (
-            np.hstack([part.values for part in parts]),
-            LossWeights(np.array(owners), np.array(coefs)),
-        )
-        step_weights, means = self._review(values, weighting, weights, sequences.lengths)
-        check_finite(sum(means))
-        found: Gradients = {}
-        d_i_states, d_next = np.zeros((2, *memory.i_states.shape), np.float32)
-        for owner, part in enumerate(parts):
-            part.backward(step_weights[:, weighting.owners == owner], found, d_i_states, d_next)
-        memory.backward(d_i_states, found, d_next)
-        descend_arrays(optimizer, found, max_norm)
-        return dict(zip(names, means, strict=True))
-
-    def _draw(self, settings: ReplaySettings, rng: np.random.Generator) -> tuple[Sequences, np.ndarray]:
-        count = max(1, round(settings.replay_batch_size / self.mean_length))
-        histories, weights = self.store.draw(count, rng)
-        return joined(histories), weights
-
-    def _review(
-        self, losses: np.ndarray, coefs: "LossWeights", weights: np.ndarray, lengths: np.ndarray
-    ) -> tuple[np.ndarray, list[float]]:
-        """Tells the store the losses [N, J] of its batch. Returns their weights, and each loss's mean."""
-        counted, means = weights[:, coefs.owners], _history_means(losses, lengths)
-        self.store.report(coefs.totals(means))
-        step_weights = np.repeat(counted * coefs.values / lengths.sum(), lengths, axis=0)
-        shares = counted * lengths[:, None]
-        return step_weights.astype(np.float32), ((means * shares).sum(0) / shares.sum(0)).tolist()
-
     @torch.no_grad()
     def _scores(self, histories: list[Sequences]) -> np.ndarray:
-        _, losses, coefs = self._losses(sequences := joined(histories))
-        return coefs.totals(_history_means(losses.numpy(force=True), sequences.lengths))
+        sequences = joined(histories)
+        return self._losses(sequences).scores(sequences.lengths)
 
-    def _losses(self, sequences: Sequences) -> tuple[list[str], Tensor, "LossWeights"]:
-        """The names of all J losses, their values [N, J], and their weights."""
+    def _losses(self, sequences: Sequences) -> Losses:
         batch = self.policy.batch(sequences)
         found = [weighted_losses(auxiliary, batch) for auxiliary in self.auxiliaries]
-        names, owners = merged(*found), [owner for owner, own in enumerate(found) for _ in own]
-        weights, losses = zip(*names.values(), strict=True)
-        return list(names), torch.stack(losses, dim=1), LossWeights(np.array(owners), np.array(weights))
+        by_name = merged(*found)
+        weights, values = zip(*by_name.values(), strict=True)
+        owners = [owner for owner, own in enumerate(found) for _ in own]
+        return Losses(list(by_name), torch.stack(values, dim=1), weights, owners)
 
     def add_gradient(self, gradients: list[Tensor | None]) -> None:
         """Receives the gradient of an RL step on the parameters in `trained`."""
@@ -180,18 +147,3 @@ class ReplayLearner:
         self.store.load_state_dict(state["store"])
         self.unfinished = dict(zip(state["unfinished_envs"], unpack(state["unfinished"]), strict=True))
         self.mean_length = state["mean_length"]
-
-
-class LossWeights:
-    """The weight of each of J losses, and the index of the auxiliary that owns it."""
-
-    def __init__(self, owners: np.ndarray, values: np.ndarray) -> None:
-        self.owners, self.values = owners, values
-
-    def totals(self, losses: np.ndarray) -> np.ndarray:
-        """Each auxiliary's weighted sum, [B, K], of losses [B, J]."""
-        return (losses * self.values) @ np.eye(self.owners[-1] + 1)[self.owners]
-
-
-def _history_means(losses: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(losses, np.cumsum(lengths) - lengths) / lengths[:, None]

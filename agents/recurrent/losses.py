@@ -46,18 +46,22 @@ class LambdaDiscrepancy(Auxiliary):
 
 
 class StatePrediction(Auxiliary):
-    """The cross-entropy from the i-state to the true state, which the belief minimizes."""
+    """The cross-entropy to a table's true state, or the squared error to a simulator's state's features.
+
+    The belief minimizes the first, and the features' mean under it the second.
+    """
 
     privileged = True
 
     def __init__(self, spec: AuxiliarySpec) -> None:
         super().__init__(spec)
-        assert spec.n_states is not None
-        self.logits = head(spec.i_state_size, [spec.i_state_size], spec.n_states)
+        self.logits = head(spec.i_state_size, [spec.i_state_size], spec.state_size)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self.logits(batch.i_states)
-        return {"state_loss": torch.nn.functional.cross_entropy(logits, batch.states, reduction="none")}
+        outputs = self.logits(batch.i_states)
+        if self.spec.n_states is None:
+            return {"state_loss": (outputs - batch.state_features).square().mean(1)}
+        return {"state_loss": torch.nn.functional.cross_entropy(outputs, batch.states, reduction="none")}
 
 
 AUXILIARIES: dict[str, type[Auxiliary]] = {

@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from agents.memory import Memory
 from agents.memory.overrides import is_plain, overrides
 from agents.memory.states import StateLayout, tensors_of, where
-from agents.recurrent.actions import ContinuousActions, ListedActions, actions_of
+from agents.recurrent.actions import ContinuousActions, EnumerableActions, actions_of
 from agents.recurrent.architecture import Architecture
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
 from agents.recurrent.cells import Feedforward, MemoryPair, build_cell, find_class
+from agents.recurrent.critic import Critic, StateCritic
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.extractors import PictureFeatures, UserFeatures
 from agents.recurrent.inputs import InputLayout, array_inputs
@@ -29,20 +30,19 @@ from agents.recurrent.layers import (
     Standardizer,
     SymbolStandardizer,
     head,
+    last_linear,
     scale_gradient,
     scale_outputs,
 )
 from agents.recurrent.losses import AUXILIARIES
-from agents.recurrent.sequences import Sequences
+from agents.recurrent.sequences import Sequences, state_features
 
 FEW_INPUTS = 16
 GAIN_RATE = 0.05
+NEEDS_STATES = "needs the true states of an env with a model, which gives them state_features"
 CELL_SETTINGS = ("n_layers", "strong_init", "input_init", "memory_init")
 # The methods whose work a fast path does without calling them
-_BYPASSED = (
-    *("features", "scaled", "previous", "inputs", "restarted", "unroll", "batch"),
-    *("action_outputs", "values", "action_values"),
-)
+_BYPASSED = ("features", "scaled", "previous", "inputs", "action_outputs")
 
 
 class PolicyNetwork(BasePolicy):
@@ -79,7 +79,10 @@ class PolicyNetwork(BasePolicy):
             self.encoder,
             self.actions,
             self.learned_size,
+            built.n_states,
+            built.state_size,
         )
+        self.critic = self._build_critic()
         self.auxiliaries = nn.ModuleDict()
         for kind, options in built.auxiliaries.items():
             self.add_auxiliary(kind, **options)
@@ -125,14 +128,18 @@ class PolicyNetwork(BasePolicy):
         built, size = self.architecture, self.dynamics.hidden_size
         paired = isinstance(self.dynamics, MemoryPair)
         self.standardizer = Standardizer(size)
-        self.action_net, self.value_net = (
-            nn.Sequential(
-                *[self.standardizer] * built.standardize,
-                *[Half(index)] * paired,
-                *head(size // (1 + paired), built.layers(part), outputs, built.activation_fn or LEAKY_RELU),
+
+        def build(part: str, half: int, outputs: int) -> nn.Sequential:
+            readers: list[nn.Module] = [self.standardizer] if built.standardize else []
+            if paired:
+                readers.append(Half(half))
+            inputs = size // 2 if paired else size
+            return nn.Sequential(
+                *readers, *head(inputs, built.layers(part), outputs, built.activation_fn or LEAKY_RELU)
             )
-            for index, (part, outputs) in enumerate([("pi", self.actions.n_outputs), ("vf", 1)])
-        )
+
+        self.action_net = build("pi", 0, self.actions.n_outputs)
+        self.value_net = build("vf", 1, 1)
         if built.ortho_init:
             for part in (self.extractors, self.action_net, self.value_net):
                 part.apply(partial(self.init_weights, gain=math.sqrt(2)))
@@ -144,20 +151,33 @@ class PolicyNetwork(BasePolicy):
         if isinstance(self.actions, ContinuousActions):
             self.log_std = nn.Parameter(torch.full((self.actions.size,), float(built.log_std_init)))
 
+    def _build_critic(self) -> Critic | None:
+        built = self.architecture
+        if not (kind := StateCritic if built.critic_state else built.critic):
+            return None
+        found, size = find_class(kind, Critic, {}, "critic"), self.dynamics.hidden_size
+        size = size // 2 if isinstance(self.dynamics, MemoryPair) else size
+        return found(replace(self._spec_for(found), i_state_size=size))
+
+    def _spec_for(self, kind: type[Auxiliary | Critic]) -> AuxiliarySpec:
+        if not kind.privileged:
+            return replace(self.spec, n_states=None, state_size=0)
+        if not self.spec.state_size:
+            raise ValueError(f"{kind.__name__} is privileged, and {NEEDS_STATES}")
+        return self.spec
+
     def add_auxiliary(
         self, kind: str | type[Auxiliary], /, weight: float | None = None, **options: Any
     ) -> None:
         """Build an auxiliary, and keep it in `auxiliaries` under its class's name."""
-        found, n_states = find_class(kind, Auxiliary, AUXILIARIES, "auxiliary"), self.architecture.n_states
-        name = found.__name__
-        if found.privileged and n_states is None:
-            raise ValueError(f"{name} is privileged, and needs the true states of an env with a POMDP model")
+        found = find_class(kind, Auxiliary, AUXILIARIES, "auxiliary")
+        name, spec = found.__name__, self._spec_for(found)
         if weight is not None and not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
             raise ValueError(f"the weight of {name} is {weight!r}; it should be a number of at least 0")
         if name in self.auxiliaries:
             raise ValueError(f"two auxiliaries are named {name}")
         try:
-            auxiliary = found(replace(self.spec, n_states=n_states if found.privileged else None), **options)
+            auxiliary = found(spec, **options)
         except TypeError as error:
             raise ValueError(f"cannot build the auxiliary {name} with {options}: {error}") from error
         if auxiliary.source not in ("rollout", "replay"):
@@ -188,7 +208,9 @@ class PolicyNetwork(BasePolicy):
 
     @property
     def privileged(self) -> bool:
-        return any(auxiliary.privileged for auxiliary in self.auxiliaries.values())
+        """Whether learning reads the true states."""
+        parts = self.architecture, self.critic, *self.auxiliaries.values()
+        return any(part is not None and part.privileged for part in parts)
 
     @property
     def reward_unit(self) -> float:
@@ -198,7 +220,7 @@ class PolicyNetwork(BasePolicy):
         _set_mode(self, mode)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.reward_scale.device)
+        return torch.as_tensor(array, device=self._buffers["reward_scale"].device)  # type: ignore[union-attr]
 
     def features(self, codes: Tensor) -> Tensor:
         """What the memory reads of observations: the learned features, then the encoded symbols and reals."""
@@ -242,7 +264,7 @@ class PolicyNetwork(BasePolicy):
         """What the compiled form of `inputs` needs, or None where it would leave something out."""
         encoder, space = self.encoder, self.actions
         reads_more = self.learned_size or self.architecture.previous_reward
-        is_usual = is_plain(space, ListedActions) and is_plain(encoder, Encoder)
+        is_usual = is_plain(space, EnumerableActions) and is_plain(encoder, Encoder)
         if reads_more or not (is_usual and self.allows_fast_paths):
             return None
         mean = encoder.mean.numpy()
@@ -275,9 +297,25 @@ class PolicyNetwork(BasePolicy):
 
     def values(self, i_states: Tensor) -> Tensor:
         """The critic's values [N], in reward units."""
-        if i_states.requires_grad and self.architecture.critic_memory == "shared":
-            i_states = scale_gradient(i_states, self.architecture.critic_gradient)
-        return self.value_gain * self.value_net(i_states)[:, 0]
+        return self.value_gain * self.value_net(self._for_critic(i_states))[:, 0]
+
+    def critic_values(self, i_states: Tensor, states: np.ndarray) -> Tensor:
+        """Those of `critic`, in the same units. `states` are the true ones, as a rollout holds them."""
+        assert self.critic is not None
+        i_states = self._for_critic(i_states)
+        if self.architecture.standardize:
+            i_states = self.standardizer(i_states)
+        if isinstance(self.dynamics, MemoryPair):
+            i_states = Half(1)(i_states)
+        features = state_features(states, self.spec.state_size)[:, : self.critic.spec.state_size]
+        values = self.critic(i_states, self.tensor(features))
+        if values.numel() != len(i_states):
+            raise ValueError(f"the critic gave the shape {tuple(values.shape)} for {len(i_states)} i-states")
+        return self.value_gain * values.flatten()
+
+    def _for_critic(self, i_states: Tensor) -> Tensor:
+        is_shared = i_states.requires_grad and self.architecture.critic_memory == "shared"
+        return scale_gradient(i_states, self.architecture.critic_gradient) if is_shared else i_states
 
     def action_values(self, i_states: Tensor) -> Tensor:
         """A greedy policy's Q = V + A − mean A, [N, actions], in reward units."""
@@ -306,30 +344,32 @@ class PolicyNetwork(BasePolicy):
         self.value_gain.fill_(max(1.0, old + GAIN_RATE * (size - old)))
         self._scale_values(old / float(self.value_gain))
 
+    def _critics(self) -> list[nn.Module]:
+        return [self.value_net] if self.critic is None else [self.value_net, self.critic]
+
     def _scale_values(self, factor: float) -> None:
-        for net in [self.value_net, self.action_net] if self.architecture.greedy else [self.value_net]:
+        for net in [self.value_net, self.action_net] if self.architecture.greedy else self._critics():
             scale_outputs(net, factor)
 
     def shift_values(self, amount: float) -> None:
-        """Add to all the critic's values, if its last layer has a bias that is trained."""
-        bias = getattr([self.value_net, *self.value_net.children()][-1], "bias", None)
-        if bias is not None and bias.requires_grad:
-            bias.data.add_(amount / self.value_gain)
+        """Add to all a critic's values, if its last layer has a bias that is trained."""
+        for net in self._critics():
+            bias = getattr(last_linear(net), "bias", None)
+            if bias is not None and bias.requires_grad:
+                bias.data.add_(amount / self.value_gain)
 
-    def unroll(self, sequences: Sequences) -> tuple[Tensor, Any, Tensor]:
-        """The outputs [T + 1, B, H] in one call of the memory, its last state, and its input for each row."""
+    def opening(self, sequences: Sequences) -> tuple[Tensor, Any]:
+        """The memory's input for each row of the sequences, and its state before each sequence."""
         inputs = self.inputs(sequences.codes, sequences.actions, sequences.rewards, sequences.openings())
-        state = self.dynamics.initial_state(len(sequences.lengths))
-        if len(sequences.memory):
-            slots = (np.cumsum(~sequences.first) - 1).clip(0)
-            state = self.restarted(self.unpacked(sequences.memory[slots]), self.tensor(sequences.first))
-        rows = sequences.padded_rows()
-        padded = inputs.index_select(0, self.tensor(rows.ravel())).unflatten(0, rows.shape)
-        return *self.dynamics.unroll(padded, state), inputs
+        if not len(sequences.memory):
+            return inputs, self.dynamics.initial_state(len(sequences.lengths))
+        slots = ((~sequences.first).cumsum() - 1).clip(0)
+        return inputs, self.restarted(self.unpacked(sequences.memory[slots]), self.tensor(sequences.first))
 
     def batch(self, sequences: Sequences) -> Batch:
-        outputs, _, inputs = self.unroll(sequences)
-        return Batch(self.spec, sequences, outputs, inputs[:, : self.learned_size], self.reward_unit)
+        inputs, state = self.opening(sequences)
+        outputs = self.dynamics.unroll_ragged(inputs, sequences.lengths + 1, state)
+        return Batch(self.spec, sequences, outputs, inputs, self.reward_unit)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         spaces = {"observation_space": self.observation_space, "action_space": self.action_space}

@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from agents.recurrent.compiled.adam import adam_step, is_plain_adam, norm_of
-from agents.recurrent.compiled.head import Gradients, array
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.settings import Schedule
 
@@ -49,35 +47,17 @@ def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float, most_for_ex
 
 def descend(optimizer: torch.optim.Optimizer, gradients: Sequence[Tensor | None], max_norm: float) -> None:
     """One step along the gradients of the optimizer's parameters, clipped together."""
-    found = {p: g for p, g in zip(parameters_of(optimizer), gradients, strict=True) if g is not None}
-    if is_plain_adam(optimizer, found):
-        _adam_step(optimizer, {parameter: array(each) for parameter, each in found.items()}, max_norm)
-    elif found:
-        scale = _clipping(torch.nn.utils.get_total_norm(list(found.values())).item(), max_norm)
-        for parameter in parameters_of(optimizer):
-            parameter.grad = (found[parameter] * scale).contiguous() if parameter in found else None
-        optimizer.step()
-
-
-def descend_arrays(optimizer: torch.optim.Optimizer, gradients: Gradients, max_norm: float) -> None:
-    """`descend` along gradients that were computed without torch."""
-    own = parameters_of(optimizer)
-    found: Gradients = {p: gradients[p] for p in own if p.requires_grad and p in gradients}
-    if is_plain_adam(optimizer, found):
-        _adam_step(optimizer, found, max_norm)
-    else:
-        descend(optimizer, [torch.from_numpy(found[p]) if p in found else None for p in own], max_norm)
-
-
-def _adam_step(optimizer: torch.optim.Optimizer, gradients: Gradients, max_norm: float) -> None:
-    scale = _clipping(norm_of(gradients.values()), max_norm)
-    for parameter, gradient in gradients.items():
-        adam_step(optimizer, parameter, gradient, scale)
-
-
-def _clipping(norm: float, max_norm: float) -> float:
+    found = [gradient for gradient in gradients if gradient is not None]
+    if not found:
+        return
+    norm = torch.stack(torch._foreach_norm(found)).norm().item()
     check_finite(norm)
-    return max_norm / norm if norm > max_norm else 1.0
+    if norm > max_norm:
+        scaled = iter(torch._foreach_mul(found, max_norm / norm))
+        gradients = [None if gradient is None else next(scaled) for gradient in gradients]
+    for parameter, gradient in zip(parameters_of(optimizer), gradients, strict=True):
+        parameter.grad = None if gradient is None else gradient.contiguous()
+    optimizer.step()
 
 
 def check_finite(value: float) -> None:

@@ -35,19 +35,15 @@ class RecurrentPolicy(ContribPolicy):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[np.ndarray, RecurrentState]:
-        i_states, memory = self.perceive(observation, state, episode_start)
-        chosen = self.choose(self.allowed_outputs(i_states, action_masks), deterministic)
-        return self.prediction(observation, chosen, memory)
-
-    def allowed_outputs(self, i_states: Tensor, action_masks: Any) -> Tensor:
-        """`action_outputs` under the env's masks, if there are any."""
+        i_states, memory = self._perceive(observation, state, episode_start)
         outputs = self.action_outputs(i_states)
-        if action_masks is None:
-            return outputs
-        return masked(outputs, self.tensor(self.actions.masks_from_env(action_masks, len(outputs))))
+        if action_masks is not None:
+            outputs = masked(outputs, self.actions.masks_from_env(action_masks, len(outputs)))
+        chosen = self.actions.taken(self.choose(outputs, deterministic).cpu().numpy())
+        for_env, batched = self.actions.to_env(chosen), self.encoder.batch_size(observation) is not None
+        return for_env if batched else for_env.squeeze(0), RecurrentState(memory, chosen)
 
-    @torch.no_grad()
-    def perceive(self, observation: Any, state: Any, episode_start: Any) -> tuple[Tensor, np.ndarray]:
+    def _perceive(self, observation: Any, state: Any, episode_start: Any) -> tuple[Tensor, np.ndarray]:
         """The i-states [N, H] and the packed memory after one more observation."""
         if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
             raise ValueError("predict was given (observation, info); unpack what env.reset() returns")
@@ -64,14 +60,6 @@ class RecurrentPolicy(ContribPolicy):
         actor = Actor(self)
         i_states, memory = actor.advance(actor.restarted(memory, first), codes, actions, rewards, no_previous)
         return self.tensor(i_states), memory
-
-    def prediction(
-        self, observation: Any, actions: Tensor, memory: np.ndarray
-    ) -> tuple[np.ndarray, RecurrentState]:
-        """What `predict` returns once `actions` are chosen."""
-        chosen = self.actions.taken(actions.cpu().numpy())
-        for_env, batched = self.actions.to_env(chosen), self.encoder.batch_size(observation) is not None
-        return for_env if batched else for_env.squeeze(0), RecurrentState(memory, chosen)
 
     def with_action(self, state: Any, action: Any) -> Any:
         """The state to pass on when the env was given `action` in place of the proposed one."""

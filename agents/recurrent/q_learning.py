@@ -1,7 +1,6 @@
 """Q-learning from replayed episodes, on any memory."""
 
 import copy
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,11 @@ import torch
 from torch import Tensor
 
 from agents.recurrent import exploration
-from agents.recurrent.actions import MAX_LISTED, ListedActions
+from agents.recurrent.actions import MAX_ENUMERABLE, EnumerableActions
 from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.auxiliary import Auxiliary, Batch, merged
-from agents.recurrent.compiled.q_loss import ArrayQLoss
-from agents.recurrent.compiled.step import can_step
-from agents.recurrent.compiled.unroll import can_unroll
 from agents.recurrent.layers import masked
-from agents.recurrent.learner import LossMaker, ReplayLearner
+from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.optimizer import set_learning_rate
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.returns import discounted_sums
@@ -45,7 +41,8 @@ class QLoss(Auxiliary):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         policy, target = self.policy, self.target
         with torch.no_grad():
-            best = masked(policy.action_outputs(batch.next_i_states), batch.next_action_masks).argmax(1)
+            next_masks = batch.sequences.masks[batch.sequences.later_rows()]
+            best = masked(policy.action_outputs(batch.next_i_states), next_masks).argmax(1)
             following = target.action_values(target.batch(batch.sequences).next_i_states)
             next_values = following.gather(1, best[:, None])[:, 0]
         returns, known = self.returns(batch.sequences, best.cpu().numpy(), next_values.cpu().numpy())
@@ -61,7 +58,7 @@ class QLoss(Auxiliary):
         Q' alone stands for G' where a random action that is not the `best` comes next. A time limit hides
         the masks that follow it, and so Q'.
         """
-        rows, ended = sequences.later_rows(), sequences.endings()
+        rows, ended = sequences.later_rows(), sequences.at_last_steps(sequences.terminated)
         known = ended | sequences.masks[rows].any(axis=1)
         follows = np.roll(sequences.on_policy[rows], -1) | (np.roll(sequences.actions[rows], -1) == best)
         follows[sequences.lengths.cumsum() - 1] = False
@@ -80,8 +77,8 @@ class QLearning(RecurrentAlgorithm):
         return super()._policy_keywords() | {"greedy": True}
 
     def _build_learner(self) -> ReplayLearner:
-        if not isinstance(self.policy.actions, ListedActions):
-            needed = f"a Discrete or MultiDiscrete space of at most {MAX_LISTED:,} actions"
+        if not isinstance(self.policy.actions, EnumerableActions):
+            needed = f"a Discrete or MultiDiscrete space of at most {MAX_ENUMERABLE:,} actions"
             raise ValueError(f"Q-learning needs {needed}, and not {self.action_space}")
         self._q_loss = QLoss(self.policy)
         return ReplayLearner(self.policy, self.settings, [self._q_loss, *self.policy.auxiliaries_of()])
@@ -109,15 +106,8 @@ class QLearning(RecurrentAlgorithm):
         q_loss.renew_target()
         learner.remember(rollout, settings)
         with self._training(rollout):
-            makers = self._array_losses()
-            metrics = learner.descend(policy.optimizer, settings.max_grad_norm, settings, self._rng, makers)
+            metrics = learner.descend(policy.optimizer, settings.max_grad_norm, settings, self._rng)
         self._finish_update(merged(metrics, {"learning_rate": rate}))
-
-    def _array_losses(self) -> list[LossMaker]:
-        """The first of the learner's losses, for as long as they have a form on arrays."""
-        policy = self.policy
-        is_usual = can_unroll(policy) and can_step(policy) and policy.architecture.critic_gradient == 1
-        return [partial(ArrayQLoss, self._q_loss)] if is_usual else []
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_q_loss", "_rollout"]

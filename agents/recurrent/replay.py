@@ -1,7 +1,7 @@
 """Stores of histories: whole episodes, or pieces of long ones.
 
-A store hands out B histories with weights [B, K] for the losses of K auxiliaries, and is then told those
-losses, [B, K], as means over each history's steps.
+A store hands out B histories with weights [B, K] for the losses of K auxiliaries, and may then ask for
+those losses, [B, K], as means over each history's steps.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class LatestHistories:
         drawn = rng.integers(len(self.histories), size=n)
         return [self.histories[i] for i in drawn], np.ones((n, self.n_losses))
 
-    def report(self, losses: np.ndarray) -> None:
+    def report(self, losses: Callable[[], np.ndarray]) -> None:
         pass
 
     def state_dict(self) -> dict[str, Any]:
@@ -71,8 +71,8 @@ class LossQueues:
         histories = [queue[i] for queue, drawn in zip(self.queues, self._drawn, strict=True) for i in drawn]
         return histories, count * np.eye(count).repeat(each, axis=0)
 
-    def report(self, losses: np.ndarray) -> None:
-        for kind, part in enumerate(np.split(losses, len(self.queues))):
+    def report(self, losses: Callable[[], np.ndarray]) -> None:
+        for kind, part in enumerate(np.split(losses(), len(self.queues))):
             self.losses[kind][self._drawn[kind]] = part[:, kind]
 
     def state_dict(self) -> dict[str, Any]:

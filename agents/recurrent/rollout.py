@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.recurrent.sequences import Sequences
+from agents.recurrent.sequences import Sequences, state_features, state_numbers
 
 
 class Overrides(NamedTuple):
@@ -31,25 +31,62 @@ class Cursor(NamedTuple):
 class Rollout:
     """T steps of N envs, as arrays [T, N, ...]. Nothing is added to a reward at a time limit."""
 
+    first: np.ndarray
+    """The step is an episode's first."""
+    codes: np.ndarray
+    """The observations as flat rows: the symbols, counted from 0, then the reals, then the pixels."""
+    i_states: np.ndarray
+    """After the memory has read the observation."""
+    action_outputs: np.ndarray
+    """The policy's masked logits, or its means and log deviations."""
+    actions: np.ndarray
+    """As drawn. Those of a small discrete space are numbered from 0."""
+    taken: np.ndarray
+    """The same, clipped to a continuous space's bounds."""
+    rewards: np.ndarray
+    """In the env's units."""
+    next_codes: np.ndarray
+    """At an episode's end, its last observation and not the next one's first."""
+    terminated: np.ndarray
+    """The task ended."""
+    done: np.ndarray
+    """It ended, or reached its time limit."""
+    on_policy: np.ndarray
+    """The policy chose the action, and not `override_actions`."""
+    masks: np.ndarray
+    """The actions that were allowed."""
+    next_masks: np.ndarray
+    """A `VecEnv` hides those of an episode's last observation, so they allow nothing."""
+
+    true_states: np.ndarray  # as in `Sequences`
+    next_true_states: np.ndarray
+    state_size: int  # 0 unless the agent is privileged
     start: Cursor
-    on_policy: np.ndarray  # the policy chose the action
     memories: np.ndarray  # the packed states after the steps that have a slot; a state can be large
     slots: np.ndarray  # −1 for a step whose state was not kept
-    masks: np.ndarray  # the actions that were allowed
-    next_masks: np.ndarray  # a `VecEnv` hides those of an episode's last observation, so they allow nothing
 
-    first: np.ndarray
-    codes: np.ndarray
-    states: np.ndarray
-    i_states: np.ndarray
-    action_outputs: np.ndarray  # masked
-    actions: np.ndarray  # as drawn
-    taken: np.ndarray  # as the env got them
-    rewards: np.ndarray
-    next_codes: np.ndarray  # at an episode's end, its last observation and not the next one's first
-    next_states: np.ndarray
-    terminated: np.ndarray
-    done: np.ndarray
+    @property
+    def states(self) -> np.ndarray:
+        """The numbers of a table's true states, for a privileged agent."""
+        return state_numbers(self._revealed(self.true_states))
+
+    @property
+    def next_states(self) -> np.ndarray:
+        return state_numbers(self._revealed(self.next_true_states))
+
+    @property
+    def state_features(self) -> np.ndarray:
+        """The model's features of the true states, for a privileged agent."""
+        return state_features(self._revealed(self.true_states), self.state_size)
+
+    @property
+    def next_state_features(self) -> np.ndarray:
+        return state_features(self._revealed(self.next_true_states), self.state_size)
+
+    def _revealed(self, states: np.ndarray) -> np.ndarray:
+        if not self.state_size:
+            raise ValueError("only an agent whose class has privileged = True may read the true states")
+        return states
 
     def memory_after(self, steps: np.ndarray) -> np.ndarray:
         """The packed states after the steps with these flat indices."""
@@ -84,7 +121,7 @@ class Rollout:
             rows(self.start.actions[env], self.taken),
             rows(self.start.rewards[env], self.rewards),
             rows(True, self.on_policy),
-            rows(self.states[time, env], self.next_states),
+            rows(self.true_states[time, env], self.next_true_states),
             rows(self.masks[time, env], self.next_masks),
             lengths,
             first,
@@ -98,6 +135,11 @@ class Rollout:
         env, time, lengths = (column[chosen] for column in self.bounds)
         offsets = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths - time, lengths)
         return offsets * self.first.shape[1] + np.repeat(env, lengths)
+
+
+def slots_of(keep: np.ndarray) -> np.ndarray:
+    """`Rollout.slots`, from the mask of the steps whose state was kept."""
+    return np.where(keep, keep.cumsum().reshape(keep.shape) - 1, -1)
 
 
 def flatten(array: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ class Sequences(NamedTuple):
     actions: np.ndarray  # as the env got them; without meaning in an episode's first row
     rewards: np.ndarray
     on_policy: np.ndarray
-    states: np.ndarray  # the true ones, if a privileged loss asked for them, and else 0
+    states: np.ndarray  # for a privileged agent, a table's true states or a simulator's features; else 0
     masks: np.ndarray  # the actions that are allowed; none where an episode with masks has ended
 
     lengths: np.ndarray  # [B], like the next three
@@ -30,7 +30,7 @@ class Sequences(NamedTuple):
     @property
     def starts(self) -> np.ndarray:
         """Each sequence's first row."""
-        return np.cumsum(self.lengths + 1) - self.lengths - 1
+        return (self.lengths + 1).cumsum() - self.lengths - 1
 
     @property
     def nbytes(self) -> int:
@@ -42,23 +42,20 @@ class Sequences(NamedTuple):
 
     def later_rows(self) -> np.ndarray:
         """For each step, the row that has its action, its reward and its next observation."""
-        return np.delete(np.arange(len(self.codes)), self.starts)
+        sequences_so_far = np.arange(1, len(self.lengths) + 1).repeat(self.lengths)
+        return np.arange(len(sequences_so_far)) + sequences_so_far
 
-    def endings(self) -> np.ndarray:
-        """Whether the episode terminates at each step."""
-        ended = np.zeros(self.lengths.sum(), bool)
-        ended[self.lengths.cumsum() - 1] = self.terminated
-        return ended
+    def at_last_steps(self, flags: np.ndarray | bool) -> np.ndarray:
+        """A flag for each step: its sequence's at the last one, and False before."""
+        found = np.zeros(len(self.codes) - len(self.lengths), bool)
+        found[self.lengths.cumsum() - 1] = flags
+        return found
 
     def openings(self) -> np.ndarray:
         """Whether each row is an episode's first."""
         first = np.zeros(len(self.codes), bool)
         first[self.starts] = self.first
         return first
-
-    def padded_rows(self) -> np.ndarray:
-        """Each sequence's rows as a column, [T + 1, B]. A short one repeats its last."""
-        return self.starts + np.minimum(np.arange(self.lengths.max() + 1)[:, None], self.lengths)
 
     def select(self, chosen: np.ndarray) -> "Sequences":
         sequence, time = _ranges(self.lengths[chosen] + 1)
@@ -110,7 +107,19 @@ def unpack(arrays: dict[str, np.ndarray]) -> list[Sequences]:
     return Sequences(**arrays).split() if arrays else []
 
 
+def state_numbers(states: np.ndarray) -> np.ndarray:
+    """Of true states as `Sequences` holds them."""
+    if states.dtype.kind == "f":
+        raise ValueError("a simulator's states have no numbers; read state_features")
+    return states
+
+
+def state_features(states: np.ndarray, size: int) -> np.ndarray:
+    """Of the same. A table's features are one-hot, and so are not stored."""
+    return states if states.dtype.kind == "f" else (states[..., None] == np.arange(size)).astype(np.float32)
+
+
 def _ranges(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pairs (i, j) with j < counts[i], in order."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+    owner = np.arange(len(counts)).repeat(counts)
+    return owner, np.arange(len(owner)) - (counts.cumsum() - counts)[owner]

@@ -78,6 +78,10 @@ class HeadSettings(Checked):
     """Shrink an observation of more than 16 values, so that together they do not saturate the network."""
     standardize_symbols: bool = True
     """In an observation of more than 16 symbols, show each one-hot input at zero mean and unit spread."""
+    critic: str | type | None = None
+    """A2C and PPO: your own Critic, as module:Class."""
+    critic_state: bool = False
+    """A2C and PPO: the critic reads the true state beside the i-state, and the run is privileged."""
 
 
 @dataclass(frozen=True)

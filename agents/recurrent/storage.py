@@ -8,7 +8,7 @@ from typing import Any
 
 from stable_baselines3.common.save_util import load_from_zip_file, open_path
 
-FORMAT = 3
+FORMAT = 4
 
 
 @contextmanager

@@ -10,33 +10,55 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
+from agents.recurrent.actions import ContinuousActions
 from agents.recurrent.auxiliary import Batch, merged, weighted_losses
 from agents.recurrent.buffer import split
-from agents.recurrent.compiled.step import Pulls, can_step, step_gradients
 from agents.recurrent.layers import masked
 from agents.recurrent.learner import ReplayLearner
-from agents.recurrent.optimizer import check_finite, descend, descend_arrays, gradients_of, parameters_of
+from agents.recurrent.optimizer import descend, gradients_of, parameters_of
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Rollout, flatten
 from agents.recurrent.settings import RecurrentSettings
+
+BOUND_COEF = 0.1
 
 WeightedLosses = dict[str, tuple[float, Tensor]]
 Metrics = dict[str, float]
 
 
-class Minibatch(NamedTuple):
-    """Some of a rollout's steps. Values and returns are in reward units."""
+class Targets(NamedTuple):
+    """The fields of a `Minibatch` that an update never changes, as arrays for all the rollout's steps."""
 
-    steps: Tensor  # flat indices into the rollout
+    old_log_probs: np.ndarray
+    advantages: np.ndarray
+    returns: np.ndarray
+    old_values: np.ndarray
+    on_policy: np.ndarray
+
+
+class Minibatch(NamedTuple):
+    """Some of a rollout's steps, with a row for each. Values and returns are in reward units."""
+
+    steps: Tensor
+    """Their flat indices in the rollout: step t of env i has t × n_envs + i."""
     i_states: Tensor
-    parameters: Tensor  # of the present policy's action distributions
-    log_probs: Tensor  # of the actions, under the present policy
+    """They carry gradient to the memory if the RL loss trains it."""
+    parameters: Tensor
+    """Of the present policy: the log-probabilities of discrete actions, or the means and log deviations."""
+    log_probs: Tensor
+    """Of the actions that were taken, under the present policy."""
     old_log_probs: Tensor
-    advantages: Tensor  # 0 where the action was overridden
+    """The same under the policy that collected the rollout."""
+    advantages: Tensor
+    """Standardized if `normalize_advantage` is set, and 0 where the action was overridden."""
     returns: Tensor
+    """The λ-returns, which are the critic's targets."""
     old_values: Tensor
-    on_policy: Tensor  # 1 where the policy chose the action, and 0 where it was overridden
-    batch: Batch | None  # if the i-states were recomputed
+    """The critic's values when the rollout was collected."""
+    on_policy: Tensor
+    """1 where the policy chose the action, and 0 where it was overridden."""
+    batch: Batch | None
+    """The same steps as an auxiliary sees them. None if no loss of this step trains the memory."""
 
 
 @dataclass
@@ -48,11 +70,10 @@ class Update:
     settings: RecurrentSettings
     rng: np.random.Generator
     rollout: Rollout
-    table: np.ndarray  # [5, T × N]: the fields of `Minibatch` from `old_log_probs` to `on_policy`
+    targets: Targets
     trains_memory: bool
     entropy_bonus: float
     further_losses: Callable[[Minibatch], WeightedLosses]
-    further_pulls: Callable[[np.ndarray, np.ndarray], Pulls] | None  # the same, for the compiled step
 
     n_epochs: int = 1
     batch_size: int | None = None
@@ -62,17 +83,14 @@ class Update:
 
     def run(self) -> Metrics:
         """Take the steps, and return the mean of each metric."""
-        logs = list(self._compiled_steps() if self._can_compile() else self._steps())
+        logs = list(self._steps())
         return {name: fmean([log[name] for log in logs if name in log]) for name in logs[0]}
 
-    @property
-    def _value_weight(self) -> float:
-        """The critic's error counts as a share of the values' size."""
-        return self.settings.vf_coef / float(self.policy.value_gain) ** 2
-
     def _steps(self) -> Iterator[Metrics]:
-        policy = self.policy
-        recomputes = self.trains_memory or bool(policy.auxiliaries_of("rollout"))
+        policy, auxiliaries = self.policy, self.policy.auxiliaries_of("rollout")
+        recomputes = self.trains_memory or bool(auxiliaries)
+        # The critic's error counts as a share of the values' size.
+        value_weight = self.settings.vf_coef / float(policy.value_gain) ** 2
         for index, part in enumerate(self._parts(by_sequence=recomputes)):
             minibatch = self._minibatch(part, recomputes)
             policy_loss, moved = self._policy_loss(minibatch)
@@ -80,11 +98,13 @@ class Update:
                 return
             losses = {
                 "policy_loss": (1.0, policy_loss),
-                "value_loss": (self._value_weight, self._value_loss(minibatch)),
+                **{name: (value_weight, loss) for name, loss in self._value_losses(minibatch).items()},
                 "entropy": (-self.entropy_bonus, policy.actions.entropy(minibatch.parameters).mean()),
                 **self.further_losses(minibatch),
             }
-            for auxiliary in policy.auxiliaries_of("rollout"):
+            if isinstance(policy.actions, ContinuousActions):
+                losses["bound_loss"] = BOUND_COEF, policy.actions.bound_loss(minibatch.parameters).mean()
+            for auxiliary in auxiliaries:
                 assert minibatch.batch is not None
                 found = weighted_losses(auxiliary, minibatch.batch).items()
                 losses = merged(losses, {name: (weight, each.mean()) for name, (weight, each) in found})
@@ -104,11 +124,12 @@ class Update:
             i_states = batch.i_states if self.trains_memory else batch.i_states.detach()
         else:  # the memory gets no gradient here, so the i-states from collection serve as they are
             steps, batch, i_states = part, None, tensor(flatten(rollout.i_states)[part])
-        outputs = masked(policy.action_outputs(i_states), tensor(flatten(rollout.masks)[steps]))
-        parameters = policy.actions.parameters(outputs)
+        parameters = policy.actions.parameters(
+            masked(policy.action_outputs(i_states), flatten(rollout.masks)[steps])
+        )
         log_probs = policy.actions.log_prob(parameters, tensor(flatten(rollout.actions)[steps]))
-        columns = tensor(self.table[:, steps])
-        return Minibatch._make([tensor(steps), i_states, parameters, log_probs, *columns, batch])
+        targets = (tensor(column[steps]) for column in self.targets)
+        return Minibatch._make([tensor(steps), i_states, parameters, log_probs, *targets, batch])
 
     def _policy_loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
         """A2C's is −mean(A log π). PPO's is −mean(min(ρ A, clip(ρ, 1 − ε, 1 + ε) A)), with ρ = π / π_old."""
@@ -124,8 +145,19 @@ class Update:
         kl, clipped = float(np.sum(moved - logged)), int(np.sum(abs(moved) > clip))
         return -gain.mean(), {"approx_kl": kl / n_own, "clip_fraction": clipped / n_own}
 
-    def _value_loss(self, minibatch: Minibatch) -> Tensor:
-        values, old = self.policy.values(minibatch.i_states), minibatch.old_values
+    def _value_losses(self, minibatch: Minibatch) -> dict[str, Tensor]:
+        """Beside another critic, `values` still learns, for lookahead and `predict_values`."""
+        policy, i_states = self.policy, minibatch.i_states
+        if policy.critic is None:
+            return {"value_loss": self._value_loss(policy.values(i_states), minibatch)}
+        states = flatten(self.rollout.true_states)[minibatch.steps.numpy(force=True)]
+        return {
+            "value_loss": self._value_loss(policy.critic_values(i_states, states), minibatch),
+            "history_value_loss": mse_loss(policy.values(i_states.detach()), minibatch.returns),
+        }
+
+    def _value_loss(self, values: Tensor, minibatch: Minibatch) -> Tensor:
+        old = minibatch.old_values
         if self.value_clip is not None:
             values = old + (values - old).clamp(-self.value_clip, self.value_clip)
         return mse_loss(values, minibatch.returns)
@@ -140,26 +172,10 @@ class Update:
         if learner and learner.mean_length and not learner.trained:
             replayed, logged = learner.loss(self.settings, self.rng)
             loss, metrics = loss + replayed, merged(metrics, logged)
-        own, learners = parameters_of(optimizer), learner.trained if learner and reaches_memory else []
+        own = parameters_of(optimizer)
+        learners = learner.trained if learner and reaches_memory else []
         gradients = gradients_of(loss, own + learners)
         descend(optimizer, gradients[: len(own)], self.settings.max_grad_norm)
         if learner and learners:
             learner.add_gradient(gradients[len(own) :])
         return metrics
-
-    def _can_compile(self) -> bool:
-        """Whether `_compiled_steps` would leave out nothing of `_steps`."""
-        replay_is_apart = self.learner is None or (bool(self.learner.trained) and not self.trains_memory)
-        is_usual = self.further_pulls is not None and self.value_clip is None and self.target_kl is None
-        return is_usual and replay_is_apart and can_step(self.policy)
-
-    def _compiled_steps(self) -> Iterator[Metrics]:
-        assert self.further_pulls is not None
-        coefs = -1.0 if self.clip is None else self.clip, self._value_weight, self.entropy_bonus
-        for part in self._parts(by_sequence=self.trains_memory):
-            gradients, metrics = step_gradients(
-                self.policy, self.rollout, self.table, part, self.trains_memory, self.further_pulls, coefs
-            )
-            check_finite(sum(metrics.values()))
-            descend_arrays(self.policy.optimizer, gradients, self.settings.max_grad_norm)
-            yield metrics

@@ -6,6 +6,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from agents.experiments.values import converted
+
 if TYPE_CHECKING:
     from agents.experiments.recipe import EnvRecipe
 
@@ -44,6 +46,11 @@ class Algorithm(ABC):
     def __post_init__(self) -> None:
         self.exact = False  # whether `state_dict` holds all that the agent and its episodes need to go on
         self.agent = self.build()
+
+    @classmethod
+    def given_in(cls, name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Its own settings among all the flags and the keys of a sweep file."""
+        return converted(cls.settings_class, options)
 
     @classmethod
     def make_settings(cls, name: str, preset: str, given: Mapping[str, Any]) -> Any:

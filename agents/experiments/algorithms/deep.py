@@ -31,7 +31,8 @@ class DeepAlgorithm(StableBaselinesAlgorithm):
 
     @classmethod
     def imports(cls, name: str, settings: Mapping[str, Any]) -> list[str]:
-        return [each for each in (settings.get("cell", ""), *settings.get("auxiliaries", ())) if ":" in each]
+        parts = settings.get("cell", ""), settings.get("critic") or "", *settings.get("auxiliaries", ())
+        return [each for each in parts if ":" in each]
 
     def view(self) -> dict[str, Any]:
         family = self.name.partition("-")[0]

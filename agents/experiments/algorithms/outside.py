@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from agents.core.settings import Checked, setting
 from agents.experiments.algorithms.stable_baselines import StableBaselinesAlgorithm
 from agents.experiments.imports import import_class, names_in
-from agents.predictive.settings import Settings
+from agents.experiments.values import converted
+from agents.predictive.settings import Settings, settings_of_family
 from agents.predictive.upgrade import RETIRED
 
 if TYPE_CHECKING:
@@ -44,6 +45,18 @@ class OutsideAlgorithm(StableBaselinesAlgorithm):
     settings_class = OutsideSettings
 
     @classmethod
+    def given_in(cls, name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+        """A subclass of ours takes the deep agents' flags too. Its `algo_kwargs` come first."""
+        given = super().given_in(name, options)
+        flags = {key: value for key, value in converted(Settings, options).items() if key not in given}
+        flags |= {"preset": options["preset"]} if "preset" in options else {}
+        if flags and hasattr(kind := import_class(name, object), "forget_episodes"):
+            read = {*settings_of_family(kind.family), "preset"}
+            own = {key: value for key, value in flags.items() if key in read}
+            given["algo_kwargs"] = own | given.get("algo_kwargs", {})
+        return given
+
+    @classmethod
     def make_settings(cls, name: str, preset: str, given: Mapping[str, Any]) -> OutsideSettings:
         settings = super().make_settings(name, preset, given)
         retired = settings.algo_kwargs.keys() & RETIRED  # `build` passes over these, so that old runs open
@@ -53,7 +66,7 @@ class OutsideAlgorithm(StableBaselinesAlgorithm):
 
     @classmethod
     def reads(cls, name: str, settings: Mapping[str, Any]) -> set[str]:
-        names = {*super().reads(name, settings), "device"}
+        names = {*super().reads(name, settings), "device", *settings["algo_kwargs"]}
         names -= {"n_envs", "gamma"} & set(settings["algo_kwargs"])
         return names | {"window_size", "include_actions"} if settings["observe"] == "window" else names
 

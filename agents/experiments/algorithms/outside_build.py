@@ -105,7 +105,7 @@ def _parameters(kind: type) -> dict[str, Any]:
 
 def _from_text(key: str, value: Any, env: VecEnv) -> Any:
     """The object that a keyword's plain value stands for."""
-    if key in ("cell", "auxiliaries"):  # our agents import these themselves
+    if key in ("cell", "critic", "auxiliaries"):  # our agents import these themselves
         return value
     if isinstance(value, dict):
         return {inner: _from_text(inner, item, env) for inner, item in value.items()}

@@ -14,6 +14,7 @@ from agents.experiments.runs.checkpoint import Checkpoint
 from agents.experiments.runs.config import SUMMARY, RunConfig
 from agents.experiments.runs.upgrade import as_evaluated
 from agents.experiments.storage import read_json
+from agents.predictive.upgrade import warn_of_lookahead
 
 
 def load_run(
@@ -40,6 +41,7 @@ def load_run(
     config.check_imports([*allowed, env] if env and ":" in env else allowed)
     algorithm = replace(config, protocol=config.protocol | {"device": "cpu"}).build(config.model_path(folder))
     algorithm.load(folder)
+    warn_of_lookahead(config.settings.get("algo_kwargs", config.settings))
     if changed := config.changed_sources(config.model_path(folder)):
         warnings.warn(f"{' and '.join(changed)} changed after {folder} was trained", stacklevel=2)
     make = algorithm.single_env if single_env else algorithm.evaluation_env

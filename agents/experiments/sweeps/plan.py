@@ -16,7 +16,7 @@ from agents.experiments.recipe import EnvRecipe
 from agents.experiments.runs.config import RunConfig
 from agents.experiments.sweeps.folders import Placement, PlannedRun, stored_runs
 from agents.experiments.sweeps.sweep_file import Given, check_size, merged, read_sweep
-from agents.experiments.values import build, convert, converted
+from agents.experiments.values import build, convert
 
 
 def plan(flags: Given) -> tuple[list[PlannedRun], Execution]:
@@ -84,7 +84,7 @@ class _Planner:
     def _agent_fields(self, algo: str, point: Given, selection: RunSelection) -> dict[str, Any]:
         """Those of a config. What the algorithm does not read stays at its default."""
         entry = find_algorithm(algo)
-        given = converted(entry.settings_class, point)
+        given = entry.given_in(algo, point)
         read = entry.reads(algo, asdict(entry.make_settings(algo, selection.preset, given)))
         self.read[algo] = self.read.get(algo, set()) | read
         preset = selection.preset if "preset" in read else RunSelection.preset

@@ -32,7 +32,6 @@ BENCH = "--cell gru --tasks Delay --updates 2 --n-seeds 1 --hidden-size 4 --lear
 RUNS = [
     f"{TINY} --algo belief-a2c window-ppo recurrent-ppo replay-a2c reference-ppo",
     f"{TINY} --algo recurrent-a2c replay-ppo replay-q recurrent-q",
-    f"{TINY} --algo reference-a2c --bayesian-reward --lookahead-samples 2",
     f"{TINY} --algo replay-ppo --auxiliaries state-prediction --previous-reward",
     f"{TINY} --algo recurrent-ppo --critic-memory own",
     f"{TINY} --algo replay-a2c --preset paper",

@@ -262,3 +262,11 @@ def test_another_package_adds_the_manual_s_algorithm(tmp_path, monkeypatch, requ
     assert main(["evaluate", str(folder)]) == 0
     always_listening = -sum(0.95**t for t in range(7))
     assert json.loads(capsys.readouterr().out)["return_mean"] == pytest.approx(always_listening)
+
+
+@pytest.mark.filterwarnings("error:.*is not read")
+def test_the_deep_agents_flags_reach_a_subclass_of_ours_unless_its_keywords_differ(tmp_path, lab):
+    flags = f"{TIGER} --steps 10 --algo lab:MyPPO --learning-rate 0.123 --hidden-size 4 --n-steps 9"
+    assert train(f"{flags} --algo-kwargs n_steps=5", tmp_path) == 0
+    settings = load_run(run_folders(tmp_path)[0], allow_import=["lab"])[0].settings
+    assert (settings.learning_rate, settings.hidden_size, settings.n_steps) == (0.123, 4, 5)

@@ -21,8 +21,11 @@ from tests.agents.experiments.make_fixtures import FIXTURES
 
 FINISHED, UNFINISHED = (sorted(FIXTURES.glob(f"*/{kind}/*/*/*/*")) for kind in ("finished", "unfinished"))
 GREEDY = {
-    file.parent / path: then
-    for file in sorted(FIXTURES.glob("*/greedy.json"))
+    root / path: then
+    for file, root in [
+        (FIXTURES / "release-0.1/greedy.json", FIXTURES),
+        *((file, file.parent) for file in sorted(FIXTURES.glob("commit-*/greedy.json"))),
+    ]
     for path, then in json.loads(file.read_text()).items()
 }
 SAVED = {"pasql.npz": PASQL, "latent.npz": LatentAgent, "deep.zip": PredictivePPO, "q.zip": PredictiveQ}
@@ -38,6 +41,10 @@ def name(path):
     return "/".join(path.relative_to(FIXTURES).parts[:5])
 
 
+def acted_by_lookahead(path):
+    return path.is_dir() and "lookahead_samples" in RunConfig.read(path).settings
+
+
 def test_every_released_algorithm_has_a_fixture():
     released = {*FIRST_ALGORITHMS, "latent"}
     assert {RunConfig.read(folder).algo for folder in FINISHED} >= released
@@ -47,7 +54,9 @@ def test_every_released_algorithm_has_a_fixture():
 @pytest.mark.parametrize("folder", FINISHED, ids=name)
 def test_an_old_run_repeats_its_return_and_its_agent_loads(folder, capsys):
     assert main(["evaluate", str(folder)]) == 0
-    assert json.loads(capsys.readouterr().out)["return_mean"] == pytest.approx(summary(folder)["return_mean"])
+    if not acted_by_lookahead(folder):
+        found = json.loads(capsys.readouterr().out)["return_mean"]
+        assert found == pytest.approx(summary(folder)["return_mean"])
     algo, (agent, _) = RunConfig.read(folder).algo, load_run(folder)
     if algo == "pasql":
         assert PASQL.load(folder / "agent.npz").q.tolist() == agent.q.tolist()
@@ -58,12 +67,23 @@ def test_an_old_run_repeats_its_return_and_its_agent_loads(folder, capsys):
         torch.testing.assert_close(saved.policy.state_dict(), agent.policy.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("path", GREEDY, ids=name)
+def test_an_old_agent_that_acted_by_lookahead_says_that_it_acts_by_its_policy():
+    (folder,) = filter(acted_by_lookahead, FINISHED)
+    for load in (lambda: load_run(folder), lambda: PredictiveA2C.load(folder / "agent.zip")):
+        with pytest.warns(UserWarning, match="now acts by its policy"):
+            load()
+
+
+@pytest.mark.parametrize("path", [path for path in GREEDY if not acted_by_lookahead(path)], ids=name)
 def test_an_old_agent_acts_and_predicts_as_it_did(path):
     agent, then = load_run(path)[0] if path.is_dir() else SAVED[path.name].load(path), GREEDY[path]
     observations, state = np.array(then["observations"]), None
     for observation, actions in zip(observations, then["actions"], strict=True):
-        chosen, state = agent.predict(observation, state, deterministic=True)
+        # They were recorded with every action allowed.
+        masks = (
+            np.ones((len(observation), agent.action_space.n)) if getattr(agent, "needs_masks", 0) else None
+        )
+        chosen, state = agent.predict(observation, state, deterministic=True, action_masks=masks)
         assert chosen.tolist() == actions
         if hasattr(agent, "with_reward"):
             state = agent.with_reward(state, np.ones(len(observation)))

@@ -137,8 +137,8 @@ def test_every_cell_learns_looks_ahead_saves_and_resumes(algorithm, targets, cel
     def build(seed):
         env = gym.make("POMDP/TMaze-v0", length=1, max_episode_steps=7)
         small = TINY | {"n_steps": 5, "max_history": 3, "replay_batch_size": 9, "planning_states": 3}
-        looks = {"lookahead_samples": int(bool(targets)), "previous_reward": algorithm is PredictivePPO}
-        return algorithm("MlpLstmPolicy", env, targets=targets, cell=cell, seed=seed, **small, **looks)
+        small |= {"previous_reward": algorithm is PredictivePPO}
+        return algorithm("MlpLstmPolicy", env, targets=targets, cell=cell, seed=seed, **small)
 
     unbroken, resumed, checkpoint, saved = build(0), build(1), io.BytesIO(), io.BytesIO()
     before = weights(unbroken.policy.dynamics)

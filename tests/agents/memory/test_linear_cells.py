@@ -5,7 +5,7 @@ import torch
 
 from agents.memory import LRU, MinGRU, linear_scan
 from agents.memory.delta import delta_rule
-from agents.memory.lru_arrays import ArrayLRU
+from agents.memory.lru_arrays import lru_step, step_weights
 from agents.memory.scan import stepped_scan
 
 
@@ -47,17 +47,14 @@ def test_wrong_shapes_are_refused(shapes):
         linear_scan(*map(torch.ones, shapes))
 
 
-@pytest.mark.parametrize(("length", "size"), [(1, 5), (9, 20)])
-def test_the_lru_on_arrays_has_the_outputs_and_gradients_of_the_one_on_the_scan(length, size):
+@pytest.mark.parametrize("size", [5, 20])
+def test_the_lrus_compiled_step_is_torchs(size):
     torch.manual_seed(0)
-    cell, xs, state = LRU(3, size), torch.randn(length, 4, 3), torch.randn(4, 1, size, 2)
+    cell, x, state = LRU(3, size), torch.randn(4, 3), torch.randn(4, 1, size, 2)
     for parameter in cell.parameters():
         parameter.data += 0.3 * torch.randn_like(parameter)
-    arrays, d_outputs = ArrayLRU(cell.weights()), torch.randn(length, 4, size)
-    found = [*arrays.unroll(xs.numpy(), state.numpy()), *arrays.backward(d_outputs.numpy())]
-    outputs, last = cell.unroll(xs, state.requires_grad_())
-    expected = [outputs, last, *torch.autograd.grad(outputs, [state, *cell.weights()], d_outputs)]
-    torch.testing.assert_close([*map(torch.from_numpy, found)], expected, atol=2e-4, rtol=1e-3)
+    found = lru_step(step_weights(cell.weights()), x.numpy(), state.numpy())
+    torch.testing.assert_close([*map(torch.from_numpy, found)], [*cell.step(x, state)], atol=2e-4, rtol=1e-3)
     assert cell.is_compiled()
     cell.embedding[0].register_forward_hook(lambda *_: None)
     assert not cell.is_compiled()

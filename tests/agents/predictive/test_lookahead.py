@@ -10,12 +10,13 @@ from pomdp_gym import POMDP, Outcome, POMDPEnv
 from tests.agents.toy_envs import Noise
 
 
-def lookahead(agent, observation, n=4000):
+def lookahead(agent, observation, n=8000):
     """The values of n independent lookaheads from the start of an episode, [n, A]."""
     policy, rng = agent.policy, np.random.default_rng(0)
-    i_states, memory = policy.perceive(np.array([observation] * n), None, None)
+    state = agent.tracker.start(np.array([observation] * n))
+    i_states, memory = torch.tensor(state["i_state"].copy()), state["memory"].copy()
     every = np.tile(np.arange(policy.actions.n), (n, 1))
-    return action_values(policy, i_states, memory, every, agent.gamma, rng, samples=2)
+    return action_values(policy, i_states, memory, every, agent.gamma, rng)
 
 
 def coin_then_prize():
@@ -59,7 +60,7 @@ def test_after_learning_lookahead_knows_that_the_observation_tells_the_ending():
 
 def test_imagined_observations_follow_the_o_model_symbol_by_symbol():
     env = Noise(spaces.MultiDiscrete([2, 3]))
-    agent = PredictiveA2C("MlpLstmPolicy", env, hidden_size=8, seed=0, lookahead_samples=500)
+    agent = PredictiveA2C("MlpLstmPolicy", env, hidden_size=8, seed=0)
     for parameter in [*agent.policy.value_net.parameters(), *agent.policy.auxiliaries.parameters()]:
         parameter.data *= 4
     first, expected = [1, 2], []
@@ -71,8 +72,7 @@ def test_imagined_observations_follow_the_o_model_symbol_by_symbol():
         )
         expected.append(now.rewards[0, action] + 0.99 * (1 - now.ending_probabilities[0, action]) * future)
     found = lookahead(agent, first)
-    assert (abs(found.mean(0) - torch.tensor(expected)) < 4 * found.std(0) / 4000**0.5 + 1e-4).all()
-    assert agent.predict(first)[0] == np.argmax(expected)
+    assert (abs(found.mean(0) - torch.tensor(expected)) < 4 * found.std(0) / 8000**0.5 + 1e-4).all()
 
 
 def test_many_symbols_of_uneven_sizes_each_get_a_distribution():

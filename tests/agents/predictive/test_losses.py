@@ -1,8 +1,6 @@
-import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from scipy import integrate, stats
 from torch.distributions import Dirichlet, Normal
 
 from agents import PredictiveA2C
@@ -39,21 +37,6 @@ def test_the_gaussian_loss_is_torchs():
     mean, target, deviation = torch.rand(3, 4, 2, generator=torch.Generator().manual_seed(0)) + 0.1
     expected = -Normal(mean, deviation).log_prob(target).sum(-1)
     torch.testing.assert_close(losses.gaussian_loss(mean, deviation, target), expected)
-
-
-def test_the_bayesian_reward_loss_is_the_posterior_found_by_integration():
-    rewards = np.array([0.3, -1.0, 2.0, 0.5])
-
-    def density(mean):
-        def joint(precision):
-            return stats.gamma.pdf(precision, 1) * stats.norm.pdf(rewards, mean, precision**-0.5).prod()
-
-        return integrate.quad(joint, 0, 50)[0]
-
-    summary = (torch.tensor(x) for x in (1.7, 4.0, rewards.mean(), 4 * rewards.var()))
-    assert losses.normal_gamma_loss(*summary).item() == pytest.approx(
-        np.log(density(0.45) / density(1.7)), 1e-4
-    )
 
 
 @pytest.mark.parametrize("targets", ["replay", "reference"])

@@ -26,7 +26,7 @@ def test_each_queue_keeps_and_trains_its_own_highest_losses():
         queues.add(list(np.array(new)), score=lambda histories: np.array([[h, -h] for h in histories], float))
     drawn, weights = queues.draw(40, np.random.default_rng(0))
     assert [set(np.array(drawn)[column > 0]) for column in weights.T] == [{3, 4}, {0, 1}]
-    queues.report(np.array([[-9.0 if h == 4 else h, -h] for h in drawn]))
+    queues.report(lambda: np.array([[-9.0 if h == 4 else h, -h] for h in drawn]))
     queues.add([np.int64(2)], score=lambda _: np.array([[2.0, -2.0]]))
     assert queues.queues[0] == [3, 2]
 
@@ -63,12 +63,10 @@ def test_the_reference_counts_exactly_and_converges_to_the_bayes_predictor(tiger
         visits[path].append(step)
     assert len(visits) == 3 + 18 + 108
     for (history, action), steps in visits.items():
-        count, mean, squares, counts = (column[steps[0]] for column in found)
+        count, mean, counts = (column[steps[0]] for column in found)
         rewards = batch.rewards[steps].numpy().astype(float)
         assert counts.tolist() == np.bincount(batch.next_observations[steps], minlength=3).tolist()
-        assert (count, mean, squares) == pytest.approx(
-            (len(steps), rewards.mean(), count * rewards.var()), 1e-3, 1e-3
-        )
+        assert (count, mean) == pytest.approx((len(steps), rewards.mean()), abs=1e-4)
         belief = model.start
         for past in history:
             belief = model.update_belief(belief, *past)

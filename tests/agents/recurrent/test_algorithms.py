@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
-from agents import PredictiveA2C, PredictivePPO, RecurrentA2C, evaluate
+from agents import PredictiveA2C, PredictivePPO, PredictiveQ, RecurrentA2C, evaluate
 from agents.core.vec_env import POMDPVecEnv
 from agents.predictive.build import build_agent
 from agents.predictive.settings import ALGORITHMS, for_algorithm
@@ -24,7 +23,7 @@ from tests.agents.toy_envs import TINY, Calls, Counter, Noise, Recall, weights
 
 SHOPPING = "POMDP/Shopping-v0"
 COUNTS = "hidden_size n_layers n_envs n_steps n_epochs replay_size replay_batches replay_batch_size"
-COUNTS = [*COUNTS.split(), "reference_megabytes", "lookahead_samples", "longest_repeat"]
+COUNTS = [*COUNTS.split(), "reference_megabytes", "longest_repeat"]
 both = pytest.mark.parametrize("algorithm", [PredictiveA2C, PredictivePPO])
 BOX, PICTURE = spaces.Box(-5, 5, (3,)), spaces.Box(0, 255, (7, 7, 3), np.uint8)
 
@@ -60,12 +59,10 @@ def test_a_large_predictive_loss_does_not_shrink_the_policys_step():
 
 
 def test_one_epoch_of_ppo_on_a_whole_rollout_is_a2c():
-    shared = {"seed": 0, "targets": None, "n_epochs": 1, "batch_size": 40, "learning_rate": 0.01, **TINY}
+    shared = {"seed": 0, "targets": None, "learning_rate": 0.01, **TINY}
     shared |= {"ent_coef": 0.01, "gae_lambda": 0.8, "critic_gradient": 1.0}
-    ppo, a2c = (
-        each("MlpLstmPolicy", SHOPPING, **shared).learn(120) for each in (PredictivePPO, PredictiveA2C)
-    )
-    assert isinstance(ppo, RecurrentPPO)
+    ppo = PredictivePPO("MlpLstmPolicy", SHOPPING, n_epochs=1, batch_size=40, **shared).learn(120)
+    a2c = PredictiveA2C("MlpLstmPolicy", SHOPPING, **shared).learn(120)
     np.testing.assert_allclose(weights(ppo.policy), weights(a2c.policy), atol=1e-4)
 
 
@@ -215,8 +212,7 @@ def test_other_peoples_spaces(algorithm, observations, actions):
     env = Noise(observations, actions)
     agent = algorithm("MlpLstmPolicy", env, seed=0, **TINY).learn(60, log_interval=None)
     assert agent.logger.name_to_value["train/observation_loss"] > 0
-    for agent.lookahead_samples in (1, 0):
-        assert env.action_space.contains(agent.predict(env.reset(seed=0)[0])[0])
+    assert env.action_space.contains(agent.predict(env.reset(seed=0)[0])[0])
     assert len(evaluate(agent, env, episodes=2).returns) == 2
 
 
@@ -285,7 +281,7 @@ def test_defaults_come_from_the_model_and_our_envs_are_batched():
         (SHOPPING, {"learning_rate": float("nan")}, "at least 0"),
         (SHOPPING, {"preset": "paper", "planning_coef": 0.3}, "set ending_coef above 0"),
         (SHOPPING, {"cell": "rnn"}, "lstm, gru"),
-        (SHOPPING, {"targets": None, "lookahead_samples": 4}, "needs a predictor"),
+        (SHOPPING, {"lookahead_samples": 4}, "unknown setting"),
     ],
 )
 def test_what_cannot_work_is_refused_at_construction(env, given, message):
@@ -315,15 +311,15 @@ def test_a_memory_task_is_learned_from_pictures():
     assert evaluate(agent, env, 100).mean > 0.9
 
 
-@pytest.mark.parametrize("targets", ["replay", None])
-def test_a_memory_task_is_learned_with_continuous_actions(targets):
+@pytest.mark.parametrize(("targets", "seed"), [("replay", 0), ("replay", 3), (None, 0)])
+def test_a_memory_task_is_learned_with_continuous_actions(targets, seed):
+    """With a predictor and no bound loss, these seeds leave the bounds before the memory knows the cue."""
     """`Recall` also asserts that each action lies within its bounds."""
     steering = spaces.Box(-0.5, 0.5, (1,))
     env = DummyVecEnv([lambda: Recall(spaces.Discrete(3), steering, [0, 1], 2, lambda a: a[0] > 0, 2)] * 4)
     settings = {"hidden_size": 16, "n_steps": 20, "batch_size": 40, "replay_batch_size": 80}
-    # With a predictor, so small an agent settles on one action on about a third of the seeds.
-    agents = (PredictivePPO("MlpLstmPolicy", env, targets=targets, seed=s, **settings) for s in range(4))
-    assert any(evaluate(each.learn(4800), env, 100, deterministic=True).mean > 0.9 for each in agents)
+    agent = PredictivePPO("MlpLstmPolicy", env, targets=targets, seed=seed, **settings).learn(4800)
+    assert evaluate(agent, env, 100, deterministic=True).mean > 0.9
 
 
 def test_the_memory_and_the_predictor_see_the_action_that_the_env_got():
@@ -340,3 +336,12 @@ def test_replay_of_pictures_stays_within_its_megabytes(replay):
     store = agent.learn(200).learner.store
     kept = store.histories if replay == "latest" else [each for queue in store.queues for each in queue]
     assert 8_000 < sum(history.codes.nbytes for history in kept) <= 20_000
+
+
+def test_a_setting_that_the_agent_would_not_read_is_not_taken_in_silence():
+    with pytest.raises(ValueError, match=r"replay-q does not read batch_size.* replay_batch_size"):
+        PredictiveQ("MlpLstmPolicy", SHOPPING, batch_size=32)
+    with pytest.raises(ValueError, match="does not read clip_range"):
+        PredictiveA2C("MlpLstmPolicy", SHOPPING, clip_range=0.1)
+    with pytest.warns(UserWarning, match="recurrent-ppo does not read reward_coef"):
+        PredictivePPO("MlpLstmPolicy", SHOPPING, targets=None, reward_coef=1)

@@ -24,7 +24,7 @@ FOR_ALL = [
     ("CartPole-v1", {"replay": "queues"}),
 ]
 FOR_ACTOR_CRITICS = [
-    (SHOPPING, {"lookahead_samples": 2}),
+    (SHOPPING, {"critic_state": True}),
     (SHOPPING, {"targets": "reference", "joint": True}),
 ]
 

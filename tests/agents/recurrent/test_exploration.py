@@ -11,10 +11,10 @@ from tests.agents.toy_envs import TINY, Calls, weights
 
 
 @pytest.mark.parametrize("n_envs", [1, 8])
-@pytest.mark.parametrize(("indecision", "share"), [(1.0, 0.6), (0.5, 0.4), (0.0, 0.2)])
-def test_random_actions_are_uniform_and_fade_but_never_stop(n_envs, indecision, share):
+@pytest.mark.parametrize(("entropy", "share"), [(1.0, 0.6), (0.5, 0.4), (0.0, 0.2)])
+def test_random_actions_are_uniform_and_fade_but_never_stop(n_envs, entropy, share):
     space, rng = actions_of(spaces.Discrete(4)), np.random.default_rng(0)
-    rates = exploration.spread_rates(0.8 * exploration.level(indecision), n_envs)
+    rates = exploration.spread_rates(0.8 * exploration.level(entropy), n_envs)
     forced = np.where(*exploration.random_actions(rates, 40_000, 10, space, rng), -1)
     np.testing.assert_allclose(
         np.bincount(forced.ravel() + 1) / forced.size, [1 - share, *[share / 4] * 4], atol=0.01
@@ -72,9 +72,11 @@ def test_exploration_falls_once_the_policy_has_decided_and_a_saved_agent_remembe
 
 
 def test_centering_brings_the_critic_to_the_value_of_a_long_horizon():
-    def value(**given):
+    def value(steps, **given):
         agent = PredictiveA2C("MlpLstmPolicy", bandit([1, 1]), targets=None, seed=0, **TINY, **given)
-        return agent.learn(1600).rollout_buffer.values.mean()
+        return agent.learn(steps).rollout_buffer.values.mean()
 
-    assert value(centering_rate=0.1) == pytest.approx(1 / (1 - 0.99), abs=6)
-    assert value(centering_rate=0.0) < 50
+    assert value(1600, centering_rate=0.1) > 97
+    # Adam's momentum carries the values a little past their target, until about step 2,600.
+    assert value(3200, centering_rate=0.1) == pytest.approx(1 / (1 - 0.99), abs=3)
+    assert value(1600, centering_rate=0.0) < 50

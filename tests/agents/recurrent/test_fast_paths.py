@@ -1,6 +1,7 @@
 """The compiled loops and the batched passes equal plain torch."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,10 +10,12 @@ from gymnasium import spaces
 
 from agents import MlpLstmPolicy, PredictiveA2C
 from agents.core.vec_env import POMDPVecEnv, make_vec_env
-from agents.memory import LSTM
-from agents.memory.compiled import run_layers
+from agents.memory import CELLS, GRU, LSTM
+from agents.memory.compiled import PackedRNN, Packing
+from agents.memory.matmul import add_product
 from agents.recurrent.actor import make_actor
-from agents.recurrent.compiled.rollout import can_compile
+from agents.recurrent.compiled.block_linear import BlockLinear
+from agents.recurrent.compiled_collector import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
 from agents.recurrent.rollout import flatten
 from pomdp_gym import make_model
@@ -20,25 +23,77 @@ from tests.agents.toy_envs import TINY, Calls, Counter, Noise, in_torch, rollout
 
 
 @pytest.mark.parametrize(("size", "layers", "batch", "gain"), [(4, 1, 1, 1), (60, 2, 19, 1), (64, 1, 16, 20)])
-@pytest.mark.parametrize("is_lstm", [True, False])
-def test_compiled_cells_have_torchs_outputs_and_gradients(is_lstm, size, layers, batch, gain):
+@pytest.mark.parametrize("kind", [LSTM, GRU])
+def test_compiled_cells_have_torchs_outputs_and_gradients(kind, size, layers, batch, gain):
     torch.manual_seed(0)
-    lstm = (torch.nn.LSTM if is_lstm else torch.nn.GRU)(7, size, layers)
+    cell = kind(7, size, layers, strong_init=False)
     inputs = (gain * torch.randn(11, batch, 7)).requires_grad_()
-    rows = torch.randn((1 + is_lstm) * layers, batch, size, requires_grad=True)
-    pulls = torch.randn(11, batch, size), torch.randn_like(rows)
-    outputs, last = lstm(inputs, rows.chunk(2) if is_lstm else rows)
+    state = torch.randn_like(cell.initial_state(batch)).requires_grad_()
+    above = torch.randn(11, batch, size), torch.randn_like(state)
+    rows = state.transpose(0, 1).contiguous()
+    outputs, last = cell.rnn(inputs, rows.chunk(2) if kind is LSTM else rows)
 
     def with_gradients(results):
-        return [*results, *torch.autograd.grad(results, [inputs, rows, *lstm.parameters()], pulls)]
+        return [*results, *torch.autograd.grad(results, [inputs, state, *cell.rnn.parameters()], above)]
 
+    assert cell.is_compiled()
     pairs = zip(
-        with_gradients(run_layers(lstm, inputs, rows)),
-        with_gradients((outputs, torch.cat(last) if is_lstm else last)),
+        with_gradients(cell.unroll(inputs, state)),
+        with_gradients((outputs, (torch.cat(last) if kind is LSTM else last).transpose(0, 1))),
         strict=True,
     )
     for ours, torchs in pairs:
         assert (ours - torchs).abs().max() < 1e-4 * max(1, torchs.abs().max())
+
+
+@pytest.mark.filterwarnings("ignore:Input #")  # the kernels are for float32
+@pytest.mark.parametrize("kind", [LSTM, GRU])
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_the_packed_rnn_passes_gradcheck(kind, one_hot):
+    torch.manual_seed(0)
+    cell, packing = kind(5, 2), Packing.of(np.array([1, 4, 2]), np.array([0, 1, 5]), 1)
+    inputs = torch.eye(5)[torch.randint(5, (7,))] if one_hot else torch.randn(7, 5, requires_grad=True)
+    given = inputs, torch.randn_like(cell.initial_state(3)).requires_grad_(), *cell.rnn.all_weights[0]
+    assert torch.autograd.gradcheck(partial(PackedRNN.apply, packing), given, eps=1e-2, atol=1e-3)
+
+
+def test_a_chosen_block_is_that_of_the_whole_layer_and_passes_gradcheck():
+    torch.manual_seed(0)
+    x, weight, bias = (torch.randn(shape).double().requires_grad_() for shape in ((4, 5), (3, 2, 5), (3, 2)))
+    chosen = torch.tensor([2, 0, 2, 2])
+    whole = torch.einsum("nh,aoh->nao", x, weight) + bias
+    torch.testing.assert_close(BlockLinear.apply(x, weight, bias, chosen), whole[range(4), chosen])
+    assert torch.autograd.gradcheck(BlockLinear.apply, (x, weight, bias, chosen))
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_ragged_sequences_give_what_each_gives_alone_step_by_step(name):
+    torch.manual_seed(0)
+    cell, lengths = CELLS[name](3, 8, n_layers=2), [2, 5, 1, 5]
+    inputs, expected = torch.randn(13, 3), []
+    for sequence in inputs.split(lengths):
+        state = cell.initial_state(1)
+        for x in sequence:
+            output, state = cell.step(x[None], state)
+            expected.append(output[0])
+    found = cell.unroll_ragged(inputs, np.array(lengths), cell.initial_state(4))
+    above, weights = torch.randn(13, 8), list(cell.parameters())
+    ours, stepped = (
+        [each, *torch.autograd.grad(each, weights, above, materialize_grads=True)]
+        for each in (found, torch.stack(expected))
+    )
+    torch.testing.assert_close(ours, stepped, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (5, 3, 15), (4, 64, 16), (7, 130, 17), (9, 65, 60), (0, 4, 32)])
+def test_the_matrix_product_equals_numpys(shape):
+    n, depth, width = shape
+    rng = np.random.default_rng(0)
+    a, b, out = (rng.standard_normal(s, np.float32) for s in ((n, depth), (depth, width), (n, width)))
+    expected = out + 2 * a.astype(float) @ b
+    add_product(a, b, out)
+    add_product(np.asfortranarray(a), b, out)
+    np.testing.assert_allclose(out, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +147,8 @@ def test_collected_actions_follow_the_policy_mixed_with_random_ones(epsilon):
             {},
         ),
         (lambda: "POMDP/TMaze-v0", "MlpLstmPolicy", {"cell": "gru", "n_layers": 2}),
+        (lambda: "POMDP/TMaze-v0", "MlpLstmPolicy", {"cell": "lru"}),
+        (lambda: "POMDP/TMaze-v0", "MlpLstmPolicy", {"critic_memory": "own"}),
     ],
 )
 def test_the_compiled_actor_equals_the_torch_one(env, policy, given):
@@ -101,7 +158,7 @@ def test_the_compiled_actor_equals_the_torch_one(env, policy, given):
     compiled, plain = make_actor(agent.policy), make_actor(subclassed)
     assert vars(plain).keys() == {"policy"}
     assert subclassed.input_layout() is None
-    assert {"inputs", "step", "action_outputs", "values"} <= vars(compiled).keys()
+    assert {"inputs", "step", "action_outputs"} <= vars(compiled).keys()
     found = []
     for actor in (compiled, plain):
         agent.env.seed(0)

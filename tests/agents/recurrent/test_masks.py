@@ -5,6 +5,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
 
 from agents import Auxiliary, PredictiveA2C, PredictivePPO, PredictiveQ, evaluate
 from agents.predictive.policy import MlpLstmPolicy
@@ -71,7 +75,7 @@ def test_no_forbidden_action_is_taken_in_learning_or_evaluation(algorithm, space
 def test_masks_bind_actions_that_are_too_many_to_list_and_lookahead():
     many, bits = Forbidding(spaces.MultiDiscrete([3] * 9), [3] * 9), Forbidding(spaces.MultiBinary(2), [2, 2])
     for env in (three(), many, bits):
-        agent = PredictivePPO("MlpLstmPolicy", env, seed=0, lookahead_samples=2, **TINY).learn(100)
+        agent = PredictivePPO("MlpLstmPolicy", env, seed=0, **TINY).learn(100)
         assert len(evaluate(agent, env, 5).returns) == 5
 
 
@@ -114,3 +118,15 @@ def test_an_auxiliary_sees_the_masks_of_replayed_steps():
 def test_a_bad_mask_is_refused(masks, message):
     with pytest.raises(ValueError, match=message):
         PredictiveA2C("MlpLstmPolicy", three(), **TINY).predict(0, action_masks=masks)
+
+
+def test_an_evaluation_that_passes_no_masks_is_refused_and_sb3_contribs_works(tmp_path):
+    agent = PredictivePPO("MlpLstmPolicy", three(), seed=0, **TINY)
+    with pytest.raises(ValueError, match="MaskableEvalCallback"):
+        agent.learn(20, [EvalCallback(Monitor(three()))])
+    assert agent.num_timesteps == 0
+    agent.learn(20, callback := MaskableEvalCallback(Monitor(three()), eval_freq=10, verbose=0))
+    assert np.isfinite(callback.last_mean_reward)
+    agent.save(tmp_path / "agent.zip")
+    with pytest.raises(ValueError, match="give predict action_masks"):
+        evaluate_policy(PredictivePPO.load(tmp_path / "agent.zip"), Monitor(three()))

@@ -1,9 +1,11 @@
 import copy
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from agents import PredictiveA2C, PredictiveQ
 from agents.recurrent.rollout import Overrides
@@ -20,10 +22,18 @@ def test_the_values_of_an_episode_that_ends_are_its_discounted_sums():
 
 
 def test_a_time_limit_is_no_ending():
+    class CutAtRandom(gym.Wrapper):
+        """Under a fixed limit, no step ever follows the longest history, so nothing teaches its value."""
+
+        def step(self, action):
+            *step, _, info = super().step(action)
+            return *step, self.np_random.random() < 0.2, info
+
     forever = POMDP.from_arrays([[[1]]] * 2, [[[1]]] * 2, [[1, 1]], discount=0.8)
-    agent = PredictiveQ("MlpLstmPolicy", TimeLimit(POMDPEnv(forever), 5), **SMALL).learn(12_000)
-    # An ending after five steps would give 3.4.
-    assert agent.trace([None], []).values[0] == pytest.approx(1 / (1 - 0.8), abs=0.5)
+    envs = DummyVecEnv([lambda: CutAtRandom(POMDPEnv(forever))] * 4)
+    agent = PredictiveQ("MlpLstmPolicy", envs, **SMALL).learn(4000)
+    # If those cuts were endings, it would be 2.8.
+    assert agent.trace([forever.n_observations], []).values[0] == pytest.approx(1 / (1 - 0.8), abs=0.3)
 
 
 def test_random_play_teaches_the_values_of_the_best_policy():
@@ -41,6 +51,15 @@ def test_random_play_teaches_the_values_of_the_best_policy():
     trace = AtRandom("MlpLstmPolicy", env, **SMALL).learn(4000).trace([None], [])
     np.testing.assert_allclose(trace.action_values, [[0, 1]], atol=0.1)
     assert trace.action_probabilities.tolist() == [[0, 1]]
+
+
+def test_within_an_update_the_targets_come_from_the_network_before_it():
+    """So each update is one step of value iteration, however many gradient steps it takes."""
+    forever = POMDP.from_arrays([[[1]]] * 2, [[[1]]] * 2, [[1, 1]], discount=0.5)
+    given = SMALL | {"gae_lambda": 0, "replay_batches": 80, "scale_rewards": False}
+    agent = PredictiveQ("MlpLstmPolicy", TimeLimit(POMDPEnv(forever), 5), **given)
+    values = [agent.learn(1, reset_num_timesteps=False).trace([None], []).values[0] for _ in range(3)]
+    assert values == pytest.approx([1, 1.5, 1.75], abs=0.1)
 
 
 def test_a_checkpoint_goes_on_exactly_and_a_saved_agent_acts_alike(tmp_path):

@@ -27,6 +27,15 @@ def test_a_time_limit_bootstraps_from_the_last_observation_and_an_ending_does_no
     np.testing.assert_allclose(targets.returns[:, 0], expected, atol=1e-5)
 
 
+def test_a_lambda_return_is_the_weighted_mean_of_the_n_step_returns():
+    agent = RecurrentA2C("MlpLstmPolicy", Counter(3, terminates=True), seed=0, gae_lambda=0.25, gamma=0.5)
+    (rollout,) = rollouts(agent, 3)
+    (targets := agent.rollout_buffer).fill(rollout, bonus=0.0, expected=None)
+    values = agent.trace([0, 1, 2], rollout.actions[:2, 0]).values
+    one, two, whole = 1 + values[1] / 2, 1 + 2 / 2 + values[2] / 4, 1 + 2 / 2 + 3 / 4
+    assert targets.returns[0, 0] == pytest.approx(3 / 4 * one + 3 / 16 * two + 1 / 16 * whole, abs=1e-5)
+
+
 def test_the_predictor_sees_raw_rewards_and_the_last_observation_at_a_time_limit():
     agent = PredictiveA2C("MlpLstmPolicy", Counter(3), seed=0, n_steps=7, replay_batch_size=6)
     agent.policy.value_net[-1].bias.data.fill_(100)  # a bootstrap would show
