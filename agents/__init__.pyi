@@ -1,6 +1,7 @@
 from .core.agent import TrackerAgent as TrackerAgent
 from .core.evaluation import compare as compare
 from .core.evaluation import evaluate as evaluate
+from .core.exporting.export import export as export
 from .core.trackers import Tracker as Tracker
 from .core.trackers import TrackerObservation as TrackerObservation
 from .latent.agent import LatentAgent as LatentAgent

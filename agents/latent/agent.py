@@ -117,6 +117,12 @@ class LatentAgent(DiscreteAgent):
         actions = best_allowed(best_actions(beliefs.astype(np.float32), *plan), allowed, beliefs, *plan)
         return actions[:, None] == np.arange(self._player.n_actions)
 
+    def traced_step(self) -> Any:
+        """Its step in torch, for `export`."""
+        from agents.latent.traced import traced_latent
+
+        return traced_latent(self, *self._latest()[:2], has_symbols=self._player.symbols.count > 1)
+
     def diagnose(self) -> dict[str, float]:
         """Metrics of `model` and its plan."""
         return dict(self._latest().metrics)

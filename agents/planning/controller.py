@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from scipy import sparse
 
 from agents.planning.names import UNKNOWN, ModelNames, NamedAgent, Numbering
@@ -58,16 +57,21 @@ class FiniteStateController(NamedAgent):
                 raise ValueError(f"{name} should hold nodes, from 0 to {len(actions) - 1}")
         for name, array in (("actions", actions), ("successors", successors), ("start", start)):
             object.__setattr__(self, name, array.astype(np.int64))
-        object.__setattr__(self, "observation_space", spaces.Discrete(len(start)))
 
     @cached_property
     def tracker(self) -> ControllerTracker:
         n_actions = len(self.names.actions) if self.names else int(self.actions.max()) + 1
         return ControllerTracker(self, Numbering.identity(n_actions, len(self.start) - 1))
 
-    def preferences(self, beliefs: np.ndarray, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    def preferences(self, beliefs: np.ndarray, times: Any, allowed: Any) -> np.ndarray:
         """A node has no second choice."""
-        return np.where(self.actions[beliefs, None] == np.arange(allowed.shape[1]), 0.0, -np.inf)
+        return np.where(self.actions[beliefs, None] == np.arange(len(self.action_list.values)), 0.0, -np.inf)
+
+    def traced_step(self) -> Any:
+        """Its step in torch, for `export`."""
+        from agents.planning.traced import traced_controller
+
+        return traced_controller(self)
 
     def value(self, model: POMDP, horizon: int | None = None) -> float:
         """The exact discounted return over `horizon` steps, or without a limit if None."""

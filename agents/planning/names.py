@@ -71,6 +71,10 @@ class Numbering:
         """The env's number for each of the policy's actions."""
         return self.actions.values
 
+    @cached_property
+    def observation_space(self) -> gym.Space:
+        return gym.spaces.Discrete(len(self.observations), start=self.first_observation)
+
     def own_actions(self, actions: Any) -> np.ndarray:
         numbers = _look_up(self._own_actions, np.ravel(actions).astype(np.int64) - self.env_actions.min())
         if numbers.min() == UNKNOWN:
@@ -105,6 +109,14 @@ class NamedAgent(TrackerAgent):
     @property
     def action_list(self) -> ActionList:
         return self.tracker.numbering.actions
+
+    @property
+    def action_space(self) -> gym.Space:
+        return self.action_list.space
+
+    @property
+    def observation_space(self) -> gym.Space:
+        return self.tracker.numbering.observation_space
 
 
 @njit(cache=True)

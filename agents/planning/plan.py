@@ -13,7 +13,7 @@ from agents.planning.lower_bound import best_vectors
 from agents.planning.names import NamedAgent
 from pomdp_gym.model import POMDP
 
-_SYMBOL, _BELIEF = spaces.Discrete(1), spaces.Box(0, 1, (1,))  # only their numbers of axes matter
+_BELIEF = spaces.Box(0, 1, (1,))  # only its number of axes matters
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +48,14 @@ class Plan(NamedAgent):
             best[rows] = best_allowed(proposed, allowed[rows], own, vectors, actions)
         return best[:, None] == np.arange(self.model.n_actions)
 
+    def traced_step(self) -> Any:
+        """Its step in torch, for `export`."""
+        from agents.planning.traced import traced_plan
+
+        return traced_plan(self)
+
     def _space_of(self, observation: Any) -> spaces.Space:
-        return _BELIEF if np.asarray(observation).dtype.kind == "f" else _SYMBOL
+        return _BELIEF if np.asarray(observation).dtype.kind == "f" else self.observation_space
 
 
 def best_allowed(

@@ -196,6 +196,12 @@ class RecurrentAlgorithm(BaseAlgorithm):
         """The state to pass to `predict` after a step that paid `reward`, for `previous_reward=True`."""
         return self.policy.with_reward(state, reward)
 
+    def traced_step(self) -> Any:
+        """Its step in torch, for `export`."""
+        from agents.recurrent.traced import traced_network
+
+        return traced_network(self)
+
     # The schedule
 
     @property

@@ -148,6 +148,12 @@ class PASQL(DiscreteAgent):
         phase, z = beliefs.T
         return with_exact_ties(self.q[phase, z])
 
+    def traced_step(self) -> Any:
+        """Its step in torch, for `export`."""
+        from agents.tabular.traced import traced_table
+
+        return traced_table(self, self._memory)
+
     def limit(self) -> np.ndarray:
         """`pasql_limit` for this agent: its model, behavior, agent state, time limit, γ and temperature."""
         if self._diagnostics is None:

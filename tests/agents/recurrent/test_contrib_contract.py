@@ -19,7 +19,6 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from agents import PredictivePPO
-from examples.export_step import export
 from tests.agents.toy_envs import Calls, Counter, Noise, weights
 
 CARTPOLE, BOX = "CartPole-v1", spaces.Box(-1, 2, (2,))
@@ -275,21 +274,3 @@ def test_our_log_probabilities_and_entropies_equal_sb3s_distributions(space):
         policy.evaluate_actions(seen, actions, states, starts)[1:], (log_probs, law.entropy())
     )
     assert law.mode().tolist() == policy(seen, states, starts, deterministic=True)[0].tolist()
-
-
-@pytest.mark.parametrize("env", ["POMDP/Shopping-v0", Noise(BOX, spaces.Box(-0.1, 0.1, (2,)))])
-def test_the_exported_step_of_the_example_plays_as_predict_does(env, tmp_path):
-    """RecurrentPPO's policy branches on the episode starts, which export refuses."""
-    agent = PredictivePPO("MlpLstmPolicy", env, hidden_size=8, seed=0)
-    agent.policy.action_net[-1].weight.data *= 1000  # so that a Box's actions need clipping
-    agent.observation_space.seed(0)
-    observations = np.array([[agent.observation_space.sample() for _ in range(2)] for _ in range(12)])
-    export(agent, torch.tensor(observations[0]), tmp_path / "step.pt2")
-    program = torch.export.load(tmp_path / "step.pt2")
-    step, (_, _, states), state = program.module(), program.example_inputs[0], None
-    for time, seen in enumerate(observations):
-        starts = np.float32([time == 0, time % 5 == 0])
-        actions, states = step(torch.tensor(seen), torch.tensor(starts), states)
-        expected, state = agent.predict(seen, state, starts, deterministic=True)
-        np.testing.assert_allclose(actions.detach(), expected, atol=1e-3)
-        np.testing.assert_allclose(states[0][0].detach(), state.memory[:, 0], atol=1e-4)
