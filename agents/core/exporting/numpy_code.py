@@ -96,7 +96,8 @@ class NumpyCode(torch.fx.Interpreter):
 
 
 def _value(given: Any) -> Any:
-    return given.value if isinstance(given, Array) else given
+    """Contiguous, since a copy that the program made for a later view has no line here."""
+    return given.value.contiguous() if isinstance(given, Array) else given
 
 
 def _arrays(nested: Any) -> list[Array]:

@@ -102,7 +102,6 @@ def deep(env, kind=RecurrentA2C, **settings):
     agent = kind("MlpLstmPolicy", env, seed=0, hidden_size=8, **settings)
     for parameter in agent.policy.parameters():  # so that every weight bears on the action
         parameter.data += (0.7 if parameter.ndim > 1 else 0.1) * torch.randn_like(parameter)
-    agent.needs_masks = hasattr(env, "action_masks")
     return agent, env
 
 
