@@ -17,6 +17,10 @@ class ActionList:
         # As in sb3-contrib, a mask holds the parts of an action side by side.
         self.places, self.mask_size = digits + sizes.cumsum() - sizes, int(sizes.sum())
 
+    def __getitem__(self, position: int) -> Any:
+        """One action, as a simulator takes it: an int, or an array with a number for each part."""
+        return int(self.values[position]) if self.values.ndim == 1 else self.values[position]
+
     def allowed(self, masks: Any, n: int) -> np.ndarray:
         """[n, A], from the masks of n envs. None allows everything."""
         if masks is None:

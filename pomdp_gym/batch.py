@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from pomdp_gym._checks import MAX_ENVS, MAX_SHOWN, MAX_WINDOW, time_limit, whole_number
 from pomdp_gym.env import Model, POMDPEnv, has_masks
-from pomdp_gym.generative import is_batched
+from pomdp_gym.generative import is_batched, mask_size
 from pomdp_gym.model import POMDP
 from pomdp_gym.simulator import start_batch, step_batch
 from pomdp_gym.wrappers import BeliefObservation, StateObservation, WindowObservation
@@ -94,7 +94,7 @@ class BaseBatch(ABC):
         self._check_started()
         if has_masks(self.model):
             return np.array(self.model.action_masks(self.states), bool)
-        return np.ones((self.num_envs, self.model.n_actions), bool)
+        return np.ones((self.num_envs, mask_size(self.model)), bool)
 
     def state_features(self) -> np.ndarray:
         """The model's features of each env's true state, [N, F]."""
@@ -107,15 +107,16 @@ class BaseBatch(ABC):
 
     def _as_actions(self, given: ArrayLike) -> np.ndarray:
         self._check_started()
-        actions = np.asarray(given)
-        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
+        actions, shape = np.asarray(given), (self.num_envs, *(self.action_space.shape or ()))
+        if actions.shape != shape or actions.dtype.kind not in "iu":
             found = f"shape {actions.shape} and type {actions.dtype}"
-            raise ValueError(f"actions have {found}; they should be {self.num_envs} integers")
+            raise ValueError(f"actions have {found}; they should be {' × '.join(map(str, shape))} integers")
         return np.ascontiguousarray(actions, np.int64)
 
     def _out_of_range(self, actions: np.ndarray) -> ValueError:
         found = f"{actions.min()} to {actions.max()}"
-        return ValueError(f"actions are {found}; they should be 0 to {self.model.n_actions - 1}")
+        wanted = f"in {self.action_space}" if self.action_space.shape else f"0 to {self.model.n_actions - 1}"
+        return ValueError(f"actions are {found}; they should be {wanted}")
 
 
 class EnvBatch(BaseBatch):
@@ -204,12 +205,12 @@ class SampledBatch(BaseBatch):
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         actions, rows = self._as_actions(actions), self._rows
-        if actions.view(np.uint64).max() >= self.model.n_actions:  # a negative one is huge
+        if not _all_within(self.action_space, actions):
             raise self._out_of_range(actions)
         states, seen, rewards, terminated = self.model.sample_steps(self.states, actions, self.rng)
         seen, rewards = self._checked(seen, self.num_envs), np.array(rewards, float)
         terminated = np.array(terminated, bool)
-        if not (rewards.shape == terminated.shape == actions.shape and np.isfinite(rewards).all()):
+        if not (rewards.shape == terminated.shape == (self.num_envs,) and np.isfinite(rewards).all()):
             name = type(self.model).__name__
             raise ValueError(f"{name}.sample_steps should return a finite reward and a flag for each state")
         if self._tracker is not None:

@@ -59,7 +59,7 @@ class POMDPEnv(gym.Env):
         check_declarations(model)
         # Copies, since a space has a generator of its own.
         self.observation_space = deepcopy(model.observation_space)
-        self.action_space = gym.spaces.Discrete(model.n_actions)
+        self.action_space = deepcopy(model.action_space)
         self._renderer: Any = None
         if render_mode is not None:
             from pomdp_gym.rendering import make_renderer
@@ -82,20 +82,21 @@ class POMDPEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         if self._start is None:
-            outcome = checked_step(self.model, self._state, self._checked(action), self.np_random)
+            action = self._checked(action)
+            outcome = checked_step(self.model, self._state, action, self.np_random)
         else:
             try:
-                thresholds, outcomes = self._tables[self._state][index(action)]
+                thresholds, outcomes = self._tables[self._state][action := index(action)]
             except (KeyError, TypeError):
-                thresholds, outcomes = self._add_table(self._checked(action))
+                thresholds, outcomes = self._add_table(action := self._checked(action))
             uniform = self._np_random.random()  # type: ignore[union-attr]  # reset has made it
             outcome = outcomes[bisect_right(thresholds, uniform)]
         state, observation, reward, terminated = outcome
         self._state = state
         if self.trail is not None:
-            self.trail.append((index(action), observation, terminated, reward))
+            self.trail.append((action, observation, terminated, reward))
         if self._renderer is not None:
-            self._renderer.step(index(action), state, observation, reward, terminated)
+            self._renderer.step(action, state, observation, reward, terminated)
         return observation, reward, terminated, False, {"state": state}
 
     @property
@@ -128,8 +129,12 @@ class POMDPEnv(gym.Env):
         if not self._started:
             raise gym.error.ResetNeeded(f"call reset() before {method}()")
 
-    def _checked(self, given: Any) -> int:
+    def _checked(self, given: Any) -> Any:
         self._check_started("step")
+        if self.action_space.shape:
+            if np.asarray(given).dtype.kind not in "iu" or np.array(given, np.int64) not in self.action_space:
+                raise ValueError(f"action is {given!r}; it should be one in {self.action_space}")
+            return np.array(given, np.int64)
         action = index(given) if np.ndim(given) == 0 and np.asarray(given).dtype.kind in "iu" else -1
         count = self.model.n_actions
         if not 0 <= action < count:

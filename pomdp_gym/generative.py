@@ -16,9 +16,10 @@ import gymnasium as gym
 import numpy as np
 
 from pomdp_gym._checks import whole_number
+from pomdp_gym.actions import ActionList
 from pomdp_gym.trackers import Tracker
 
-MAX_ACTIONS = 1_000_000
+MAX_ACTIONS, MAX_JOINT_ACTIONS = 1_000_000, 4096  # of a Discrete, and of a MultiDiscrete space
 DIGEST_STEPS = 500
 
 
@@ -45,21 +46,29 @@ class GenerativePOMDP(ABC):
     """A POMDP given as a simulator. Set `n_actions` and `observation_space`, and write the two samplers.
 
     A state is any value. No method changes a state or the model, and all randomness comes from `rng`.
-    The other methods are optional.
+    The other methods are optional. In place of `n_actions`, `action_space` may be a `MultiDiscrete`:
+    an action is then an array with a number for each part.
     """
 
-    n_actions: int
     observation_space: gym.Space
     discount: float = 0.95
     tracker: Tracker | None = None
     """The exact belief, if it has a compact form."""
+
+    @cached_property
+    def n_actions(self) -> int:
+        return count_actions(self.action_space)
+
+    @cached_property
+    def action_space(self) -> Any:
+        return gym.spaces.Discrete(self.n_actions)
 
     @abstractmethod
     def sample_start(self, rng: np.random.Generator) -> tuple[Any, Any]:
         """The first state and observation of an episode."""
 
     @abstractmethod
-    def sample_step(self, state: Any, action: int, rng: np.random.Generator) -> tuple[Any, Any, float, bool]:
+    def sample_step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, Any, float, bool]:
         """The next state, the observation, the reward, and whether the episode terminated."""
 
     def state_features(self, states: Any) -> np.ndarray:
@@ -81,19 +90,26 @@ class GenerativePOMDP(ABC):
     def n_state_features(self) -> int:
         return self.state_features([self.sample_start(np.random.default_rng(0))[0]]).shape[1]
 
-    @cached_property
-    def action_space(self) -> gym.Space:
-        return gym.spaces.Discrete(self.n_actions)
+    def likelihood(self, action: Any, state: Any, observation: Any) -> float:
+        """The probability, or the density, of `observation` when `action` has led to `state`.
 
-    def likelihood(self, action: int, state: Any, observation: Any) -> float:
-        """The probability, or the density, of `observation` when `action` has led to `state`."""
+        If a reset shows real numbers that vary, it is asked about those too, with `action=None`.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no likelihood")
 
-    def action_mask(self, state: Any) -> np.ndarray:
-        """Which actions are allowed, [A]. Agents see this, so it should follow from what they have seen."""
-        return np.ones(self.n_actions, bool)
+    def log_likelihood(self, action: Any, state: Any, observation: Any) -> float:
+        """The logarithm of `likelihood`. Write it in place of that one if many sensors would underflow."""
+        likelihood = self.likelihood(action, state, observation)
+        return math.log(likelihood) if likelihood > 0 else -math.inf if likelihood == 0 else math.nan
 
-    def rollout_action(self, state: Any, rng: np.random.Generator) -> int:
+    def action_mask(self, state: Any) -> np.ndarray:
+        """Which actions are allowed, [A]. Agents see this, so it should follow from what they have seen.
+
+        For a `MultiDiscrete`, the masks of the parts stand side by side, as in sb3-contrib.
+        """
+        return np.ones(mask_size(self), bool)
+
+    def rollout_action(self, state: Any, rng: np.random.Generator) -> Any:
         """A quick policy, by whose return the online planner values the leaves of its tree."""
         raise NotImplementedError(f"{type(self).__name__} has no rollout policy")
 
@@ -125,11 +141,11 @@ class GenerativePOMDP(ABC):
     def digest(self) -> str:
         """A SHA-256, in hexadecimal, of the class, its spaces, and a fixed sample of random play."""
         content = hashlib.sha256(f"{self.__class__.__qualname__} {GenerativePOMDP.__repr__(self)}".encode())
-        rng, terminated = np.random.default_rng(0), True
+        rng, actions, terminated = np.random.default_rng(0), ActionList(self.action_space), True
         for _ in range(DIGEST_STEPS):
             if terminated:
                 state, _ = self.sample_start(rng)
-            action = int(rng.choice(np.flatnonzero(self.action_mask(state))))
+            action = actions[rng.choice(np.flatnonzero(actions.allowed(self.action_mask(state), 1)))]
             state, observation, reward, terminated = checked_step(self, state, action, rng)
             numbers = np.asarray(gym.spaces.flatten(self.observation_space, observation), float)
             content.update(np.append(numbers, [reward, terminated]).astype("<f4").tobytes())
@@ -161,13 +177,13 @@ class BatchedPOMDP(GenerativePOMDP):
 
     def action_masks(self, states: np.ndarray) -> np.ndarray:
         """`action_mask` of each state, [n, A]."""
-        return np.ones((len(states), self.n_actions), bool)
+        return np.ones((len(states), mask_size(self)), bool)
 
     def sample_start(self, rng: np.random.Generator) -> tuple[Any, Any]:
         states, observations = self.sample_starts(1, rng)
         return states[0], observations[0]
 
-    def sample_step(self, state: Any, action: int, rng: np.random.Generator) -> tuple[Any, Any, float, bool]:
+    def sample_step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, Any, float, bool]:
         states, seen, rewards, terminated = self.sample_steps(np.array([state]), np.array([action]), rng)
         return states[0], seen[0], float(rewards[0]), bool(terminated[0])
 
@@ -196,9 +212,36 @@ def is_batched(model: Any) -> bool:
     return isinstance(model, BatchedPOMDP) and not overrides(model, BatchedPOMDP, *single)
 
 
+def count_actions(space: Any) -> int:
+    return int(space.n) if isinstance(space, gym.spaces.Discrete) else math.prod(space.nvec.tolist())
+
+
+def mask_size(model: GenerativePOMDP) -> int:
+    space = model.action_space
+    return int(space.n if isinstance(space, gym.spaces.Discrete) else space.nvec.sum())
+
+
+def _check_actions(model: GenerativePOMDP) -> None:
+    name = type(model).__name__
+    if not overrides(model, GenerativePOMDP, "action_space"):
+        count = model.n_actions if overrides(model, GenerativePOMDP, "n_actions") else None
+        whole_number(f"{name}.n_actions", count, most=MAX_ACTIONS)
+        return
+    space = model.action_space
+    is_joint = isinstance(space, gym.spaces.MultiDiscrete) and space.nvec.ndim == 1
+    if not (is_joint or isinstance(space, gym.spaces.Discrete)) or space.start.any():
+        raise ValueError(
+            f"{name}.action_space is {space!r}; it should be a Discrete or a flat MultiDiscrete that counts "
+            "from 0. For real actions, list the values that matter, or write a Gymnasium env"
+        )
+    most = MAX_JOINT_ACTIONS if is_joint else MAX_ACTIONS
+    if whole_number(f"the number of {name}'s actions", count_actions(space), most=most) != model.n_actions:
+        raise ValueError(f"{name} has n_actions={model.n_actions!r} and the action_space {space}; keep one")
+
+
 def check_declarations(model: GenerativePOMDP) -> None:
     name = type(model).__name__
-    whole_number(f"{name}.n_actions", getattr(model, "n_actions", None), most=MAX_ACTIONS)
+    _check_actions(model)
     if not isinstance(space := getattr(model, "observation_space", None), gym.Space):
         raise ValueError(f"{name}.observation_space is {space!r}; it should be a Gymnasium space")
     if not (isinstance(model.discount, Real) and 0 <= float(model.discount) <= 1):
@@ -217,7 +260,7 @@ def checked_start(model: GenerativePOMDP, rng: np.random.Generator) -> tuple[Any
 
 
 def checked_step(
-    model: GenerativePOMDP, state: Any, action: int, rng: np.random.Generator
+    model: GenerativePOMDP, state: Any, action: Any, rng: np.random.Generator
 ) -> tuple[Any, Any, float, bool]:
     """`sample_step`, with a clear error for a result of the wrong form."""
     result = model.sample_step(state, action, rng)
@@ -234,8 +277,8 @@ def checked_step(
 def checked_mask(model: GenerativePOMDP, state: Any) -> np.ndarray:
     """`action_mask`, with a clear error for a result of the wrong form."""
     mask = np.asarray(model.action_mask(state))
-    if mask.shape != (model.n_actions,) or (mask.dtype != bool and not np.isin(mask, (0, 1)).all()):
-        raise _wrong(model, "action_mask", repr(mask), f"{model.n_actions} booleans")
+    if mask.shape != (mask_size(model),) or (mask.dtype != bool and not np.isin(mask, (0, 1)).all()):
+        raise _wrong(model, "action_mask", repr(mask), f"{mask_size(model)} booleans")
     return mask.astype(bool)
 
 

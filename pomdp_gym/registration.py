@@ -19,7 +19,9 @@ from pomdp_gym.domains.cheese_maze import cheese_maze
 from pomdp_gym.domains.grid import Layout
 from pomdp_gym.domains.hallway import hallway, hallway2
 from pomdp_gym.domains.heaven_hell import heaven_hell
+from pomdp_gym.domains.light_dark import LightDark
 from pomdp_gym.domains.load_unload import load_unload
+from pomdp_gym.domains.maintenance import maintenance
 from pomdp_gym.domains.memory import TASKS
 from pomdp_gym.domains.parameters import check_fraction
 from pomdp_gym.domains.pasql import pasql, pasql_chain
@@ -189,6 +191,8 @@ register("POMDP/TMaze-v0", tmaze)
 register("POMDP/LoadUnload-v0", load_unload)
 register("POMDP/CheeseMaze-v0", cheese_maze)
 register("POMDP/RockSample-v0", rock_sample)
+register("POMDP/Maintenance-v0", maintenance, max_episode_steps=20)
+register("POMDP/LightDark-v0", LightDark)
 for _task in TASKS:  # their episodes end by themselves
     register(f"POMDP/{_task.__name__}-v0", _task, max_episode_steps=None)
 register("POMDP/Battleship-v0", battleship, max_episode_steps=1000)

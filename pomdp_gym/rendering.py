@@ -35,7 +35,7 @@ class GenerativeRenderer:
         if self._belief:
             self._belief.start(observation)
 
-    def step(self, action: int, state: Any, observation: Any, reward: float, terminated: bool) -> None:
+    def step(self, action: Any, state: Any, observation: Any, reward: float, terminated: bool) -> None:
         self.state, self.steps = state, self.steps + 1
         self.event = f"action {action}, observation {observation}, reward {reward:g}"
         if terminated:

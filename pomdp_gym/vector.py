@@ -88,7 +88,7 @@ class POMDPVectorEnv(VectorEnv):
 
     def _step_or_reset(self, actions: ArrayLike) -> Step:
         ended = self._ended.nonzero()[0]
-        if len(ended) and np.shape(actions) == self._ended.shape:
+        if len(ended) and np.shape(actions)[:1] == self._ended.shape:
             actions = np.array(actions)
             actions[ended] = 0  # ignored, so it need not be valid
         rewards, terminated, truncated = self._batch.step(actions)

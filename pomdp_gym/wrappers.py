@@ -53,9 +53,9 @@ class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
     def step(self, action: Any) -> Step:
         self.unwrapped.trail = []  # type: ignore[attr-defined]
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._follow(int(action), observation), reward, terminated, truncated, info
+        return self._follow(action, observation), reward, terminated, truncated, info
 
-    def _follow(self, action: int | None, observation: Any) -> np.ndarray:
+    def _follow(self, action: Any, observation: Any) -> np.ndarray:
         inner: Any = self.unwrapped
         trail, inner.trail = inner.trail, None
         if len(trail) != 1 or not self._reveals((action, observation), trail[0][:2]):
@@ -73,8 +73,10 @@ class BeliefObservation(gym.Wrapper, RecordConstructorArgs):
     def _reveals(self, shown: tuple, own: tuple) -> bool:
         """If one pair stood for two of the model's, the belief would know more than the agent was shown."""
         if isinstance(self.model, POMDP):
-            return self._meanings.setdefault((shown[0], int(shown[1])), own) == own
-        return shown[0] == own[0] and (shown[1] is own[1] or data_equivalence(shown[1], own[1], exact=True))
+            pair = None if shown[0] is None else int(shown[0]), int(shown[1])
+            return self._meanings.setdefault(pair, own) == own
+        is_seen = shown[1] is own[1] or data_equivalence(shown[1], own[1], exact=True)
+        return is_seen and np.array_equal(shown[0], own[0])
 
 
 class StateObservation(gym.Wrapper, RecordConstructorArgs):
