@@ -9,7 +9,8 @@ import numpy as np
 from agents.core.agent import TrackerAgent
 from agents.core.evaluation import Evaluation, evaluate
 from agents.core.trackers import NoTracker
-from agents.planning.online import OnlinePlanner, looks_ahead
+from agents.planning.expanders import looks_ahead
+from agents.planning.online import OnlinePlanner
 from pomdp_gym.env import Model, POMDPEnv
 from pomdp_gym.generative import GenerativePOMDP
 

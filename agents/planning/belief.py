@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from agents.core.lookup import find_model, find_view
 from agents.planning.names import ModelNames, Numbering
@@ -13,6 +14,7 @@ from pomdp_gym.model import POMDP, need_table
 from pomdp_gym.trackers import Forecast, Tracker
 
 Beliefs = np.ndarray  # [n, S]
+_BELIEF = spaces.Box(0, 1, (1,))  # only its number of axes matters
 
 
 class ExactBelief(Tracker):
@@ -81,6 +83,11 @@ class ExactBelief(Tracker):
         probabilities = np.pad(probabilities, ((0, 0), (0, 1)))  # for "nothing yet" and UNKNOWN
         rewards = (state * self.model.expected_reward.T[taken]).sum(axis=1)
         return Forecast(probabilities[:, self.numbering.observations], rewards)
+
+
+def space_of(observation: Any, symbols: spaces.Space) -> spaces.Space:
+    """Whether `ExactBelief` takes this for a belief or for a symbol. Only the space's shape counts."""
+    return _BELIEF if np.asarray(observation).dtype.kind == "f" else symbols
 
 
 @njit(cache=True)

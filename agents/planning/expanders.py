@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.planning.belief import ExactBelief, sparse_beliefs
 from agents.planning.lower_bound import best_vectors
+from agents.planning.particles import ParticleBelief, Particles
 from agents.planning.sampling import Stepper, content, resample
 from agents.planning.stages import first_bounds
 from agents.planning.transitions import Belief, Branches, make_transitions
-from agents.planning.tree import Expansion
+from agents.planning.tree import Expander, Expansion
 from pomdp_gym.compiling import njit
 from pomdp_gym.generative import GenerativePOMDP, Lookahead, checked_mask
 from pomdp_gym.model import POMDP
@@ -24,15 +27,37 @@ MAX_BRANCHES = 8  # distinct observations; with a likelihood, more are stood for
 SAMPLED_BRANCHES = 3
 
 
+def source_for(model: GenerativePOMDP, depth: int, simulations: int, particles: int) -> Any:
+    """What has the model's `tracker`, and gives the expander and the `root` of a search from its belief."""
+    if isinstance(model, POMDP):
+        return TableExpander(model, depth)
+    if model.tracker is not None and looks_ahead(model):
+        return ModelExpander(model)
+    return Sampler(model, simulations, particles)
+
+
+def looks_ahead(model: Any) -> bool:
+    """Whether the model has a `lookahead` that knows its rules: a subclass may have changed the steps."""
+    for owner in (model, *type(model).__mro__):
+        if "lookahead" in vars(owner):
+            return model.offers("lookahead")
+        if {"sample_step", "sample_steps"} & vars(owner).keys():
+            break
+    return False
+
+
 class TableExpander:
     """Exact beliefs. A leaf lies between the best repeated action and the fast informed bound."""
 
     def __init__(self, model: POMDP, depth: int) -> None:
-        self.transitions = make_transitions(model)
+        self.tracker, self.transitions = ExactBelief(model), make_transitions(model)
         room = MAX_BOUND_ENTRIES // self.transitions.reward.size
         self.bounds: list[tuple[np.ndarray, np.ndarray]] = []  # by the steps left; the last serves for more
         for bounds in islice(first_bounds(self.transitions), depth):
             self.bounds[room:] = [bounds]
+
+    def root(self, belief: np.ndarray, steps_left: int, rng: np.random.Generator) -> tuple[Expander, Belief]:
+        return self, Belief(*sparse_beliefs(belief[None])[1:])
 
     def __call__(self, belief: Belief, steps_left: int, reach: float) -> Expansion:
         _, rewards, branches = self.transitions.expand(belief)
@@ -55,11 +80,14 @@ class _Each:
 class ModelExpander:
     """The model's own `lookahead`."""
 
-    def __init__(self, model: GenerativePOMDP, rng: np.random.Generator) -> None:
-        self.model, self.rng = model, rng
+    def __init__(self, model: GenerativePOMDP) -> None:
+        self.model, self.tracker = model, model.tracker
 
-    def __call__(self, belief: Any, steps_left: int, reach: float) -> Expansion:
-        rewards, actions, probabilities, beliefs, lower, upper = self.model.lookahead(belief, self.rng)
+    def root(self, belief: Any, steps_left: int, rng: np.random.Generator) -> tuple[Expander, Any]:
+        return partial(self._expand, rng), belief
+
+    def _expand(self, rng: np.random.Generator, belief: Any, steps_left: int, reach: float) -> Expansion:
+        rewards, actions, probabilities, beliefs, lower, upper = self.model.lookahead(belief, rng)
         rewards, probabilities, lower, upper = (
             np.asarray(c, float) for c in (rewards, probabilities, lower, upper)
         )
@@ -91,6 +119,25 @@ def _is_sound(
 class Weighted(NamedTuple):
     states: list[Any]
     weights: np.ndarray
+
+
+class Sampler:
+    """States drawn from the model's exact belief if it has one, and otherwise particles."""
+
+    def __init__(self, model: GenerativePOMDP, simulations: int, particles: int) -> None:
+        self.model, self.simulations, self.particles = model, simulations, particles
+        is_exact = model.tracker is not None and model.offers("sample_belief")
+        self.tracker: Any = model.tracker if is_exact else ParticleBelief(model, particles)
+        self.stepper = Stepper(model) if is_exact else self.tracker.stepper
+
+    def root(self, belief: Any, steps_left: int, rng: np.random.Generator) -> tuple[Expander, Weighted]:
+        if isinstance(belief, Particles):
+            states = belief.states
+        else:
+            states = [self.model.sample_belief(belief, rng) for _ in range(self.particles)]
+        # With equal states side by side, a systematic sample of them keeps their shares.
+        root = Weighted(sorted(states, key=content), np.ones(len(states)))
+        return ParticleExpander(self.stepper, root, steps_left, self.simulations, rng), root
 
 
 class ParticleExpander:
@@ -136,9 +183,8 @@ class ParticleExpander:
             rewards, np.array(actions, np.int64), np.array(probabilities, float), beliefs, lower, upper
         )
         rolled, self._counted = self.rollouts.count - self._counted, self.rollouts.count
-        held = len(allowed) * len(states) * (2 * len(content(states[0])) + 200) + rolled * 8 * len(
-            self.weights
-        )
+        state_bytes, rollout_bytes = 2 * len(content(states[0])) + 200, self.weights.nbytes
+        held = len(allowed) * len(states) * state_bytes + rolled * rollout_bytes
         return Expansion(ahead, len(allowed) + rolled, held)
 
     def _branches(
@@ -172,10 +218,8 @@ class Rollouts:
 
     def __init__(self, stepper: Stepper, depth: int, most: int, rng: np.random.Generator) -> None:
         self.stepper, self.model, self.depth, self.most, self.rng = stepper, stepper.model, depth, most, rng
-        self.has_policy, self.has_masks = (
-            self.model.offers("rollout_action"),
-            self.model.offers("action_mask"),
-        )
+        self.has_policy = self.model.offers("rollout_action")
+        self.has_masks = self.model.offers("action_mask")
         self.discounts = self.model.discount ** np.arange(depth)
         self.repeated: int | None = None
         self.count = 0

@@ -37,19 +37,19 @@ class ParticleBelief(Tracker):
 
     def __init__(self, model: GenerativePOMDP, particles: int = 1000, seed: int = 0) -> None:
         self.model, self.particles = model, whole_number("particles", particles, most=MAX_PARTICLES)
-        self.seed, self.stepper = whole_number("seed", seed, least=0), Stepper(model)
+        self.seed: Any = whole_number("seed", seed, least=0)
+        self.stepper = Stepper(model)
         self.size = 2 * len(_numbers(model.sample_start(np.random.default_rng(0))[0]))
 
-    def reseeded(self, seed: int) -> ParticleBelief:
+    def drawing_from(self, rng: np.random.Generator) -> ParticleBelief:
+        """The same filter, in which each episode gets particles of its own."""
         other = copy(self)
-        other.seed = seed
+        other.seed = rng
         return other
 
     def start(self, observations: Any) -> np.ndarray:
-        empty = Particles([None] * self.particles, (), self.seed)
-        return _column(
-            [self._following(empty, None, observation) for observation in self._each(observations)]
-        )
+        empty = Particles([None] * self.particles, (), int(np.random.default_rng(self.seed).integers(2**63)))
+        return _column([self._following(empty, None, seen) for seen in self._each(observations)])
 
     def update(self, state: Any, actions: Any, observations: Any, rewards: Any = None) -> np.ndarray:
         steps = zip(state, np.asarray(actions).tolist(), self._each(observations), strict=True)

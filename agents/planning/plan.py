@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from agents.planning.belief import ExactBelief, sparse_beliefs
+from agents.planning.belief import ExactBelief, space_of, sparse_beliefs
 from agents.planning.lower_bound import best_vectors
 from agents.planning.names import NamedAgent
 from pomdp_gym.model import POMDP
-
-_BELIEF = spaces.Box(0, 1, (1,))  # only its number of axes matters
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +53,7 @@ class Plan(NamedAgent):
         return traced_plan(self)
 
     def _space_of(self, observation: Any) -> spaces.Space:
-        return _BELIEF if np.asarray(observation).dtype.kind == "f" else self.observation_space
+        return space_of(observation, self.observation_space)
 
 
 def best_allowed(

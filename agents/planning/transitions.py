@@ -109,7 +109,7 @@ def first_branches(model: POMDP) -> Branches:
 
 @njit(cache=True)
 def _expand(transitions: Transitions, states: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, tuple]:
-    _, n_observations, reward, rows, _, _, chance, arrivals, arrival_group, arrival_state, mass = transitions
+    _, n_observations, reward, rows, _, _, p, arrivals, arrival_group, arrival_state, mass = transitions
     n_actions, n_states = reward.shape
     rewards, reached, count = np.zeros(n_actions), np.empty(len(mass) + 1, np.uint32), np.uint64(0)
     for action in range(n_actions):
@@ -120,7 +120,7 @@ def _expand(transitions: Transitions, states: np.ndarray, weights: np.ndarray) -
                 # No branch here: it could not be predicted, and would triple the time.
                 arrival = reached[count] = arrivals[k]
                 count += np.uint64(mass[arrival] == 0)
-                mass[arrival] += max(weight * chance[k], TINY)
+                mass[arrival] += max(weight * p[k], TINY)
     # A counting sort by group.
     sizes = np.zeros(n_actions * n_observations, np.int64)
     for arrival in reached[:count]:

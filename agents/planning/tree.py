@@ -1,4 +1,4 @@
-"""A tree of beliefs, grown best first between a cautious and a hopeful value of each."""
+"""A tree of beliefs, grown best first between a lower and an upper bound on each value, as in AEMS."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ Expander = Callable[[Any, int, float], Expansion]
 def search(
     expand: Expander, belief: Any, allowed: np.ndarray, discount: float, steps_left: int, simulations: int
 ) -> tuple[int, int]:
-    """The allowed action with the best cautious value, and the number of simulations that were run."""
+    """The allowed action with the best lower bound, and the number of simulations that were run."""
     tree, size = np.zeros(256, VERTEX), 1
     beliefs: list[Any] = []  # of each expansion
     leaf, left, reach = 0, steps_left, 1.0
@@ -99,7 +99,7 @@ def _attach(
 
 @njit(cache=True)
 def _back_up_action(tree: Any, edge: int, discount: float) -> None:
-    """Q(b, a) = r(b, a) + γ Σ_o Pr(o | b, a) V(b'), for both values."""
+    """Q(b, a) = r(b, a) + γ Σ_o Pr(o | b, a) V(b'), for both bounds."""
     own = tree[edge]
     own.lower = own.upper = own.reward
     for i in range(own.first, own.first + own.count):
@@ -117,9 +117,9 @@ def _back_up_belief(tree: Any, vertex: int) -> None:
 
 @njit(cache=True)
 def _select(tree: Any) -> tuple[int, int, float, int, int]:
-    """Follow the most hopeful action, and the observation with the most doubt, to a leaf.
+    """Follow the action with the best upper bound, and the observation with the widest weighted gap.
 
-    Returns the leaf, its depth, its probability and where its belief lies. The leaf is 0 if no doubt is left.
+    Returns a leaf, its depth, its probability and where its belief lies. The leaf is 0 if no gap is left.
     """
     vertex, depth, reach = 0, 0, 1.0
     while tree[vertex].count:
@@ -127,11 +127,11 @@ def _select(tree: Any) -> tuple[int, int, float, int, int]:
         for i in range(first, first + tree[vertex].count):
             if tree[i].upper > tree[edge].upper:
                 edge = i
-        vertex, most = 0, 0.0
+        vertex, widest = 0, 0.0
         for i in range(tree[edge].first, tree[edge].first + tree[edge].count):
-            doubt = tree[i].probability * (tree[i].upper - tree[i].lower)
-            if doubt > most:
-                vertex, most = i, doubt
+            gap = tree[i].probability * (tree[i].upper - tree[i].lower)
+            if gap > widest:
+                vertex, widest = i, gap
         if not vertex:
             break
         depth, reach = depth + 1, reach * tree[vertex].probability

@@ -45,7 +45,9 @@ class Battleship(BatchedPOMDP):
         cells = np.asarray(states)
         return np.hstack([cells & SHIP, cells >= FIRED], dtype=np.float32)
 
-    def hit_chances(self, board: np.ndarray, rng: np.random.Generator, fleets: int = FLEETS) -> np.ndarray:
+    def hit_probabilities(
+        self, board: np.ndarray, rng: np.random.Generator, fleets: int = FLEETS
+    ) -> np.ndarray:
         """Each cell's probability of holding a ship, by importance sampling. All 0 if no fleet fits."""
         for _ in range(20):
             weights = weigh_fleets(self.places, board == HIT, board == MISS, fleets, rng)
@@ -59,8 +61,8 @@ class Battleship(BatchedPOMDP):
         Both estimates are the same, which ends a search at once: a deeper one only magnifies sampling errors.
         """
         cells, afloat = np.flatnonzero(belief == UNTRIED), sum(self.ships) - int((belief == HIT).sum())
-        chance, rewards = self.hit_chances(belief, rng)[cells], np.full(self.n_actions, -np.inf)
-        rewards[cells] = (WIN + 1) * chance - 1 if afloat == 1 else -1
+        hit, rewards = self.hit_probabilities(belief, rng)[cells], np.full(self.n_actions, -np.inf)
+        rewards[cells] = (WIN + 1) * hit - 1 if afloat == 1 else -1
         marks = np.array([MISS] if afloat == 1 else [MISS, HIT])
         actions, seen = np.repeat(cells, len(marks)), np.tile(marks, len(cells))
         boards = np.tile(belief, (len(actions), 1))
@@ -69,7 +71,7 @@ class Battleship(BatchedPOMDP):
         weights = self.discount ** np.arange(self.n_actions + 1)
         returns = WIN * weights - (np.cumsum(weights) - weights)  # after each number of shots before the last
         values = np.interp(shots - 1, np.arange(len(returns)), returns)
-        probabilities = np.column_stack([1 - chance, chance])[:, marks].ravel()
+        probabilities = np.column_stack([1 - hit, hit])[:, marks].ravel()
         return Lookahead(rewards, actions, probabilities, boards, values, values)
 
     def describe(self, state: np.ndarray) -> str:
@@ -80,11 +82,11 @@ class Battleship(BatchedPOMDP):
         side = 2 * min(240 // self.size, 24)
         y, x = np.meshgrid(*[np.linspace(-1, 1, side - 2)] * 2, indexing="ij")
         from_center, dot = np.maximum(abs(x), abs(y)), np.hypot(x, y) < 0.3
-        chances = self.hit_chances(belief, np.random.default_rng(0), 10 * FLEETS)
+        probabilities = self.hit_probabilities(belief, np.random.default_rng(0), 10 * FLEETS)
         image = np.full((self.size, side, self.size, side, 3), WALL, np.uint8)
         for cell, content in enumerate(state):
             tile = image[cell // self.size, 1:-1, cell % self.size, 1:-1]
-            tile[:] = np.rint(np.add(FLOOR, chances[cell] * np.subtract(PRIZE, FLOOR)))
+            tile[:] = np.rint(np.add(FLOOR, probabilities[cell] * np.subtract(PRIZE, FLOOR)))
             if content & SHIP:
                 tile[(from_center > 0.56) & (from_center < 0.65)] = INK
             if content & FIRED:

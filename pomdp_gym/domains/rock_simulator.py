@@ -128,7 +128,7 @@ def _powers(discount: float, longest: int) -> np.ndarray:
 def _act(rules: Rules, row: np.ndarray, action: int) -> tuple[float, bool, bool]:
     """Move or sample, in place. Returns the expected reward, `terminated`, and whether that was legal.
 
-    `row` is a belief, or a state, which is a belief without doubt.
+    `row` is a belief, or a state, which is a certain belief.
     """
     x, y, size = int(row[0]), int(row[1]), len(rules.rock_at)
     if action < SAMPLE:
@@ -146,7 +146,7 @@ def _act(rules: Rules, row: np.ndarray, action: int) -> tuple[float, bool, bool]
 
 
 @njit(cache=True, inline="always")
-def _chance(rules: Rules, row: np.ndarray, rock: int, seen: int) -> tuple[float, float]:
+def _check_probability(rules: Rules, row: np.ndarray, rock: int, seen: int) -> tuple[float, float]:
     """The probability that a check shows `seen`, and the part of it in which the rock is good."""
     right, good = rules.accuracy[int(row[0]), int(row[1]), rock], row[2 + rock]
     if_good = right if seen == GOOD else 1 - right
@@ -163,9 +163,8 @@ def _steps(rules: Rules, states: np.ndarray, actions: np.ndarray, uniforms: np.n
         if actions[i] <= SAMPLE:
             rewards[i], terminated[i], _ = _act(rules, states[i], actions[i])
         else:
-            seen[i] = (
-                GOOD if uniforms[i] < _chance(rules, states[i], actions[i] - SAMPLE - 1, GOOD)[0] else BAD
-            )
+            looks_good, _ = _check_probability(rules, states[i], actions[i] - SAMPLE - 1, GOOD)
+            seen[i] = GOOD if uniforms[i] < looks_good else BAD
     return states, seen, rewards, terminated
 
 
@@ -178,7 +177,7 @@ def _update(rules: Rules, beliefs: np.ndarray, actions: np.ndarray, seen: np.nda
         if action <= SAMPLE:
             _act(rules, beliefs[i], action)
         elif seen[i] == GOOD or seen[i] == BAD:
-            total, good = _chance(rules, beliefs[i], action - SAMPLE - 1, seen[i])
+            total, good = _check_probability(rules, beliefs[i], action - SAMPLE - 1, seen[i])
             beliefs[i, action - SAMPLE + 1] = good / total if total else seen[i] == GOOD
     return beliefs
 
@@ -200,7 +199,7 @@ def _lookahead(rules: Rules, field: Field, row: np.ndarray) -> tuple:
         if 0 < row[2 + rock] < 1:
             rewards[SAMPLE + 1 + rock] = 0
             for seen in (GOOD, BAD):
-                total, good = _chance(rules, row, rock, seen)
+                total, good = _check_probability(rules, row, rock, seen)
                 actions[count], probabilities[count] = SAMPLE + 1 + rock, total
                 rows[count, 2 + rock] = good / total
                 count += 1

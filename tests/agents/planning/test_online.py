@@ -142,6 +142,25 @@ def test_a_rollout_policy_shows_what_lies_beyond_the_tree():
     assert returns == pytest.approx([1, 10 * 0.95**11])
 
 
+@pytest.mark.parametrize(("discount", "action"), [(0.85, 0), (0.9, 1)])
+def test_a_late_reward_beyond_the_tree_is_discounted(discount, action):
+    class Wait(GenerativePOMDP):
+        """Take 2 now, or 10 after 12 steps: 10 × 0.85¹² is 1.4, and 10 × 0.9¹² is 2.8."""
+
+        n_actions, observation_space = 2, gym.spaces.Discrete(1)
+
+        def sample_start(self, rng):
+            return 0, 0
+
+        def sample_step(self, time, action, rng):
+            if time == action == 0:
+                return time, 0, 2, True
+            return time + 1, 0, 10 * (time == 12), time == 12
+
+    Wait.discount = discount
+    assert OnlinePlanner(Wait(), 1, particles=2).predict(0)[0] == action
+
+
 def test_an_exact_tracker_is_used_and_a_subclass_s_own_steps_are_not_skipped():
     class Worthless(RockSample):
         def sample_steps(self, states, actions, rng):

@@ -92,7 +92,7 @@ def test_battleship_s_chances_of_a_hit_are_those_of_enumeration(hits, misses):
         covered = {4 * r + c for r, c in cells}
         exact[list(covered)] += probability * (covered >= set(hits) and covered.isdisjoint(misses))
     exact *= 7 / exact.sum()
-    assert model.hit_chances(board, rng, 200_000) == pytest.approx(exact, abs=0.006)
+    assert model.hit_probabilities(board, rng, 200_000) == pytest.approx(exact, abs=0.006)
     if not hits:
         assert model.sample_starts(200_000, rng)[0].mean(axis=0) == pytest.approx(exact, abs=0.006)
 
