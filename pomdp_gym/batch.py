@@ -199,6 +199,8 @@ class SampledBatch(BaseBatch):
         if len(which):
             first = self._first_rows(len(which), self.rng)
             for name, rows in first.items():
+                # A simulator may start with whole numbers and go on with real ones, or the other way round.
+                self._rows[name] = self._rows[name].astype(np.result_type(self._rows[name], rows), copy=False)
                 self._rows[name][which] = rows
             if self._tracker is not None:
                 self._tracked[which] = self._tracker.start(first["observations"])
@@ -243,7 +245,8 @@ class SampledBatch(BaseBatch):
     def _checked(self, observations: ArrayLike, n: int) -> np.ndarray:
         space = self.model.observation_space
         seen = np.array(observations, space.dtype)
-        if seen.shape != (n, *space.shape) or not _all_within(space, seen):
+        is_whole = seen.dtype.kind == "f" or np.array_equal(seen, observations)  # no symbol was rounded
+        if seen.shape != (n, *space.shape) or not (is_whole and _all_within(space, seen)):
             name = type(self.model).__name__
             raise ValueError(f"{name} gave the observations {observations!r}; it should give {n} in {space}")
         return seen

@@ -246,7 +246,7 @@ class POMDP(BatchedPOMDP):
         return len(self.state_names)
 
     @property
-    def n_actions(self) -> int:  # type: ignore[override]
+    def n_actions(self) -> int:
         return len(self.action_names)
 
     @property

@@ -4,7 +4,7 @@ from agents.planning.belief import ExactBelief
 from agents.planning.controller import FiniteStateController
 from agents.planning.graph import policy_graph
 from agents.planning.online import OnlinePlanner
-from agents.planning.particles import ParticleBelief
+from agents.planning.particles import BeliefWarning, ParticleBelief
 from agents.planning.plan import Plan
 from agents.planning.policy_files import load_policy, save_policy
 from agents.planning.reference import ReferenceReturns, reference_returns
@@ -12,6 +12,7 @@ from agents.planning.returns import blind_return, random_return
 from agents.planning.search import solve
 
 __all__ = [
+    "BeliefWarning",
     "ExactBelief",
     "FiniteStateController",
     "OnlinePlanner",

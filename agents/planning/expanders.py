@@ -12,7 +12,7 @@ import numpy as np
 from agents.planning.belief import ExactBelief, sparse_beliefs
 from agents.planning.lower_bound import best_vectors
 from agents.planning.particles import ParticleBelief, Particles
-from agents.planning.sampling import Stepper, content, resample
+from agents.planning.sampling import Stepper, content, resample, weights_of
 from agents.planning.stages import first_bounds
 from agents.planning.transitions import Belief, Branches, make_transitions
 from agents.planning.tree import Expander, Expansion
@@ -126,13 +126,16 @@ class Sampler:
 
     def __init__(self, model: GenerativePOMDP, simulations: int, particles: int) -> None:
         self.model, self.simulations, self.particles = model, simulations, particles
-        is_exact = model.tracker is not None and model.offers("sample_belief")
-        self.tracker: Any = model.tracker if is_exact else ParticleBelief(model, particles)
-        self.stepper = Stepper(model) if is_exact else self.tracker.stepper
+        self.tracker: Any
+        if model.tracker is not None and model.offers("sample_belief"):
+            self.tracker, self.stepper = model.tracker, Stepper(model)
+        else:
+            self.tracker = ParticleBelief(model, particles)
+            self.stepper = self.tracker.stepper
 
     def root(self, belief: Any, steps_left: int, rng: np.random.Generator) -> tuple[Expander, Weighted]:
         if isinstance(belief, Particles):
-            states = belief.states
+            states = belief.cloud.states
         else:
             states = [self.model.sample_belief(belief, rng) for _ in range(self.particles)]
         # With equal states side by side, a systematic sample of them keeps their shares.
@@ -163,12 +166,14 @@ class ParticleExpander:
         states = resample(*belief, max(LEAST_PARTICLES, round(self.particles * reach)), self.rng)
         rewards, seed = np.full(self.model.n_actions, -np.inf), int(self.rng.integers(2**63))
         actions, probabilities, beliefs, values = [], [], [], []
-        allowed = np.flatnonzero(checked_mask(self.model, states[0])).tolist()
+        allowed = np.flatnonzero(
+            self.stepper.actions.allowed(checked_mask(self.model, states[0]), 1)
+        ).tolist()
         for action in allowed:
-            rng = np.random.default_rng(seed)
-            following, seen, rewards[action] = self.stepper.steps(states, action, rng)
+            rng, taken = np.random.default_rng(seed), self.stepper.actions[action]
+            following, seen, rewards[action] = self.stepper.steps(states, taken, rng)
             if following and steps_left > 1:
-                shares, children = self._branches(action, following, seen, rng)
+                shares, children = self._branches(taken, following, seen, rng)
                 actions += [action] * len(children)
                 probabilities += [share * len(following) / len(states) for share in shares]
                 beliefs += children
@@ -188,7 +193,7 @@ class ParticleExpander:
         return Expansion(ahead, len(allowed) + rolled, held)
 
     def _branches(
-        self, action: int, states: list[Any], seen: list[Any], rng: np.random.Generator
+        self, action: Any, states: list[Any], seen: list[Any], rng: np.random.Generator
     ) -> tuple[list[float], list[Weighted]]:
         """The probability of each observation, and the belief after it."""
         groups = defaultdict(list)
@@ -201,13 +206,10 @@ class ParticleExpander:
         if len(groups) > MAX_BRANCHES:
             examples = resample(seen, np.ones(len(seen)), SAMPLED_BRANCHES, rng)
             shares = [1 / SAMPLED_BRANCHES] * SAMPLED_BRANCHES
-        weights = [self.stepper.likelihoods(action, states, example) for example in examples]
-        if not all(each.any() for each in weights):
-            raise ValueError(
-                f"{type(self.model).__name__}.likelihood is 0 for an observation that sample_step drew after "
-                f"action {action}; it is given the state after the action"
-            )
-        return shares, [Weighted(states, each) for each in weights]
+        logs = [self.stepper.log_likelihoods(action, states, example) for example in examples]
+        if any(each.max() == -np.inf for each in logs):
+            raise self.stepper.zero_likelihood(action)
+        return shares, [Weighted(states, weights_of(each)) for each in logs]
 
 
 class Rollouts:
@@ -257,18 +259,19 @@ class Rollouts:
         self.stepper.finite(returns[-1])
         return returns
 
-    def _action(self, state: Any, repeated: int | None, rng: np.random.Generator) -> int:
+    def _action(self, state: Any, repeated: int | None, rng: np.random.Generator) -> Any:
+        actions = self.stepper.actions
         if self.has_policy:
             action = self.model.rollout_action(state, rng)
-            if not (isinstance(action, int | np.integer) and 0 <= action < self.model.n_actions):
-                raise ValueError(
-                    f"{type(self.model).__name__}.rollout_action returned {action!r}, which is no action"
-                )
-            return int(action)
+            is_number = isinstance(action, int | np.integer) and actions.values.ndim == 1
+            if not (0 <= action < self.model.n_actions if is_number else action in self.model.action_space):
+                name = type(self.model).__name__
+                raise ValueError(f"{name}.rollout_action returned {action!r}, which is no action")
+            return int(action) if is_number else np.asarray(action)
         if not self.has_masks:
-            return int(rng.random() * self.model.n_actions) if repeated is None else repeated
-        mask = self.model.action_mask(state)
+            return actions[int(rng.random() * self.model.n_actions) if repeated is None else repeated]
+        mask = actions.allowed(self.model.action_mask(state), 1)[0]
         if repeated is not None and mask[repeated]:
-            return repeated
+            return actions[repeated]
         allowed = np.flatnonzero(mask)
-        return int(allowed[int(rng.random() * len(allowed))]) if len(allowed) else 0
+        return actions[allowed[int(rng.random() * len(allowed))] if len(allowed) else 0]

@@ -46,6 +46,8 @@ def play(env, steps):
 def wrapped(env, wrapper):
     if wrapper == "state" and not isinstance(env.unwrapped.model, POMDP):
         pytest.skip("a model without a table has no numbered states")
+    if wrapper == "belief" and env.unwrapped.model.tracker is None:
+        pytest.skip("this simulator has no exact belief")
     return WRAPPERS[wrapper](env)
 
 

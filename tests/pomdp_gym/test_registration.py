@@ -37,17 +37,16 @@ def own_ids():
 def test_every_id_takes_the_common_keywords_alone_and_batched(env_id, tiger_file):
     kwargs = {FILE_ID: {"path": tiger_file}, "POMDP/RockSample-v0": {"size": 3, "rocks": 2}}.get(env_id, {})
     kwargs |= {"episodic": True, "discount": 0.5, "max_episode_steps": 1}
-    env, envs = gym.make(env_id, **kwargs), gym.make_vec(env_id, 3, observe="belief", **kwargs)
+    env = gym.make(env_id, **kwargs)
+    tracker = env.unwrapped.model.tracker
+    envs = gym.make_vec(env_id, 3, observe="belief" if tracker else "observation", **kwargs)
     check_env(env.unwrapped)
     for model in (env.unwrapped.model, envs.model, make_model(env_id, **kwargs)):
         assert model.discount == 0.5
         assert not hasattr(model, "outcomes") or model.outcomes.terminal[model.outcomes.restart].all()
     env.reset(seed=0)
     assert env.step(0)[3]
-    assert envs.reset(seed=0)[0].shape == (
-        3,
-        model.n_states if hasattr(model, "outcomes") else model.tracker.size,
-    )
+    assert envs.reset(seed=0)[0].shape == (3, tracker.size if tracker else 1)
     assert envs.step([0, 0, 0])[3].all()
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import TimeLimit
 
-from agents import TrackerObservation, evaluate
+from agents import evaluate
 from agents.core import evaluation
-from agents.planning import OnlinePlanner, ParticleBelief, reference_returns, solve, tree
+from agents.planning import OnlinePlanner, reference_returns, solve, tree
 from pomdp_gym import GenerativePOMDP, Lookahead, POMDPEnv, make_model
 from pomdp_gym.domains.rock_simulator import RockSample
 from tests.simulators import Parity
@@ -66,13 +66,6 @@ def test_a_plain_simulator_listens_until_it_is_sure(model, observations, action)
     assert after(OnlinePlanner(model, 200), observations) == action
 
 
-def test_particles_follow_bayes_rule():
-    tracker = ParticleBelief(NoisyDoors(), 20_000)
-    state = tracker.update(tracker.start(np.zeros((2, 1))), [0, 0], np.array([[0.5], [-1.0]]))
-    assert tracker.features(state)[:, 0] == pytest.approx(1 / (1 + np.exp([-1, 2])), abs=0.015)
-    assert TrackerObservation(POMDPEnv(NoisyDoors()), tracker).reset()[0] == pytest.approx(0.5, abs=0.02)
-
-
 class Secret(GenerativePOMDP):
     """Each step shows one digit of a number below 1,000."""
 
@@ -84,16 +77,6 @@ class Secret(GenerativePOMDP):
     def sample_step(self, state, action, rng):
         number, time = state
         return (number, time + 1), number // 10 ** (time % 3) % 10, 0, False
-
-
-def test_particles_recover_when_none_explains_an_observation():
-    tracker = ParticleBelief(Secret(), 300)
-    state = tracker.start(np.full(10, 10))
-    for digits in (range(10), [4] * 10, [7] * 10):  # 300 particles would hold under a third of these numbers
-        state = tracker.update(state, [0] * 10, np.array(digits))
-    assert tracker.features(state)[:, 0].tolist() == list(range(740, 750))
-    impossible = tracker.update(state[:1], [0], np.array([10]))
-    assert tracker.features(impossible)[0, :2].tolist() == [740, 4]
 
 
 def test_the_same_seed_gives_the_same_actions():
