@@ -8,8 +8,8 @@ import time
 
 import gymnasium as gym
 import torch
+from rows import print_row
 from tasks import TASKS, UNTUNED, Task
-from timed_runs import print_row
 
 from agents import evaluate
 from agents.core.vec_env import make_vec_env

@@ -2,7 +2,8 @@
 
 import argparse
 
-from timed_runs import print_row, timed_run, warm_up
+from rows import print_row
+from timed_runs import timed_run, warm_up
 
 # The env, its keywords, the steps and the number of seeds.
 DOMAINS = {

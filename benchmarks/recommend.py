@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from rows import print_row
 from systems import TUNING, UNTUNED, Actor, Category, Step, System, with_noise
-from timed_runs import print_row
 
 from agents.latent import Advice, Episodes, fit_pomdp, read_log
 from agents.latent.filtering import advance_each

@@ -10,7 +10,8 @@ import statistics
 import sys
 from pathlib import Path
 
-from timed_runs import print_row, timed_run, warm_up
+from rows import print_row
+from timed_runs import timed_run, warm_up
 
 # The discount, the blind baseline's exact return, and the sampled return of the planner's policy.
 MODELS = {

@@ -4,7 +4,6 @@ It uses only the command line, so an earlier version in PYTHONPATH can be measur
 """
 
 import contextlib
-import csv
 import io
 import json
 import sys
@@ -36,8 +35,3 @@ def timed_run(env: str, algo: str, steps: int, seed: int, flags: list[str]) -> d
 def warm_up(algo: str, flags: list[str]) -> None:
     """Keep imports and compilation out of the first run's time."""
     timed_run("Tiger", algo, 2000, 0, flags)
-
-
-def print_row(row: dict, header: bool) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows([row, row.values()] if header else [row.values()])
-    sys.stdout.flush()
