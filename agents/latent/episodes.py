@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 MAX_STEPS = 10_000_000
-MAX_ACTIONS, MAX_OBSERVATIONS, MAX_PAIRS = 64, 1024, 8192
+MAX_ACTIONS, MAX_OBSERVATIONS = 64, 1024
 MAX_COLUMNS = 64
 UNOBSERVED = -1
 READING = ("reading",)  # the one name of an observation that is made of columns
@@ -22,6 +22,23 @@ class Column(NamedTuple):
     categories: tuple[str, ...] | None = None
 
 
+class Masks(NamedTuple):
+    """Which actions were allowed."""
+
+    columns: tuple[str | None, ...]  # for each action, the log's column that says so, or None if it always is
+    allowed: np.ndarray  # [steps, actions]
+
+
+class Clock(NamedTuple):
+    """The time that the steps took. Dates are in seconds since 1970."""
+
+    column: str
+    has_dates: bool
+    unit: float  # the time that one discount stands for
+    starts: np.ndarray  # the time at which each episode began
+    durations: np.ndarray  # of each step, in units
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Episodes:
     """The steps of several episodes, end to end. A step is an action, and then what followed it.
@@ -31,7 +48,8 @@ class Episodes:
     `terminated` was cut short, and a first observation of -1 means that there was none.
 
     An observation may instead be made of `columns`. Then `readings` and `first_readings` have their values,
-    with NaN for a missing one, and `observation_names` is READING.
+    with NaN for a missing one, and `observation_names` is READING. Context is kept in the same
+    way. It is known, and neither the state nor the action changes it.
     """
 
     actions: np.ndarray
@@ -48,6 +66,13 @@ class Episodes:
     symbol_column: str = "observation"  # where a log keeps the observations that have names
     description: str = ""  # how the log was read
     is_cost: bool = False  # the log has the negatives of the rewards
+    reward_is_read: bool = False  # one of the `columns` says the same as the reward
+    context_columns: tuple[Column, ...] = ()
+    context: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    first_context: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    masks: Masks | None = None
+    clock: Clock | None = None  # without one, each step takes one unit of time
+    propensities: np.ndarray | None = None  # the probability with which each step's action was chosen
 
     def __post_init__(self) -> None:
         check_symbol_counts(len(self.action_names), len(self.observation_names))
@@ -74,9 +99,28 @@ class Episodes:
             raise ValueError("lengths, terminated and first_observations each need an entry for each episode")
         if self.n_steps > MAX_STEPS:
             raise ValueError(f"there are {self.n_steps:,} steps; the limit is {MAX_STEPS:,}")
-        check_column_count(len(self.columns))
-        for name, n_rows in (("readings", self.n_steps), ("first_readings", len(self.lengths))):
-            object.__setattr__(self, name, _checked_readings(name, getattr(self, name), n_rows, self.columns))
+        for name, columns in (("readings", self.columns), ("context", self.context_columns)):
+            check_column_count(len(columns))
+            for each, n_rows in ((name, self.n_steps), (f"first_{name}", len(self.lengths))):
+                object.__setattr__(self, each, _checked_readings(each, getattr(self, each), n_rows, columns))
+        if self.masks and self.masks.allowed.shape != (self.n_steps, len(self.action_names)):
+            raise ValueError("masks need a row for each step, and a column for each action")
+        if self.durations.shape != (self.n_steps,) or not (self.durations > 0).all():
+            raise ValueError("the clock needs a duration above 0 for each step")
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> Episodes:
+        """From the plain lists that a file gives back."""
+        own = dict(stored)
+        for name in ("action_names", "observation_names"):
+            own[name] = tuple(own[name])
+        for name in ("columns", "context_columns"):
+            own[name] = tuple(
+                Column(each, None if names is None else tuple(names)) for each, names in own[name]
+            )
+        own["masks"] = own["masks"] and Masks(tuple(own["masks"][0]), own["masks"][1])
+        own["clock"] = own["clock"] and Clock(*own["clock"])
+        return cls(**own)
 
     @property
     def n_steps(self) -> int:
@@ -109,9 +153,50 @@ class Episodes:
         """Those of the steps, then the first of each episode, and last, a row with none."""
         return np.vstack([self.readings, self.first_readings, np.full((1, len(self.columns)), np.nan)])
 
+    @property
+    def all_context(self) -> np.ndarray:
+        """In the rows of `all_readings`."""
+        return np.vstack([self.context, self.first_context, np.full((1, len(self.context_columns)), np.nan)])
+
+    @property
+    def rows_before(self) -> np.ndarray:
+        """For each step, the row of `all_readings` that was the latest when its action was chosen."""
+        rows = np.arange(self.n_steps) - 1
+        rows[self.begins] = self.n_steps + np.arange(len(self.lengths))
+        return rows
+
+    @property
+    def durations(self) -> np.ndarray:
+        return self.clock.durations if self.clock else np.ones(self.n_steps)
+
+    @property
+    def elapsed(self) -> np.ndarray:
+        """The units of time from the start of its episode to that of each step."""
+        elapsed = self.durations.cumsum() - self.durations
+        return elapsed - np.repeat(elapsed[self.begins], self.lengths)
+
+    @property
+    def clock_times(self) -> np.ndarray:
+        """When each step began, on the log's own clock."""
+        clock = self.clock
+        return np.repeat(clock.starts, self.lengths) + clock.unit * self.elapsed if clock else self.elapsed
+
+    @property
+    def allowed(self) -> np.ndarray:
+        """[steps, actions]"""
+        return (
+            self.masks.allowed
+            if self.masks
+            else np.broadcast_to(True, (self.n_steps, len(self.action_names)))
+        )
+
+    @property
+    def has_conditions(self) -> bool:
+        return bool(self.context_columns or self.clock)
+
     def returns(self, discount: float) -> np.ndarray:
         """The discounted return of each episode."""
-        return np.add.reduceat(self.rewards * discount**self.times, self.begins)
+        return np.add.reduceat(self.rewards * discount**self.elapsed, self.begins)
 
     def __repr__(self) -> str:
         seen = (
@@ -122,10 +207,10 @@ class Episodes:
 
 
 def check_symbol_counts(n_actions: int, n_observations: int) -> None:
-    if n_actions > MAX_ACTIONS or n_observations > MAX_OBSERVATIONS or n_actions * n_observations > MAX_PAIRS:
+    if n_actions > MAX_ACTIONS or n_observations > MAX_OBSERVATIONS:
         raise ValueError(
             f"there are {n_actions:,} actions and {n_observations:,} observations; the limits are "
-            f"{MAX_ACTIONS} actions, {MAX_OBSERVATIONS:,} observations and {MAX_PAIRS:,} for their product"
+            f"{MAX_ACTIONS} actions and {MAX_OBSERVATIONS:,} observations"
         )
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from agents.latent.episodes import Clock
 from agents.latent.logs.cells import flags
 from agents.latent.logs.options import Options
 from agents.latent.logs.ordering import ends
 from agents.latent.logs.rows import Rows
 
 
-def terminations(rows: Rows, options: Options) -> np.ndarray:
+def terminations(rows: Rows, options: Options, clock: Clock | None) -> np.ndarray:
     roles, lengths = rows.roles, np.bincount(rows.labels, rows.is_step)
     if options.independent:
         return np.ones(len(lengths), bool)
@@ -23,6 +24,9 @@ def terminations(rows: Rows, options: Options) -> np.ndarray:
         raise ValueError(f"an episode has {lengths.max():.0f} steps, and time_limit is {options.time_limit}")
     is_short = lengths < (options.time_limit or lengths.max())
     just_stop = is_short & ~(terminated | truncated | done)
+    if clock is not None:  # an episode with few rows may have lasted as long as any
+        spans = np.bincount(rows.labels, clock.durations * rows.is_step)
+        just_stop &= spans <= spans.max() - clock.durations.max()
     if options.unmarked_end is None and not (roles.terminated or roles.done):
         _ask_why(just_stop, lengths)
     unmarked = just_stop & (options.unmarked_end == "terminated")

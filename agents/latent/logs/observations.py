@@ -58,27 +58,24 @@ class Observations(NamedTuple):
         }
 
 
-def real_sensors(
+def real_columns(
     table: pd.DataFrame, roles: Roles, real: list[str], categorical: list[str], has_order: bool
 ) -> list[str]:
-    """Those that are given as `real`, and those whose cells say so."""
+    """The sensors and the context that are given as `real`, and those whose cells say so."""
     sensors = roles.observation
-    check_column_count(len(sensors))
+    check_column_count(max(len(sensors), len(roles.context)))
     for name in real + categorical:
-        if name not in sensors or (name in real and name in categorical):
-            raise ValueError(
-                f"{name} should be one of the observation's columns, and either real or categorical"
-            )
-    if has_order and (len(sensors) != 1 or real):
+        if name not in sensors + roles.context or (name in real and name in categorical):
+            raise ValueError(f"{name} should be a sensor or context, and either real or categorical")
+    if has_order and (len(sensors) != 1 or sensors[0] in real):
         raise ValueError("observation_names needs an observation that is one column of categories")
-    guessed = [name for name in sensors if name not in real + categorical and not has_order]
-    return real + [name for name in guessed if is_real(table[name], is_alone=len(sensors) == 1)]
+    guessed = [name for name in sensors * (not has_order) + roles.context if name not in real + categorical]
+    return real + [name for name in guessed if is_real(table[name], is_alone=sensors == [name])]
 
 
-def measure(table: pd.DataFrame, roles: Roles, real: list[str], decimal: str | None) -> pd.DataFrame:
-    """The real sensors and the rewards at once, since all numbers together tell how a decimal is marked."""
-    cells = table[[*(copy for name in real for copy in _copies(name, roles)), *roles.payment]]
-    values = numbers(cells, decimal=decimal).reindex(table.index)
+def measure(cells: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+    """Give all of a log's numbers at once, since together they tell how a decimal is marked."""
+    values = numbers(cells, decimal=decimal).reindex(cells.index)
     for name in values:
         if (infinite := np.isinf(values[name])).any():
             refuse(cells[name], infinite.idxmax(), "it should be a finite number")
@@ -86,24 +83,22 @@ def measure(table: pd.DataFrame, roles: Roles, real: list[str], decimal: str | N
 
 
 def read_observations(
-    table: pd.DataFrame, roles: Roles, measured: pd.DataFrame, order: Iterable[object] | None
+    table: pd.DataFrame,
+    sensors: list[str],
+    followers: list[str],
+    reals: pd.DataFrame,
+    order: Iterable[object] | None = None,
 ) -> Observations:
-    """The sensors among `measured` are real."""
-    columns, measured = [], measured.loc[table.index]
-    values = np.full((len(table) * (1 + bool(roles.next_observation)) + 1, len(roles.observation)), np.nan)
-    for i, name in enumerate(roles.observation):
-        if name in measured:
+    """`followers` are the columns of the next readings, if any. `reals` has the values of the real ones."""
+    columns, reals = [], reals.loc[table.index]
+    values = np.full((len(table) * (1 + bool(followers)) + 1, len(sensors)), np.nan)
+    for i, name in enumerate(sensors):
+        copies = [name, *followers[i : i + 1]]
+        if name in reals:
             columns.append(Column(name))
-            values[:-1, i] = np.concatenate([measured[copy] for copy in _copies(name, roles)])
+            values[:-1, i] = np.concatenate([reals[copy] for copy in copies])
         else:
-            cells = [names(table[copy]) for copy in _copies(name, roles)]
-            categories, codes = numbered(cells, order, MAX_OBSERVATIONS)
+            categories, codes = numbered([names(table[copy]) for copy in copies], order, MAX_OBSERVATIONS)
             columns.append(Column(name, categories))
             values[:-1, i] = np.where((joined := np.concatenate(codes)) < 0, np.nan, joined)
     return Observations(tuple(columns), values)
-
-
-def _copies(sensor: str, roles: Roles) -> list[str]:
-    """Its column, and that of its next reading if there is one."""
-    place = roles.observation.index(sensor)
-    return [sensor, *roles.next_observation[place : place + 1]]

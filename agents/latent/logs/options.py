@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from agents.core.settings import Checked, setting
@@ -10,6 +11,7 @@ from agents.core.settings import Checked, setting
 Observed = Literal["before", "after"]
 End = Literal["terminated", "truncated"]
 DecimalMark = Literal[".", ","]
+TimeStep = str | int | float | timedelta
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Options(Checked):
     observed: Observed | None = None
     unmarked_end: End | None = None
     time_limit: int | None = setting(None, least=1)
+    time_step: TimeStep | None = None
     independent: bool | None = None
     autoreset: bool | None = None
     maximize: bool = False

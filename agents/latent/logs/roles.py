@@ -23,10 +23,14 @@ USUAL = {
     "done": ("done", "dones", "is_last"),
     "start": ("episode_start", "episode_starts", "is_first"),
 }
+FILE = "(file)"  # the column that a folder's table has for the name of each file
 OBSERVATIONS = ("observation", "observations", "obs")
 HEADINGS = {*OBSERVATIONS, *(name for names in USUAL.values() for name in names)}
 _NO_SENSORS = HEADINGS - {*USUAL["cost"], *USUAL["env"]}
-_ROW_NUMBERS = re.compile(r"|index|unnamed:_\d+")
+_HINDSIGHT = re.compile(
+    r"(true|hidden|latent)_?state|returns?_to_go|(episode|total)_(return|reward)|pscore|propensity|action_prob"
+)
+_ROW_NUMBERS = re.compile(r"|index|unnamed:_\d+|\(file\)")
 
 
 class Roles(NamedTuple):
@@ -45,6 +49,9 @@ class Roles(NamedTuple):
     truncated: list[str]
     done: list[str]
     start: list[str]
+    propensity: list[str]
+    available: list[str]
+    context: list[str]
     observation: list[str]
     next_observation: list[str]
 
@@ -56,6 +63,18 @@ class Roles(NamedTuple):
     def are_rlds(self) -> bool:
         marks = {heading(name) for name in self.done + self.start + self.terminated}
         return "is_last" in marks and bool(marks & {"is_first", "is_terminal"})
+
+    @property
+    def is_reward_read(self) -> bool:
+        return bool({*self.payment} & {*self.observation, *self.next_observation})
+
+    def as_context(self, sensors: list[str]) -> Roles:
+        kept = [i for i, name in enumerate(self.observation) if name not in sensors]
+        return self._replace(
+            context=self.context + sensors,
+            observation=[self.observation[i] for i in kept],
+            next_observation=[self.next_observation[i] for i in kept if self.next_observation],
+        )
 
     def has_observation_first(self, header: Iterable[str]) -> bool:
         if not (self.observation and self.action):
@@ -91,6 +110,11 @@ def assign_roles(header: Sequence[str], given: Mapping[str, Names]) -> Roles:
     if not (roles["reward"] or roles["cost"]) and given.get("reward") is None:
         otherwise = "or with cost=NAME if less is better, or give reward=[] if the log has none"
         raise ValueError(_lacking("reward", header, otherwise))
+    if FILE in header:
+        roles["episode"] = [FILE, *(name for name in roles["episode"] + roles["env"] if name != FILE)]
+        roles["env"] = []
+    for role in ("propensity", "available", "context"):
+        roles.setdefault(role, [])
     has_marks = any(roles[role] for role in ("start", "terminated", "truncated", "done"))
     if not (roles["episode"] or has_marks) and given.get("episode") is None:
         otherwise = "or give episode=[] if the log is one episode, or independent=True if each row is one"
@@ -99,9 +123,13 @@ def assign_roles(header: Sequence[str], given: Mapping[str, Names]) -> Roles:
         is_rlds = any(heading(name) == "is_last" for name in roles["done"])
         free = [name for name in _free(header, roles) if not (is_rlds and heading(name) == "discount")]
         roles["observation"] = _sensors(free)
-        if not roles["observation"]:
+        _check_not_hindsight(roles["observation"])
+        if not (roles["observation"] or roles["context"]):
             raise ValueError(_lacking("observation", header, "or give observation=[] if the log has none"))
-    roles["next_observation"] = _followers(roles["observation"], _free(header, roles))
+    roles["observation"] = [name for name in roles["observation"] if name not in roles["context"]]
+    roles["next_observation"] = _followers(
+        roles["observation"], _free(header, roles) + roles["reward"] + roles["cost"]
+    )
     _check(header, roles)
     return Roles(**roles)
 
@@ -131,6 +159,15 @@ def _sensors(free: list[str]) -> list[str]:
     return [name for name in candidates if name not in followers]
 
 
+def _check_not_hindsight(sensors: list[str]) -> None:
+    """A policy that reads the truth or the future would seem far better than it is."""
+    for name in filter(lambda name: _HINDSIGHT.fullmatch(heading(name)), sensors):
+        raise ValueError(
+            f"{name} is named like something that a policy cannot see. "
+            "List the columns that it will see in observation=NAMES"
+        )
+
+
 def _followers(sensors: list[str], free: list[str]) -> list[str]:
     """The column with each sensor's next reading, if the log has such columns."""
     found = {}
@@ -147,16 +184,19 @@ def _followers(sensors: list[str], free: list[str]) -> list[str]:
 
 
 def _check(header: Sequence[str], roles: dict[str, list[str]]) -> None:
-    used, headings = [name for names in roles.values() for name in names], [*map(heading, header)]
+    """A sensor may also be the reward, or say what is allowed."""
+    sensors, headings = roles["observation"] + roles["next_observation"], [*map(heading, header)]
+    shared = {*roles["reward"], *roles["cost"]} & {*sensors}
+    used = [name for role, names in roles.items() for name in names if role != "available"]
     for name in used:
         if headings.count(heading(name)) > 1:
             raise ValueError(f"the header has more than one column {heading(name)!r}")
-        if used.count(name) > 1:
+        if used.count(name) > 1 + (name in shared):
             raise ValueError(f"the column {name!r} is given two roles")
 
 
 def check_single_columns(roles: Roles) -> None:
-    for role in ("time", "reward", "cost", "terminated", "truncated"):
+    for role in ("time", "reward", "cost", "terminated", "truncated", "propensity"):
         if len(names := getattr(roles, role)) > 1:
             raise ValueError(f"{role} should be one column; found {', '.join(names)}")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,13 +65,32 @@ def ordered_rows(
 ) -> Rows:
     actions = _actions(table, roles)
     if options.independent:
-        observed = options.observed or "before"
-        return Rows(table, roles, np.arange(len(table)), actions, rewards, None, observed)
+        rows = Rows(table, roles, np.arange(len(table)), actions, rewards, None, options.observed or "before")
+    else:
+        rows = _in_episodes(table, roles, actions, rewards, options, time_is_given)
+    if roles.is_reward_read:
+        rows = _paid_by_readings(rows)
+    place, may_lack = ("first", rows.is_first) if rows.observed == "after" else ("last", rows.is_last)
+    is_paid = np.nan_to_num(rows.rewards) != 0
+    why = f"only an episode's {place} row, with no reward, may lack its action"
+    rows.check(~rows.is_step & (~may_lack | is_paid), why)
+    rows.check(rows.is_step & np.isnan(rows.rewards), "the reward is missing")
+    return rows
+
+
+def _in_episodes(
+    table: pd.DataFrame,
+    roles: Roles,
+    actions: pd.Series,
+    rewards: np.ndarray,
+    options: Options,
+    time_is_given: bool,
+) -> Rows:
     is_rlds = roles.are_rlds and options.observed != "after"
     has_action = actions.notna().to_numpy() & ~(is_rlds & flags(table, roles.done))
     labels = label_of_each_row(table, roles, has_action)
     times = read_times(table, roles.time[0], options) if roles.time else None
-    if roles.env and times and _restarts(times, labels):
+    if roles.env and times and _restarts(times, labels, ends(table, roles)):
         times = None
     order = order_of_rows(table, roles, labels, has_action, times, options, time_is_given)
     rows, streams = Rows(table, roles, labels, actions, rewards, times, "before").take(order), 0 * labels
@@ -81,19 +101,28 @@ def ordered_rows(
         rows = _without_rlds_padding(rows, options)
     else:
         rows = replace(rows, observed=_observed(rows, options))
-    rows = _without_resets(rows, streams, options)
-
-    place, may_lack = ("first", rows.is_first) if rows.observed == "after" else ("last", rows.is_last)
-    is_paid = np.nan_to_num(rows.rewards) != 0
-    why = f"only an episode's {place} row, with no reward, may lack its action"
-    rows.check(~rows.is_step & (~may_lack | is_paid), why)
-    rows.check(rows.is_step & np.isnan(rows.rewards), "the reward is missing")
-    return rows
+    return _without_resets(rows, streams, options)
 
 
-def _restarts(times: Times, envs: np.ndarray) -> bool:
+def _restarts(times: Times, envs: np.ndarray, ending: np.ndarray) -> bool:
     """Whether they count the steps of each episode, and so cannot order the rows of an env."""
-    return times.kind == "number" and pd.Series(times.values).groupby(envs).diff().lt(0).any()
+    table = pd.DataFrame({"time": times.values, "ending": ending}).groupby(envs)
+    falls, follows_ending = table["time"].diff() < 0, table["ending"].shift(fill_value=False)
+    return bool(
+        falls.any() and (follows_ending | follows_ending.groupby(envs).shift(fill_value=False))[falls].all()
+    )
+
+
+def _paid_by_readings(rows: Rows) -> Rows:
+    """A reading that is the reward pays the action that it followed."""
+    if rows.observed == "before" and rows.roles.payment[0] in rows.roles.observation:
+        if n_unpaid := (rows.is_last & rows.is_step).sum():
+            warnings.warn(
+                f"the last action of {n_unpaid:,} episodes is left out, since no reward follows it",
+                stacklevel=4,
+            )
+        rows = replace(rows, rewards=np.roll(rows.rewards, -1)).without_actions(rows.is_last)
+    return rows.without_actions(~rows.is_step)
 
 
 def _actions(table: pd.DataFrame, roles: Roles) -> pd.Series:
@@ -119,10 +148,12 @@ def _observed(rows: Rows, options: Options) -> Observed:
     roles = rows.roles
     if roles.next_observation:
         return "before"
-    if options.observed or not roles.observation or not roles.action:
+    if options.observed or not (roles.observation or roles.context) or not roles.action:
         return options.observed or "after"
     if not rows.is_step.all():
         return "after" if (rows.is_first & ~rows.is_step).any() else "before"
+    if not roles.observation:  # context that changes is known before its row's action, as a rule
+        return "before"
     is_offline_rl = heading(roles.observation[0]).startswith("observations")  # D4RL, Minari and SB3
     are_lone = rows.is_first.all() and len(rows.table) > FEW_ENDINGS  # what follows those is of no use
     if roles.has_observation_first(rows.table) != is_offline_rl or (are_lone and not is_offline_rl):

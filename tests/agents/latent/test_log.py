@@ -7,7 +7,7 @@ import pytest
 
 from agents.experiments.cli import main
 from agents.latent import read_log
-from agents.latent.logs import reader
+from agents.latent.logs import sources
 from pomdp_gym import load_pomdp
 
 HEADER = "episode,action,observation,reward,terminated\n"
@@ -210,7 +210,7 @@ def test_a_fault_is_named_with_its_line(text, message, written):
 
 
 def test_too_many_rows_are_refused(written, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_STEPS", 4)
+    monkeypatch.setattr(sources, "MAX_STEPS", 4)
     with pytest.raises(ValueError, match="5 rows; the limit is 4"):
         read_log(written(CLEAN))
 
