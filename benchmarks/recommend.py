@@ -1,6 +1,6 @@
-"""Whether the interval of `Fit.recommend` holds the real return, over logs from eight simulated systems.
+"""Whether the intervals of `Fit.recommend` hold, and whether its gains are real, on simulated logs.
 
-It prints a CSV row for each log, and then a summary on stderr.
+It prints a CSV row for each log, and then a summary on stderr. `--summarize FILE` prints only that.
 """
 
 import argparse
@@ -8,20 +8,23 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from rows import print_row
+from rules import RULES
 from systems import TUNING, UNTUNED, Actor, Category, Step, System, with_noise
 
 from agents.latent import Advice, Episodes, fit_pomdp, read_log
+from agents.latent.advice.recommending import recommend
 from agents.latent.filtering import advance_each
-from agents.planning.point_based import best_actions
 
-SIZES = 10, 15, 30, 50, 100, 300, 1000
+SIZES = 15, 40, 100, 300, 1000
 # How much each forgets at a step, and how often it acts at random. The expert leaves almost nothing to gain.
 OPERATORS = {"random": (0, 1.0), "habitual": (0.4, 0.15), "rigid": (0.4, 0.02), "expert": (0, 0.02)}
-N_PLAYED = 4000
+N_PLAYED = 10_000
+KINDS = "policy", "rule", "operator", "gain", "gain_over_rule", "doubly_robust", "doubly_robust_rule"
 
 
 def operator(system: System, name: str, rng: np.random.Generator) -> Actor:
@@ -30,18 +33,18 @@ def operator(system: System, name: str, rng: np.random.Generator) -> Actor:
 
 
 def logged(system: System, actor: Actor, n: int, rng: np.random.Generator) -> Episodes:
-    return read_log(system.log(actor, n, rng), observation=[sensor.name for sensor in system.sensors])
+    return read_log(system.log(actor, n, rng), **system.keywords)
 
 
 def advised(advice: Advice, system: System, log: Episodes) -> Actor:
     """The exported policy, for a batch of episodes."""
-    fitted, plan, *_ = advice.candidate
+    model, fitted, conditions = advice.study.model, advice.study.model.average, advice.study.model.conditions
     to_system = np.array([system.actions.index(name) for name in log.action_names])
     beliefs = taken = np.zeros(0)
 
-    def numbered(sensor: Category, names: tuple[str, ...], values: np.ndarray) -> np.ndarray:
-        numbers = np.array([*(names.index(v) if v in names else np.nan for v in sensor.values), np.nan])
-        return numbers[np.nan_to_num(values, nan=-1).astype(int)]
+    def numbered(values: tuple, names: tuple[str, ...], places: np.ndarray) -> np.ndarray:
+        numbers = np.array([*(names.index(v) if v in names else np.nan for v in values), np.nan])
+        return numbers[np.nan_to_num(places, nan=-1).astype(int)]
 
     def act(step: Step) -> np.ndarray:
         nonlocal beliefs, taken
@@ -49,67 +52,108 @@ def advised(advice: Advice, system: System, log: Episodes) -> Actor:
         for i, sensor in enumerate(system.sensors):
             if isinstance(sensor, Category):
                 names = log.columns[i].categories if log.columns else log.observation_names
-                readings[:, i] = numbered(sensor, names, readings[:, i])
+                readings[:, i] = numbered(sensor.values, names, readings[:, i])
         if system.sensors and not log.columns:
             symbols = np.nan_to_num(readings[:, 0], nan=-1).astype(np.int64)
+        context = np.zeros((len(symbols), 0))
+        if system.context:
+            context = numbered(system.context.values, log.context_columns[0].categories, step.context)[
+                :, None
+            ]
+        groups, readings = (
+            conditions.groups(context),
+            readings - conditions.offsets(context, readings.shape[1]),
+        )
         if step.actions is None:
             openings = np.where(system.shows_first & (symbols >= 0), symbols, fitted.n_observations)
-            beliefs = fitted.first_beliefs(openings, fitted.cells(readings))
+            beliefs = model.first_beliefs(openings, fitted.cells(readings), groups)
         else:
-            advance_each(fitted.factors, beliefs, fitted.evidence(taken, symbols, readings, step.rewards))
-        taken = best_actions(beliefs, *plan)
+            evidence = fitted.evidence(taken, symbols, readings, step.rewards)
+            advance_each(model.tables, beliefs, model.placed(evidence, groups))
+        taken = advice.plan.actions(beliefs, groups, step.allowed[:, to_system])
         return to_system[taken]
 
     return act
 
 
-def rows(makers: list, seeds: list[int]) -> Iterator[dict]:
+def measured(
+    system: System, log: Episodes, rule: type, seed: int, truths: dict, rng: np.random.Generator
+) -> dict:
+    """Each kind of interval, beside the real value."""
+    began, fit = time.process_time(), fit_pomdp(log, system.discount, seed)
+    # The same as two calls of fit.recommend, in half the time.
+    advice, contest = recommend(fit.study(system.steps), None, rule)
+    row = {"states": fit.counts.n_states, "cpu_seconds": time.process_time() - began}
+    row |= {"gain_called": advice.is_gain, "gain_over_rule_called": contest.is_gain}
+    real, other = system.returns(advised(advice, system, log), N_PLAYED, rng).mean(), contest.against
+    intervals = {
+        "policy": (advice.low, advice.high, real),
+        "rule": (other.low, other.high, truths["rule"]),
+        "operator": (
+            advice.logged - advice.logged_margin,
+            advice.logged + advice.logged_margin,
+            truths["operator"],
+        ),
+        "gain": (advice.gain_low, advice.gain_high, real - truths["operator"]),
+        "gain_over_rule": (contest.gain_low, contest.gain_high, real - truths["rule"]),
+        "doubly_robust": (advice.doubly_robust.low, advice.doubly_robust.high, real),
+        "doubly_robust_rule": (other.doubly_robust.low, other.doubly_robust.high, truths["rule"]),
+    }
+    for kind, values in intervals.items():
+        row |= dict(zip((f"{kind}_low", f"{kind}_high", f"{kind}_real"), values, strict=True))
+    return row
+
+
+def rows(makers: list, seeds: list[int], sizes: list[int]) -> Iterator[dict]:
     for make in makers:
-        system, number = make(), [*TUNING, *UNTUNED].index(make)
+        system, number, rule = make(), [*TUNING, *UNTUNED].index(make), RULES[make.__name__]
         rng = np.random.default_rng(number)
-        facts = {
-            "blind": system.blind_return(),
-            "planner": system.returns(system.planner(), 20_000, rng).mean(),
-        }
+        scale = system.returns(system.planner(), N_PLAYED, rng).mean() - system.blind_return()
+        truths = {"rule": system.returns(system.following(rule), N_PLAYED, rng).mean()}
         for name in OPERATORS:
-            own = system.returns(operator(system, name, rng), 20_000, rng).mean()
-            for seed, size in ((seed, size) for seed in seeds for size in SIZES):
+            truths["operator"] = system.returns(operator(system, name, rng), 4 * N_PLAYED, rng).mean()
+            for seed, size in product(seeds, sizes):
                 rng = np.random.default_rng([seed, number, size, *name.encode()])
-                log, began = logged(system, operator(system, name, rng), size, rng), time.process_time()
+                log = logged(system, operator(system, name, rng), size, rng)
                 row = {"system": make.__name__, "tuned": make in TUNING, "operator": name, "episodes": size}
-                row |= {"seed": seed, **facts, "operators_return": own}
-                fit = fit_pomdp(log, system.discount, seed)
-                if np.ptp(log.rewards) == 0:
-                    print(f"no advice, since all rewards are equal: {row}", file=sys.stderr)
+                row |= {"seed": seed, "scale": scale}
+                try:
+                    row |= measured(system, log, rule, seed, truths, rng)
+                except ValueError as error:  # as when the log lacks one of the rule's actions
+                    print(f"no advice for {row}: {error}", file=sys.stderr)
                     continue
-                advice = fit.recommend(system.steps)
-                row |= {"states": fit.counts.n_states, "cpu_seconds": time.process_time() - began}
-                row |= {key: getattr(advice, key) for key in ("logged", "low", "estimate", "high", "is_gain")}
-                row["real"] = system.returns(advised(advice, system, log), N_PLAYED, rng).mean()
-                yield {key: round(float(x), 3) if isinstance(x, float) else x for key, x in row.items()}
+                yield {key: round(float(x), 4) if isinstance(x, float) else x for key, x in row.items()}
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
-    is_mixed = (table.episodes == 1000) & (table.operator == "random")
-    width = (table.high - table.low) / (table.planner - table.blind)
-    columns = {
-        "logs": table.real.notna().groupby(table.tuned).sum(),
-        "covered": table.real.between(table.low, table.high).groupby(table.tuned).mean(),
-        "called a gain": table.is_gain.groupby(table.tuned).sum(),
-        "of those, worse": (table.is_gain & (table.real < table.operators_return)).groupby(table.tuned).sum(),
-        "median width, 1,000 random episodes": width[is_mixed].groupby(table.tuned).median(),
-    }
-    return pd.DataFrame(columns)
+    def column(rows: pd.DataFrame) -> dict:
+        found: dict = {"logs": len(rows)}
+        for kind in KINDS:
+            low, high, real = (rows[f"{kind}_{end}"] for end in ("low", "high", "real"))
+            found[f"{kind}: held"] = f"{real.between(low, high).mean():.1%}"
+            found[f"{kind}: median width"] = f"{((high - low) / rows.scale).median():.2f}"
+        for kind in ("gain", "gain_over_rule"):
+            called, is_real = rows[f"{kind}_called"], rows[f"{kind}_real"] > 0
+            found[f"{kind}: real ones called"] = f"{(called & is_real).sum()} of {is_real.sum()}"
+            found[f"{kind}: called and false"] = f"{(called & ~is_real).sum()} of {called.sum()}"
+        return found
+
+    parts = {"all": table, "tuned on": table[table.tuned], "not tuned on": table[~table.tuned]}
+    return pd.DataFrame({name: column(rows) for name, rows in parts.items()})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[303])
-    parser.add_argument("--tuning", action="store_true", help="only the systems that may be tuned on")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[401])
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="episodes in a log")
+    parser.add_argument("--systems", nargs="+", help="by default, all")
+    parser.add_argument("--summarize", metavar="FILE")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
+    makers = [make for make in (*TUNING, *UNTUNED) if not options.systems or make.__name__ in options.systems]
     done = []
-    for row in rows([*TUNING] if options.tuning else [*TUNING, *UNTUNED], options.seeds):
+    for row in () if options.summarize else rows(makers, options.seeds, options.sizes):
         done.append(row)
         print_row(row, header=len(done) == 1)
-    print(summary(pd.DataFrame(done)).to_string(), file=sys.stderr)
+    table = pd.read_csv(options.summarize) if options.summarize else pd.DataFrame(done)
+    print(summary(table).to_string(), file=sys.stderr)

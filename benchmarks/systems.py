@@ -36,6 +36,18 @@ class Step(NamedTuple):
     readings: np.ndarray
     rewards: np.ndarray | None
     ended: np.ndarray
+    context: np.ndarray  # an index into the system's `context`
+    allowed: np.ndarray  # [n, A]
+
+
+class Context(NamedTuple):
+    """A column that is drawn for each episode, with what each of its values changes."""
+
+    name: str
+    values: tuple
+    transition: Any  # [value, A, S, S']
+    reward: Any  # [value, A, S]
+    offsets: Any  # [value, sensor]
 
 
 Actor = Callable[[Step], np.ndarray]
@@ -59,6 +71,8 @@ class System:
     reward_noise: float = 0.0
     ending: int | None = None  # the state that ends an episode
     shows_first: bool = True
+    context: Context | None = None  # then `transition` and `reward` are only what the operator believes
+    availability: float = 1.0  # the probability that the last action is allowed at a step
 
     def __post_init__(self) -> None:
         self.start, self.transition, self.reward = map(np.array, (self.start, self.transition, self.reward))
@@ -75,15 +89,75 @@ class System:
 
     def play(self, actor: Actor, n: int, rng: np.random.Generator) -> Iterator[Step]:
         states, going = draw(np.tile(self.start, (n, 1)), rng), np.ones(n, bool)
-        first = self.read(np.zeros(n, int), states, rng)
-        yield (step := Step(going, None, first if self.shows_first else first * np.nan, None, ~going))
+        cases = self.context or Context("", (0,), [self.transition], [self.reward], np.zeros((1, 1)))
+        context = rng.integers(len(cases.values), size=n) if self.context else np.zeros(n, int)
+        transition, reward, offsets = map(np.array, cases[2:])
+
+        def seen(actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            allowed = np.ones((n, len(self.actions)), bool)
+            if self.availability < 1:
+                allowed[:, -1] = rng.random(n) < self.availability
+            return self.read(actions, states, rng) + offsets[context], allowed
+
+        first, allowed = seen(np.zeros(n, int))
+        yield (
+            step := Step(
+                going, None, first if self.shows_first else first * np.nan, None, ~going, context, allowed
+            )
+        )
         for _ in range(self.steps):
             actions = actor(step)
-            rewards = self.reward[actions, states] + rng.normal(0, self.reward_noise, n).round(2)
-            states = draw(self.transition[actions, states], rng)
-            ended = states == self.ending
-            yield (step := Step(going, actions, self.read(actions, states, rng), rewards, ended))
+            actions = np.where(step.allowed[np.arange(n), actions], actions, 0)
+            rewards = reward[context, actions, states] + rng.normal(0, self.reward_noise, n).round(2)
+            states = draw(transition[context, actions, states], rng)
+            (readings, allowed), ended = seen(actions), states == self.ending
+            yield (step := Step(going, actions, readings, rewards, ended, context, allowed))
             going = going & ~ended
+
+    def columns(self, step: Step) -> pd.DataFrame:
+        """What the step shows, as a log has it."""
+        columns: dict[str, Any] = {}
+        for sensor, values in zip(self.sensors, step.readings.T, strict=True):
+            is_real = isinstance(sensor, Real)
+            columns[sensor.name] = (
+                values.round(2) if is_real else pd.Series(values).map(dict(enumerate(sensor.values)))
+            )
+        if self.context:
+            columns[self.context.name] = np.array(self.context.values)[step.context]
+        if self.availability < 1:
+            columns["allowed"] = step.allowed[:, -1]
+        return pd.DataFrame(columns, range(len(step.going)))
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """For `read_log`."""
+        available = {self.actions[-1]: "allowed"} if self.availability < 1 else None
+        context = self.context.name if self.context else None
+        return {
+            "observation": [sensor.name for sensor in self.sensors],
+            "context": context,
+            "available": available,
+        }
+
+    def following(self, make_rule: Callable[[], Any]) -> Actor:
+        """A rule or an exported policy, which meets each reading by its column's name."""
+        rules: list = []
+
+        def act(step: Step) -> np.ndarray:
+            shown, actions = self.columns(step).astype(object), np.zeros(len(step.going), int)
+            rows = shown.where(shown.notna(), None).to_numpy().tolist()
+            if step.actions is None:
+                rules[:] = [make_rule() for _ in rows]
+            for i in np.flatnonzero(step.going & (~step.ended | (step.actions is None))).tolist():
+                readings = dict(zip(shown.columns.tolist(), rows[i], strict=True))
+                if step.actions is None:
+                    answer = rules[i].start(readings)
+                else:
+                    answer = rules[i].step(self.actions[step.actions[i]], readings, step.rewards[i])
+                actions[i] = self.actions.index(answer)
+            return actions
+
+        return act
 
     def returns(self, actor: Actor, n: int, rng: np.random.Generator) -> np.ndarray:
         _, *steps = self.play(actor, n, rng)
@@ -95,12 +169,7 @@ class System:
             rows: dict[str, Any] = {"episode": range(n), "action": None}
             if t:
                 rows["action"] = np.array(self.actions)[step.actions]
-            for sensor, values in zip(self.sensors, step.readings.T, strict=True):
-                rows[sensor.name] = (
-                    values
-                    if isinstance(sensor, Real)
-                    else pd.Series(values).map(dict(enumerate(sensor.values)))
-                )
+            rows |= dict(self.columns(step))
             rows["reward"] = step.rewards if t else np.nan
             if self.ending is not None:
                 rows["terminated"] = step.ended
@@ -302,5 +371,68 @@ def tangle() -> System:
     return System(("a", "b", "c"), [0.2] * 5, transition, reward, sensors, reward_noise=0.5)
 
 
-TUNING = machine, tiger, fork, patient
-UNTUNED = fishery, radio, courier, tangle  # not tuned on; results/logs has one exception
+def clinic() -> System:
+    """Three stages that never improve untreated. The old worsen sooner, and bear surgery less well."""
+
+    def transition(rate: float) -> list:
+        wait = [[1 - rate, rate, 0], [0, 1 - 1.5 * rate, 1.5 * rate], [0, 0, 1]]
+        drug = [[1 - rate / 2, rate / 2, 0], [0.25, 0.7, 0.05], [0, 0.15, 0.85]]
+        return [wait, drug, [[0.9, 0.1, 0], [0.8, 0.2, 0], [0.7, 0.2, 0.1]]]
+
+    def reward(surgery: float) -> np.ndarray:
+        return np.array([1, 0.3, -1]) - np.array([[0], [0.4], [surgery]])
+
+    rates, costs = (0.04, 0.07, 0.12), (1.5, 2, 3.5)
+    offsets = [[0, -5], [0, 0], [0, 5]]
+    age = Context(
+        "age", ("young", "middle", "old"), [*map(transition, rates)], [*map(reward, costs)], offsets
+    )
+    sensors = Real("marker", [1, 2, 3.2], 0.8), Real("pressure", [125, 133, 143], 10, gaps=0.2)
+    tables = transition(0.07), reward(2)
+    return System(
+        ("wait", "drug", "surgery"), [0.7, 0.25, 0.05], *tables, sensors, 25, 0.95, 0.5, context=age
+    )
+
+
+def pump() -> System:
+    """It runs until it breaks, which ends the episode. Salt water wears it faster."""
+
+    def transition(wear: float) -> list:
+        run = [[1 - wear, wear, 0, 0], [0, 1 - wear, wear, 0], [0, 0, 0.7, 0.3], [0, 0, 0, 1]]
+        return [run, [[1, 0, 0, 0], [0.9, 0.1, 0, 0], [0.7, 0.2, 0.1, 0], [0, 0, 0, 1]]]
+
+    reward = [[1, 1, 1, 0], [-1, -1, -1, 0]]
+    water = Context(
+        "water", ("fresh", "salt"), [transition(0.07), transition(0.2)], [reward] * 2, [[0], [0.4]]
+    )
+    sensors = (Real("noise", [0, 1, 2.2, 2.2], 0.7),)
+    return System(
+        ("run", "repair"), [0.8, 0.2, 0, 0], transition(0.13), reward, sensors, 40, ending=3, context=water
+    )
+
+
+def subscriber() -> System:
+    """Keen, bored or about to leave. A mail annoys the keen, and a gift is in stock only at times."""
+    wait = [[0.85, 0.15, 0, 0], [0.03, 0.77, 0.2, 0], [0, 0.05, 0.7, 0.25], [0, 0, 0, 1]]
+    mail = [[0.7, 0.3, 0, 0], [0.35, 0.55, 0.1, 0], [0, 0.1, 0.6, 0.3], [0, 0, 0, 1]]
+    gift = [[0.95, 0.05, 0, 0], [0.5, 0.5, 0, 0], [0.4, 0.4, 0.15, 0.05], [0, 0, 0, 1]]
+    shares = [[0.1, 0.3, 0.6], [0.3, 0.5, 0.2], [0.75, 0.2, 0.05], [1, 0, 0]]
+    sensors = Category("visits", ("no", "few", "many"), shares), Real("minutes", [30, 20, 10, 10], 9)
+    reward = np.array([2, 1.5, 1, 0]) - np.array([[0], [0.1], [3]])
+    actions, start = ("wait", "mail", "gift"), [0.5, 0.4, 0.1, 0]
+    return System(actions, start, [wait, mail, gift], reward, sensors, 24, 0.97, 0.6, 3, availability=0.5)
+
+
+def pupil() -> System:
+    """A short course. A lesson may teach the next skill, and only a quiz shows what was learned."""
+    lesson, quiz = [[0.6, 0.4, 0], [0, 0.7, 0.3], [0, 0, 1]], [[0.95, 0.05, 0], [0, 0.9, 0.1], [0, 0, 1]]
+    project = [[1, 0, 0], [0.1, 0.9, 0], [0, 0.1, 0.9]]
+    silent, marks = [[0, 0, 1]] * 3, [[0.85, 0.15, 0], [0.5, 0.5, 0], [0.1, 0.9, 0]]
+    mark = Category("mark", ("fail", "pass", "untested"), [silent, marks, silent])
+    reward = [[-0.5] * 3, [-0.1] * 3, [-2, 0, 2]]
+    actions, tables = ("lesson", "quiz", "project"), ([lesson, quiz, project], reward)
+    return System(actions, [0.5, 0.3, 0.2], *tables, (mark,), 12, 0.98, reward_noise=1.5)
+
+
+TUNING = machine, tiger, fork, patient, courier, clinic
+UNTUNED = fishery, radio, tangle, pump, subscriber, pupil

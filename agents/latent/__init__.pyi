@@ -1,4 +1,5 @@
 from .advice.advice import Advice as Advice
+from .advice.verdict import Verdict as Verdict
 from .agent import LatentAgent as LatentAgent
 from .episodes import Column as Column
 from .episodes import Episodes as Episodes

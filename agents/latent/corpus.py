@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents.latent.conditions import Conditions
 from agents.latent.episodes import Episodes
 from agents.latent.events import Events, reward_edges
 from agents.latent.sensors.channels import Channel, cells_of, log_densities_in_cells
@@ -36,13 +37,27 @@ class Pieces(NamedTuple):
         lengths = self.end - self.begin
         return np.arange(lengths.sum()) + np.repeat(self.end - lengths.cumsum(), lengths)
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The piece of each of `steps`."""
+        return np.repeat(np.arange(len(self.begin)), self.end - self.begin)
+
+    def first(self, n_steps: int) -> Pieces:
+        """As many as it takes to have that many steps."""
+        return self.take(slice((self.end - self.begin).cumsum().searchsorted(n_steps) + 1))
+
     def take(self, which: np.ndarray | slice) -> Pieces:
         return Pieces(*(np.ascontiguousarray(column[which]) for column in self))
 
 
 class Corpus:
     def __init__(
-        self, episodes: Episodes, seed: int, channels: tuple[Channel, ...] = (), pieces: Pieces | None = None
+        self,
+        episodes: Episodes,
+        seed: int,
+        channels: tuple[Channel, ...] = (),
+        pieces: Pieces | None = None,
+        conditions: Conditions | None = None,
     ) -> None:
         """`seed` chooses the held-out pieces. Nothing is learned from the steps outside `pieces`."""
         self.episodes, self.pieces = episodes, pieces or cut(episodes)
@@ -58,19 +73,36 @@ class Corpus:
         self.event_counts = np.bincount(self.steps[used])
         held_out = one_in(HELD_OUT_ONE_IN, self.pieces, seed)
         self.training, self.held_out = self.pieces.take(~held_out), self.pieces.take(held_out)
-        self._use(channels or self.channels_given(np.zeros(len(episodes.all_readings), np.int64)))
+        self.reads_rewards = not episodes.reward_is_read  # so that no evidence counts twice
+        self._condition(conditions or Conditions())
+        self.readings = self.conditions.adjusted(episodes)  # in the rows of `all_readings`
+        self._use(channels or self.channels_given(np.zeros(len(self.readings), np.int64)))
+
+    @property
+    def unconditioned(self) -> Corpus:
+        """With one condition, and the same shifts."""
+        if self.conditions.size == 1:
+            return self
+        return self.with_conditions(Conditions(self.conditions.typical, self.conditions.shifts))
+
+    def with_conditions(self, conditions: Conditions) -> Corpus:
+        """If they have other shifts, choose the channels anew."""
+        (corpus := copy.copy(self))._condition(conditions)
+        if conditions.shifts is not self.conditions.shifts:
+            corpus.readings = conditions.adjusted(self.episodes)
+        return corpus
 
     def channels_given(self, states: np.ndarray) -> tuple[Channel, ...]:
         """Those that suit the readings, if each row of `all_readings` shows its one of `states`."""
         if not self.episodes.columns:
             return ()
         rows = self.rows_read(self.pieces)
-        return choose_channels(self.episodes.columns, self.episodes.all_readings[rows], states[rows])
+        return choose_channels(self.episodes.columns, self.readings[rows], states[rows])
 
     def rows_read(self, pieces: Pieces) -> np.ndarray:
         """The rows of `all_readings` in which the pieces have a reading."""
         rows = np.concatenate([pieces.steps, pieces.opening_row])
-        return rows[~np.isnan(self.episodes.all_readings[rows]).all(axis=1)]
+        return rows[~np.isnan(self.readings[rows]).all(axis=1)]
 
     def with_channels(self, channels: tuple[Channel, ...]) -> Corpus:
         (corpus := copy.copy(self))._use(channels)
@@ -82,9 +114,17 @@ class Corpus:
             events.action, events.symbol, self.reward_edges.searchsorted(events.reward)
         )
 
+    def _condition(self, conditions: Conditions) -> None:
+        """In stacked tables, each condition has its own copy of every action and event."""
+        self.conditions, self.step_conditions = conditions, conditions.of_steps(self.episodes)
+        n, events = conditions.size, self.events
+        actions = (events.action + self.n_actions * np.arange(n)[:, None]).ravel()
+        self.stacked_events = Events(actions, *(np.tile(column, n) for column in events[1:]))
+        self.stacked_steps = (self.steps + len(events.action) * self.step_conditions).astype(np.uint32)
+
     def _use(self, channels: tuple[Channel, ...]) -> None:
-        self.channels, self.cells = channels, cells_of(channels, self.episodes.all_readings)
-        unseen = self.episodes.readings[self.held_out.steps]
+        self.channels, self.cells = channels, cells_of(channels, self.readings)
+        unseen = self.readings[self.held_out.steps]
         self.held_out_log_density = float(log_densities_in_cells(channels, unseen).sum())
 
 
@@ -99,6 +139,11 @@ def cut(episodes: Episodes, longest: int | None = None) -> Pieces:
     opening = np.where(rank, n_observations + 1, episodes.first_observations[episode] % (n_observations + 1))
     opening_row = episodes.n_steps + np.where(rank, len(lengths), episode)
     return Pieces(begin, np.minimum(begin + longest, ends[episode]), opening, opening_row)
+
+
+def standard_error(terms: np.ndarray) -> float:
+    """Of their sum."""
+    return float(terms.std() * len(terms) ** 0.5)
 
 
 def one_in(n: int, pieces: Pieces, seed: int) -> np.ndarray:

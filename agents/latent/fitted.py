@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.latent.corpus import Corpus
+from agents.latent.episodes import READING
 from agents.latent.events import NO_EVENTS, UNKNOWN, Events
 from agents.latent.filtering import StepEvidence
 from agents.latent.parameters import Factors, normalized, normalized_by_pair
@@ -31,10 +32,7 @@ class FittedModel(NamedTuple):
     @classmethod
     def of(cls, factors: Factors, corpus: Corpus, rng: np.random.Generator) -> FittedModel:
         openings = np.bincount(corpus.pieces.opening, minlength=corpus.n_observations + 2)[:-1]
-        start = factors.start.copy()
-        if openings.any():  # an episode that opens as none did is taken to start as they did on average
-            start[:-1][openings == 0] = normalized(openings @ start[:-1])
-        factors = factors._replace(start=start, reward=normalized_by_pair(factors.reward, corpus.events))
+        factors = finished(factors, openings, corpus.events)
         rows = rng.choice(corpus.rows_read(corpus.pieces), GAP_PATTERNS) if corpus.channels else [0]
         gaps = corpus.cells[rows] == NO_READING
         groups = grouped(factors.sensors, corpus.channels, gaps, rng)
@@ -122,9 +120,17 @@ class FittedModel(NamedTuple):
         return tables[0], tables[1]
 
     def pomdp(
-        self, discount: float, action_names: tuple[str, ...], observation_names: tuple[str, ...]
+        self,
+        discount: float,
+        action_names: tuple[str, ...],
+        observation_names: tuple[str, ...],
+        state_names: tuple[str, ...] = (),
+        going_on: np.ndarray | None = None,
     ) -> POMDP:
-        """Tiny outcomes are pooled, but every observation stays possible, so that no belief update fails."""
+        """Tiny outcomes are pooled, but every observation stays possible, so that no belief update fails.
+
+        `going_on` has a further discount for each action, which becomes a probability of ending.
+        """
         n_actions, n_symbols, n_states = self.factors.emission.shape
         means, n_groups = self._mean_rewards(), self.groups.shape[1]
         parts = [
@@ -134,6 +140,8 @@ class FittedModel(NamedTuple):
             for group in range(n_groups)
         ]
         outcomes = Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
+        if going_on is not None:
+            outcomes = _with_endings(outcomes, going_on[outcomes.action])
         row = outcomes.action * n_states + outcomes.state
         outcomes = outcomes._replace(
             probability=outcomes.probability / np.bincount(row, outcomes.probability)[row]
@@ -146,7 +154,7 @@ class FittedModel(NamedTuple):
             start = start[self.n_observations]
         if n_groups > 1:
             observation_names = tuple(f"{observation_names[0]}-{group}" for group in range(n_groups))
-        names = tuple(state_name(k) for k in range(n_states))
+        names = state_names or tuple(map(state_name, range(n_states)))
         return POMDP(
             outcomes, normalized(start), discount, names, action_names, observation_names, initial_observation
         )
@@ -181,13 +189,30 @@ class FittedModel(NamedTuple):
         return Outcomes(state, actions, next_state, observations, chance, rewards, restart, terminal)
 
 
+def finished(factors: Factors, openings: np.ndarray, events: Events) -> Factors:
+    """Without the mass that training keeps for classes of reward that were never met."""
+    start = factors.start.copy()
+    if openings.any():  # an episode that opens as none did is taken to start as they did on average
+        start[:-1][openings == 0] = normalized(openings @ start[:-1])
+    return factors._replace(start=start, reward=normalized_by_pair(factors.reward, events))
+
+
 def state_name(number: int) -> str:
     return f"state-{number}"
 
 
 def is_fitted(model: object) -> bool:
-    """The names of its states tell, since every file format keeps them."""
-    return isinstance(model, POMDP) and model.state_names[0] == state_name(0)
+    """The names of its states or of its groups of readings tell, since every file format keeps them."""
+    if not isinstance(model, POMDP):
+        return False
+    return model.state_names[0] == state_name(0) or model.observation_names[0] == f"{READING[0]}-0"
+
+
+def _with_endings(outcomes: Outcomes, going_on: np.ndarray) -> Outcomes:
+    kept = outcomes._replace(probability=outcomes.probability * going_on)
+    ended = outcomes._replace(probability=outcomes.probability * (1 - going_on), terminal=going_on >= 0)
+    both = Outcomes(*map(np.concatenate, zip(kept, ended, strict=True)))
+    return Outcomes(*(column[both.probability > 0] for column in both))
 
 
 def _likely(chances: np.ndarray) -> np.ndarray:

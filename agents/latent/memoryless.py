@@ -41,7 +41,7 @@ class Memoryless:
         """The model and its counts from all the pieces of `corpus`."""
         if self.n_states == 1:
             counts = _counts(corpus, corpus.pieces, np.zeros(corpus.n_symbols + 2, np.int64))
-            factors = self.trainer.on(corpus).estimate(counts)
+            factors = self.trainer.on(corpus).average(counts)
         else:
             counts = _counts(corpus, corpus.pieces, _states(corpus))
             factors = self._smoothed(counts, corpus, self._strength)

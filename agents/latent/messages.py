@@ -29,7 +29,7 @@ class Trellis(NamedTuple):
     predicted: np.ndarray  # what the previous row's weights gave the state, before its symbol was seen
 
 
-class Steps(NamedTuple):
+class CorpusArrays(NamedTuple):
     """What compiled code reads of a corpus."""
 
     events: Events
@@ -39,20 +39,22 @@ class Steps(NamedTuple):
 
 def log_likelihoods(model: Factors, corpus: Corpus, pieces: Pieces, beam: float = BEAM) -> np.ndarray:
     """Of each piece's symbols, cells and classes of reward, given its opening and its actions."""
-    return _log_likelihoods(model, _steps(corpus), pieces, _trellis(model, pieces), beam)
+    return _log_likelihoods(model, _steps(corpus), _placed(corpus, pieces), _trellis(model, pieces), beam)
 
 
 def add_counts(
     model: Factors, corpus: Corpus, pieces: Pieces, counts: Factors, weight: float = 1.0, beam: float = BEAM
 ) -> None:
     """EM's E-step: add `weight` times the pieces' expected counts to `counts`."""
-    _add_counts(model, _steps(corpus), pieces, _trellis(model, pieces), beam, counts, weight)
+    _add_counts(model, _steps(corpus), _placed(corpus, pieces), _trellis(model, pieces), beam, counts, weight)
 
 
-def drawn_states(model: Factors, corpus: Corpus, rng: np.random.Generator) -> np.ndarray:
+def drawn_states(
+    model: Factors, corpus: Corpus, rng: np.random.Generator, pieces: Pieces | None = None
+) -> np.ndarray:
     """The state at each row of `all_readings`, along paths that are drawn from the posterior."""
-    pieces, uniforms = corpus.pieces, rng.random(len(corpus.cells))
-    return _drawn_states(model, _steps(corpus), pieces, _trellis(model, pieces), uniforms)
+    pieces, uniforms = pieces or corpus.pieces, rng.random(len(corpus.cells))
+    return _drawn_states(model, _steps(corpus), _placed(corpus, pieces), _trellis(model, pieces), uniforms)
 
 
 def merge_costs(model: Factors, corpus: Corpus, pieces: Pieces, counts: Factors) -> np.ndarray:
@@ -66,12 +68,21 @@ def merge_costs(model: Factors, corpus: Corpus, pieces: Pieces, counts: Factors)
     ]
     reverse = np.ascontiguousarray(model.transition.transpose(0, 2, 1))
     trellis = _trellis(model, pieces)
-    costs = _merge_costs(model, _steps(corpus), pieces, trellis, reverse, shares[0], shares[1])
+    costs = _merge_costs(
+        model, _steps(corpus), _placed(corpus, pieces), trellis, reverse, shares[0], shares[1]
+    )
     return costs + costs.T
 
 
-def _steps(corpus: Corpus) -> Steps:
-    return Steps(corpus.events, corpus.steps, corpus.cells)
+def _steps(corpus: Corpus) -> CorpusArrays:
+    return CorpusArrays(corpus.stacked_events, corpus.stacked_steps, corpus.cells)
+
+
+def _placed(corpus: Corpus, pieces: Pieces) -> Pieces:
+    """With their openings as rows of a stacked table of starts."""
+    return pieces._replace(
+        opening=pieces.opening + (corpus.n_observations + 2) * corpus.step_conditions[pieces.begin]
+    )
 
 
 def _trellis(model: Factors, pieces: Pieces) -> Trellis:
@@ -81,7 +92,16 @@ def _trellis(model: Factors, pieces: Pieces) -> Trellis:
 
 
 @compiled
-def _forward(model: Factors, data: Steps, pieces: Pieces, p: int, trellis: Trellis, beam: float) -> float:
+def _first_sensors(model: Factors, opening: int) -> int:
+    """The row of `sensors` for a first reading, in the condition of that opening."""
+    n_conditions = len(model.sensors) - len(model.transition)
+    return len(model.transition) + opening // (len(model.start) // n_conditions)
+
+
+@compiled
+def _forward(
+    model: Factors, data: CorpusArrays, pieces: Pieces, p: int, trellis: Trellis, beam: float
+) -> float:
     start, transition, emission, reward, sensors = model
     size, states, weights, predicted = trellis
     events, all_steps, cells = data
@@ -89,7 +109,7 @@ def _forward(model: Factors, data: Steps, pieces: Pieces, p: int, trellis: Trell
     steps, n_states, log_likelihood = all_steps[begin : pieces.end[p]], start.shape[1], 0.0
     ahead, joint, total = start[pieces.opening[p]].copy(), start[pieces.opening[p]].copy(), np.float32(1)
     if has_sensors:
-        sense(sensors[-1], cells[pieces.opening_row[p]], joint)
+        sense(sensors[_first_sensors(model, pieces.opening[p])], cells[pieces.opening_row[p]], joint)
         for k in range(n_states):
             joint[k] *= ahead[k]
         total = joint.sum()
@@ -126,7 +146,7 @@ def _forward(model: Factors, data: Steps, pieces: Pieces, p: int, trellis: Trell
 
 @compiled
 def _log_likelihoods(
-    model: Factors, data: Steps, pieces: Pieces, trellis: Trellis, beam: float
+    model: Factors, data: CorpusArrays, pieces: Pieces, trellis: Trellis, beam: float
 ) -> np.ndarray:
     result = np.empty(len(pieces.begin))
     for p in range(len(result)):
@@ -136,7 +156,7 @@ def _log_likelihoods(
 
 @compiled
 def _drawn_states(
-    model: Factors, data: Steps, pieces: Pieces, trellis: Trellis, uniforms: np.ndarray
+    model: Factors, data: CorpusArrays, pieces: Pieces, trellis: Trellis, uniforms: np.ndarray
 ) -> np.ndarray:
     size, states, weights, _ = trellis
     drawn = np.zeros(len(uniforms), np.int64)
@@ -160,7 +180,13 @@ def _drawn_states(
 
 @compiled
 def _add_counts(
-    model: Factors, data: Steps, pieces: Pieces, trellis: Trellis, beam: float, counts: Factors, weight: float
+    model: Factors,
+    data: CorpusArrays,
+    pieces: Pieces,
+    trellis: Trellis,
+    beam: float,
+    counts: Factors,
+    weight: float,
 ) -> None:
     events, all_steps, cells = data
     size, states, weights, predicted = trellis
@@ -214,16 +240,17 @@ def _add_counts(
                             )
             for j in range(n):
                 ratios[later[j]] = 0
+        first = _first_sensors(model, pieces.opening[p])
         for i in range(size[0]):
             start_counts[pieces.opening[p], states[0, i]] += weight * posterior[i]
             for c in range(cells.shape[1]):
-                sensor_counts[-1, cells[pieces.opening_row[p], c], states[0, i]] += weight * posterior[i]
+                sensor_counts[first, cells[pieces.opening_row[p], c], states[0, i]] += weight * posterior[i]
 
 
 @compiled
 def _merge_costs(
     model: Factors,
-    data: Steps,
+    data: CorpusArrays,
     pieces: Pieces,
     trellis: Trellis,
     reverse: np.ndarray,
@@ -257,7 +284,11 @@ def _merge_costs(
                 seen, entering = emission[action, events.symbol[steps[t]]], arrivals[action]
             else:
                 ahead[:] = start[pieces.opening[p]]
-                action, seen, entering = no_action, certain, arrivals[no_action]
+                action, seen, entering = (
+                    _first_sensors(model, pieces.opening[p]),
+                    certain,
+                    arrivals[no_action],
+                )
             if cells.shape[1]:
                 sense(
                     sensors[action], cells[pieces.begin[p] + t if t >= 0 else pieces.opening_row[p]], sensed

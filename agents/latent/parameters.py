@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.latent.corpus import Corpus
+from agents.latent.corpus import Corpus, Pieces
 from agents.latent.events import Events
 from agents.latent.sensors.channels import n_cells
 from pomdp_gym.compiling import njit
@@ -35,13 +35,30 @@ class Factors(NamedTuple):
 
 
 def no_counts(corpus: Corpus, n_states: int) -> Factors:
+    """Stacked, if the corpus has several conditions."""
+    n = corpus.conditions.size
     return Factors(
-        np.zeros((corpus.n_observations + 2, n_states)),
-        np.zeros((corpus.n_actions, n_states, n_states)),
-        np.zeros((corpus.n_actions, corpus.n_symbols, n_states)),
-        np.zeros((len(corpus.events.action), n_states)),
-        np.zeros((corpus.n_actions + 1, n_cells(corpus.channels), n_states)),
+        np.zeros((n * (corpus.n_observations + 2), n_states)),
+        np.zeros((n * corpus.n_actions, n_states, n_states)),
+        np.zeros((n * corpus.n_actions, corpus.n_symbols, n_states)),
+        np.zeros((n * len(corpus.events.action), n_states)),
+        np.zeros((n * (corpus.n_actions + 1), n_cells(corpus.channels), n_states)),
     )
+
+
+def counts_along(corpus: Corpus, pieces: Pieces, states: np.ndarray, n_states: int) -> Factors:
+    """Of all conditions together, if each row of `all_readings` has its one of `states`."""
+    counts, steps = no_counts(corpus.unconditioned, n_states), pieces.steps
+    events, after, first = corpus.steps[steps], states[steps], states[pieces.opening_row]
+    actions, symbols = corpus.events.action[events], corpus.events.symbol[events]
+    before = np.where(steps == pieces.begin[pieces.owners], first[pieces.owners], np.roll(after, 1))
+    np.add.at(counts.start, (pieces.opening, first), 1)
+    np.add.at(counts.transition, (actions, before, after), 1)
+    np.add.at(counts.emission, (actions, symbols, after), 1)
+    np.add.at(counts.reward, (events, before), 1)
+    np.add.at(counts.sensors, (actions[:, None], corpus.cells[steps], after[:, None]), 1)
+    np.add.at(counts.sensors[-1], (corpus.cells[pieces.opening_row], first[:, None]), 1)
+    return counts
 
 
 class Sharing(NamedTuple):

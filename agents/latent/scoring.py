@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
+from agents.latent.conditional import ConditionalModel
 from agents.latent.corpus import Corpus, Pieces
-from agents.latent.episodes import ENDING, GAP, READING, UNOBSERVED, Column, Episodes
+from agents.latent.episodes import ENDING, GAP, READING, UNOBSERVED, Clock, Column, Episodes
 from agents.latent.events import UNKNOWN
 from agents.latent.filtering import StepEvidence, follow
 from agents.latent.fitted import FittedModel
@@ -18,28 +20,30 @@ class Reader:
     """Follows some pieces of episodes, which have the model's names or, past those, names that it lacks."""
 
     def __init__(
-        self, fitted: FittedModel, episodes: Episodes, pieces: Pieces, sees_rewards: bool = True
+        self,
+        model: FittedModel | ConditionalModel,
+        episodes: Episodes,
+        pieces: Pieces,
+        sees_rewards: bool = True,
     ) -> None:
-        self._fitted, steps, n_known = fitted, pieces.steps, fitted.n_observations
-        self._readings, self._lengths = episodes.readings[steps], pieces.end - pieces.begin
+        self._model = model = ConditionalModel.plain(model)
+        fitted, steps, n_known = model.average, pieces.steps, model.average.n_observations
+        readings, conditions = model.conditions.adjusted(episodes), model.conditions.of_steps(episodes)
+        self._readings, self._conditions = readings[steps], conditions[steps]
+        self._rewards, self._lengths = episodes.rewards[steps], pieces.end - pieces.begin
         ended, seen = np.divmod(episodes.symbols[steps], len(episodes.observation_names))
         symbols = np.where(seen < n_known, seen + n_known * ended, UNKNOWN)
-        self._rewards = episodes.rewards[steps]
         rewards = self._rewards if sees_rewards else None
-        self._evidence: StepEvidence = fitted.evidence(
-            episodes.actions[steps], symbols, self._readings, rewards
-        )
+        self._evidence = fitted.evidence(episodes.actions[steps], symbols, self._readings, rewards)
         is_cut = pieces.opening > len(episodes.observation_names)
         openings = np.where(is_cut, n_known + 1, pieces.opening.clip(max=n_known))
-        firsts = np.vstack([episodes.first_readings, np.full((1, len(episodes.columns)), np.nan)])
-        self.first_beliefs = fitted.first_beliefs(
-            openings, fitted.cells(firsts[pieces.opening_row - episodes.n_steps])
-        )
+        groups = conditions[pieces.begin] % model.conditions.n_groups
+        self.first_beliefs = model.first_beliefs(openings, fitted.cells(readings[pieces.opening_row]), groups)
 
     def beliefs_after(self) -> np.ndarray:
         """[steps, K]"""
-        beliefs = np.empty((self._lengths.sum(), self._fitted.factors.n_states), np.float32)
-        follow(self._fitted.factors, self.first_beliefs, self._lengths, self._evidence, beliefs)
+        beliefs = np.empty((self._lengths.sum(), self._model.n_states), np.float32)
+        self._follow(self._evidence, beliefs)
         return beliefs
 
     def beliefs_before(self) -> np.ndarray:
@@ -53,12 +57,12 @@ class Reader:
         The model knows only the events that it met. The chance of a new one is the Good-Turing estimate: the
         share of an action's steps whose event occurred once. All that it never met have an equal part in it.
         """
-        fitted, (actions, symbols, events, cells) = self._fitted, self._evidence
+        fitted, (actions, symbols, events, cells) = self._model.average, self._evidence
         if corpus.has_exact_rewards:
             events = np.where(np.isclose(fitted.events.reward[events], self._rewards), events, UNKNOWN)
         is_new, none = events == UNKNOWN, np.zeros((0, fitted.factors.n_states), np.float32)
         evidence = StepEvidence(actions, np.where(is_new, UNKNOWN, symbols), events, cells)
-        logs = follow(fitted.factors, self.first_beliefs, self._lengths, evidence, none)
+        logs = self._follow(evidence, none)
         n_events, n_steps, n_single = (
             np.bincount(corpus.events.action, weights, corpus.n_actions)
             for weights in (None, corpus.event_counts, corpus.event_counts == 1)
@@ -68,38 +72,80 @@ class Reader:
         logs += np.log(np.where(is_new, (novelty / n_unmet)[actions], 1 - novelty[actions]))
         return logs + log_densities_in_cells(fitted.channels, self._readings)
 
+    def _follow(self, evidence: StepEvidence, beliefs: np.ndarray) -> np.ndarray:
+        placed = self._model.placed(evidence, self._conditions)
+        return follow(self._model.tables, self.first_beliefs, self._lengths, placed, beliefs)
 
-def renamed(episodes: Episodes, like: Episodes) -> Episodes:
-    """The same steps, numbered as in `like`. An observation that it lacks gets a number past its own."""
+
+def renamed(episodes: Episodes, like: Episodes, needed_context: Collection[str] = ()) -> Episodes:
+    """The same steps, numbered as in `like`. An observation that it lacks gets a number past its own.
+
+    A column may be context in one log and a sensor in the other, since a short log may not show it change.
+    """
     if strange := [name for name in _used_actions(episodes) if name not in like.action_names]:
         raise ValueError(f"the fit knows no action {strange[0]!r}; it has {', '.join(like.action_names)}")
     actions = _numbers(episodes.action_names, like.action_names, lacking=0)[episodes.actions]
-    same = replace(episodes, actions=actions, action_names=like.action_names)
     own, values = as_columns(episodes)
+    own, values = own + episodes.context_columns, np.hstack([values, episodes.all_context[:-1]])
+    context, n_steps = np.full((len(values), len(like.context_columns)), np.nan), episodes.n_steps
+    for i, wanted in enumerate(like.context_columns):
+        if wanted.name in needed_context:
+            context[:, i] = _column(own, values, wanted)
+    same = replace(
+        episodes,
+        actions=actions,
+        action_names=like.action_names,
+        masks=None,
+        clock=_clock(episodes, like),
+        context_columns=like.context_columns,
+        context=context[:n_steps],
+        first_context=context[n_steps:],
+    )
     if like.columns:
         readings = np.column_stack([_column(own, values, wanted) for wanted in like.columns])
-        first = readings[episodes.n_steps :]
         return replace(
             same,
             observations=0 * actions,
-            first_observations=np.where(np.isnan(first).all(axis=1), UNOBSERVED, 0),
+            first_observations=np.where(np.isnan(readings[n_steps:]).all(axis=1), UNOBSERVED, 0),
             observation_names=READING,
             columns=like.columns,
-            readings=readings[: episodes.n_steps],
-            first_readings=first,
+            readings=readings[:n_steps],
+            first_readings=readings[n_steps:],
         )
     if episodes.columns:
-        raise ValueError(
-            f"the fit has one column of names, and this log has {', '.join(c.name for c in own)}"
-        )
-    numbers = _numbers(
-        episodes.observation_names, like.observation_names, lacking=len(like.observation_names)
-    )
+        same = _with_symbols(same, like.symbol_column)
+    numbers = _numbers(same.observation_names, like.observation_names, lacking=len(like.observation_names))
     names = (*like.observation_names, "(new)")[: max(numbers.max() + 1, len(like.observation_names))]
-    first = np.append(numbers, UNOBSERVED)[episodes.first_observations]
+    first = np.append(numbers, UNOBSERVED)[same.first_observations]
     return replace(
-        same, observations=numbers[episodes.observations], first_observations=first, observation_names=names
+        same, observations=numbers[same.observations], first_observations=first, observation_names=names
     )
+
+
+def _with_symbols(episodes: Episodes, name: str) -> Episodes:
+    """With one of its sensors as the whole observation."""
+    for i, (column, categories) in enumerate(episodes.columns):
+        if column.lower() == name.lower() and categories is not None:
+            return replace(
+                episodes,
+                observations=np.nan_to_num(episodes.readings[:, i], nan=len(categories)).astype(int),
+                first_observations=np.nan_to_num(episodes.first_readings[:, i], nan=UNOBSERVED).astype(int),
+                observation_names=(*categories, GAP),
+                columns=(),
+            )
+    names = ", ".join(column.name for column in episodes.columns)
+    raise ValueError(f"the fit has one column of names, and this log has {names}")
+
+
+def _clock(episodes: Episodes, like: Episodes) -> Clock | None:
+    """In the units of `like`."""
+    if like.clock is None:
+        return None
+    if (clock := episodes.clock) is None or clock.has_dates != like.clock.has_dates:
+        raise ValueError(
+            f"the fit reads the time in {like.clock.column}, so read this log with time_step= too"
+        )
+    return clock._replace(unit=like.clock.unit, durations=clock.durations * (clock.unit / like.clock.unit))
 
 
 def n_new_categories(episodes: Episodes, like: Episodes) -> int:

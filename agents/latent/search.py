@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from agents.latent.corpus import Corpus
+from agents.latent.corpus import Corpus, standard_error
 from agents.latent.events import NO_EVENTS, Events
 from agents.latent.fitted import FittedModel
 from agents.latent.messages import drawn_states, merge_costs
-from agents.latent.parameters import Factors, Sharing, no_counts
+from agents.latent.parameters import Factors, Sharing, counts_along
+from agents.latent.pooling import pooled
+from agents.latent.relevance import choose_conditions, choose_shifts
 from agents.latent.sensors.channels import Channel
 from agents.latent.sensors.emission import Smoothing
-from agents.latent.states import blurred, cheapest_pairs, merge, split, with_states_for_new_symbols
+from agents.latent.states import blurred, cheapest_pairs, merge, reordered, split, with_states_for_new_symbols
 from agents.latent.training import Trainer
 
 STATE_COST = 2.0  # the held-out log-likelihood that a state must earn, in nats
@@ -42,11 +45,6 @@ def slow_split(counts: Factors, trainer: Trainer, rng: np.random.Generator) -> F
 SPLITS = (hidden_bit, slow_split, mixing_twins, slow_split)  # in turn
 
 
-def standard_error(terms: np.ndarray) -> float:
-    """Of their sum."""
-    return float(terms.std() * len(terms) ** 0.5)
-
-
 class StateSearch:
     """Holds the best counts so far, which come from the training pieces alone. Call `read` first."""
 
@@ -59,6 +57,13 @@ class StateSearch:
         self.channels: tuple[Channel, ...] = ()
         self._events, self._sharing = NO_EVENTS, Sharing()
         self._smoothings: tuple[Smoothing, ...] = ()
+        self._n_conditions = 1
+        self._weights: np.ndarray | None = None
+        self._possible: np.ndarray | None = None
+
+    @property
+    def pooled_counts(self) -> Factors:
+        return pooled(self.counts, self._n_conditions)
 
     @property
     def log_likelihood(self) -> float:
@@ -72,13 +77,45 @@ class StateSearch:
         A new symbol gets a state of its own, unless the search begins with `one_state`.
         """
         reward = np.zeros((len(corpus.events.action), self.counts.n_states))
-        np.add.at(reward, corpus.locate(self._events), self.counts.reward)
+        counts = self.pooled_counts
+        np.add.at(reward, corpus.locate(self._events), counts.reward)
         most = 1 if one_state else self.max_states
-        counts = with_states_for_new_symbols(self.counts._replace(reward=reward), corpus, most)
-        trainer = Trainer(corpus, self._sharing, self._smoothings or Trainer.of(corpus).smoothings)
-        counts = trainer.step(trainer.step(counts))
+        counts = with_states_for_new_symbols(counts._replace(reward=reward), corpus.unconditioned, most)
+        trainer = self._trainer(corpus, self._smoothings or Trainer.of(corpus).smoothings)
+        counts = trainer.step(trainer.spread(counts))
         by_action = any(smoothing.sharing for smoothing in self._smoothings)
         self._keep(counts, trainer.tuned(counts, symbols=True, by_action=by_action))
+
+    def resume(self, corpus: Corpus, states: np.ndarray, rng: np.random.Generator) -> None:
+        """Begin with `max_states` states, from a guess at the one in each row of `all_readings`."""
+        trainer = Trainer.of(corpus)
+        self._keep(counts_along(corpus, corpus.training, states, self.max_states), trainer)
+        self._use_states(states)
+        for _ in range(2):
+            self.choose_conditions(rng)
+            self._converge()
+        self._keep(self.counts, self.trainer.tuned(self.counts, symbols=True, by_action=True))
+
+    def grow(self, rng: np.random.Generator) -> None:
+        """To `max_states` states, though the held-out pieces do not ask for them."""
+        while (n_states := min(2 * self.counts.n_states, self.max_states)) > self.counts.n_states:
+            trainer, grown = self.trainer.listening(), []
+            for twins in (hidden_bit(self.counts, trainer, rng), mixing_twins(self.counts, trainer, rng)):
+                costs = merge_costs(trainer.estimate(twins), trainer.corpus, trainer.corpus.training, twins)
+                grown.append(
+                    trainer.converge(merge(twins, cheapest_pairs(costs, -np.inf, twins.n_states - n_states)))
+                )
+            self._keep(max(grown, key=trainer.score), trainer)
+
+    def reorder(self, order: np.ndarray) -> None:
+        self.counts = reordered(self.counts, order)
+
+    def forbid(self, possible: np.ndarray) -> np.ndarray:
+        """Keep to the `possible` transitions from now on. The result is each held-out piece's loss."""
+        before, self._possible = self.trainer.scores(self.counts), possible
+        trainer = replace(self.trainer, possible=possible)
+        self._keep(trainer.converge(trainer.step(self.counts)), trainer)
+        return before - trainer.scores(self.counts)
 
     def cycle(self, rng: np.random.Generator, faint: bool = False) -> None:
         """Split, train and merge. The result is kept if the held-out pieces favor it.
@@ -96,23 +133,23 @@ class StateSearch:
 
     def choose_channels(self, rng: np.random.Generator) -> None:
         """Choose them anew. What two sensors have in common may be the state's doing, not shared noise."""
-        corpus = self.trainer.corpus
-        states = drawn_states(self.trainer.estimate(self.counts), corpus, rng)
-        corpus, rows = corpus.with_channels(corpus.channels_given(states)), corpus.rows_read(corpus.training)
-        counts = self.counts._replace(sensors=no_counts(corpus, self.counts.n_states).sensors)
-        actions = np.append(corpus.episodes.actions, -1)[rows.clip(max=corpus.episodes.n_steps)]
-        np.add.at(counts.sensors, (actions[:, None], corpus.cells[rows], states[rows, None]), 1)
-        trainer = Trainer(corpus, self._sharing, Trainer.of(corpus).smoothings).tuned(counts)
-        counts = trainer.step(trainer.step(counts))
-        self._keep(counts, trainer.tuned(counts))
+        self._use_states(drawn_states(self.trainer.estimate(self.counts), self.trainer.corpus, rng))
+
+    def choose_conditions(self, rng: np.random.Generator) -> None:
+        """Choose them anew. What a column of context seemed to do may be the state's doing."""
+        if (episodes := self.trainer.corpus.episodes).has_conditions:
+            if episodes.columns:
+                self.choose_channels(rng)
+            trainer, counts = choose_conditions(self.trainer, self.counts)
+            self._keep(counts, trainer)
 
     def trim(self, rng: np.random.Generator) -> None:
         """Merge a few states and train again, for as long as the fit stays within a standard error of now.
 
         That removes a state that is a mixture of others, which no merge does without a loss at first.
         """
-        counts = self.trainer.converge(self.counts)
-        self._keep(counts, trainer := self.trainer.tuned(counts, by_action=True))
+        self._converge()
+        counts, trainer = self.counts, self.trainer
         corpus, n_states, best, misses = trainer.corpus, counts.n_states, trainer.scores(counts), 0
         while counts.n_states > 1 and misses < TRIM_MISSES:
             costs = merge_costs(trainer.estimate(counts), corpus, corpus.held_out, counts)
@@ -130,7 +167,7 @@ class StateSearch:
         trainer, counts = self.trainer, self.counts
         for _ in range(steps):
             counts = trainer.step(counts, trainer.corpus.pieces)
-        return FittedModel.of(trainer.estimate(counts), trainer.corpus, rng), counts
+        return FittedModel.of(trainer.average(counts), trainer.corpus, rng), counts
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -148,10 +185,30 @@ class StateSearch:
         self._smoothings = tuple(Smoothing(*each) for each in state["smoothings"])
         self._sharing, self._cycles = Sharing(*state["sharing"]), state["cycles"]
 
+    def _trainer(self, corpus: Corpus, smoothings: tuple[Smoothing, ...]) -> Trainer:
+        return Trainer(corpus, self._sharing, smoothings, weights=self._weights, possible=self._possible)
+
+    def _use_states(self, states: np.ndarray) -> None:
+        """Choose shifts and channels that suit the readings, if each row shows its one of `states`."""
+        corpus = self.trainer.corpus
+        if corpus.episodes.context_columns:
+            corpus = corpus.with_conditions(corpus.conditions._replace(shifts=choose_shifts(corpus, states)))
+        corpus = corpus.with_channels(corpus.channels_given(states))
+        sensors = counts_along(corpus, corpus.training, states, self.counts.n_states).sensors
+        counts = self.pooled_counts._replace(sensors=sensors)
+        trainer = self._trainer(corpus.unconditioned, Trainer.of(corpus).smoothings).tuned(counts).on(corpus)
+        counts = trainer.step(trainer.spread(counts))
+        self._keep(counts, trainer.tuned(counts))
+
+    def _converge(self) -> None:
+        counts = self.trainer.converge(self.counts)
+        self._keep(counts, self.trainer.tuned(counts, by_action=True))
+
     def _keep(self, counts: Factors, trainer: Trainer) -> None:
         self.counts, self.trainer, self._score = counts, trainer, trainer.score(counts)
         self._events, self.channels = trainer.corpus.events, trainer.corpus.channels
         self._sharing, self._smoothings = trainer.sharing, trainer.smoothings
+        self._n_conditions, self._weights = trainer.corpus.conditions.size, trainer.weights
 
     def _shrink(self, counts: Factors, trainer: Trainer) -> Factors:
         """Merge in passes. The costs are estimates, so each pass is checked, and halved until it holds."""

@@ -82,14 +82,19 @@ def cheapest_pairs(costs: np.ndarray, most_cost: float, at_least: int = 0) -> np
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
+def reordered(counts: Factors, order: np.ndarray) -> Factors:
+    counts = counts._replace(transition=counts.transition[:, order])
+    return Factors._make(np.ascontiguousarray(table[..., order]) for table in counts)
+
+
 def merge(counts: Factors, pairs: np.ndarray) -> Factors:
     """Pool the counts of each pair of states."""
     kept, gone = pairs.T
 
-    def pooled(table: np.ndarray, axis: int = -1) -> np.ndarray:
+    def joined(table: np.ndarray, axis: int = -1) -> np.ndarray:
         table = np.moveaxis(table, axis, 0).copy()
         table[kept] += table[gone]
         return np.ascontiguousarray(np.moveaxis(np.delete(table, gone, axis=0), 0, axis))
 
-    merged = Factors(*map(pooled, counts))
-    return merged._replace(transition=pooled(merged.transition, axis=1))
+    merged = Factors(*map(joined, counts))
+    return merged._replace(transition=joined(merged.transition, axis=1))

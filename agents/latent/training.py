@@ -20,6 +20,7 @@ from agents.latent.parameters import (
     no_counts,
     normalized,
 )
+from agents.latent.pooling import best_weights, conditioned, first_weights, pooled, repeated
 from agents.latent.sensors.emission import DETAIL_COST, Smoothing, best_smoothings, log_chances
 
 EMISSION_SHARINGS, REWARD_SHARINGS = (0.3, 3.0, 30.0, 300.0, 3000.0), (0.0, 10.0, 1000.0)
@@ -39,6 +40,8 @@ class Trainer:
     sharing: Sharing
     smoothings: tuple[Smoothing, ...]  # for each channel
     reads_actions: bool = False  # as evidence on the state, so that states must explain who chose them
+    weights: np.ndarray | None = None  # of each condition's own counts; see pooling.py
+    possible: np.ndarray | None = None  # [A, K, K']: the transitions that may happen
 
     @classmethod
     def of(cls, corpus: Corpus) -> Trainer:
@@ -54,11 +57,20 @@ class Trainer:
         Until the states are known, a sensor that goes `by_action` would hide what they have in common.
         """
         if not (symbols or self.smoothings):
+            return self.with_tuned_weights(counts)
+        unseen, n = self.step(counts, self.corpus.held_out), self.corpus.conditions.size
+        own, held_out = pooled(counts, n), pooled(unseen, n)
+        sharing = self._best_sharing(own, held_out) if symbols else self.sharing
+        smoothings = best_smoothings(own.sensors, held_out.sensors, self.corpus.channels, by_action)
+        return replace(self, sharing=sharing, smoothings=smoothings).with_tuned_weights(counts, unseen)
+
+    def with_tuned_weights(self, counts: Factors, unseen: Factors | None = None) -> Trainer:
+        if self.corpus.conditions.size == 1:
             return self
-        unseen = self.step(counts, self.corpus.held_out)
-        sharing = self._best_sharing(counts, unseen) if symbols else self.sharing
-        smoothings = best_smoothings(counts.sensors, unseen.sensors, self.corpus.channels, by_action)
-        return Trainer(self.corpus, sharing, smoothings)
+        unseen = unseen or self.step(counts, self.corpus.held_out)
+        return replace(
+            self, weights=best_weights(self.average(counts), counts, unseen, self.corpus, self.smoothings)
+        )
 
     def listening(self) -> Trainer:
         """With every channel free to differ between states, as new states need."""
@@ -68,13 +80,35 @@ class Trainer:
     def has_much_data(self) -> bool:
         return self.corpus.training.n_steps > MUCH_DATA
 
-    def estimate(self, counts: Factors) -> Factors:
+    def average(self, counts: Factors) -> Factors:
+        """The tables of all conditions together."""
+        counts = pooled(counts, self.corpus.conditions.size)
         sensors = log_chances(counts.sensors, self.corpus.channels, self.smoothings)
-        model = estimate(counts, self.corpus.events, self.sharing)._replace(sensors=sensors)
+        return self._restricted(estimate(counts, self.corpus.events, self.sharing)._replace(sensors=sensors))
+
+    def tables(self, counts: Factors) -> Factors:
+        """Those of each condition, stacked."""
+        if self.corpus.conditions.size == 1:
+            return self.average(counts)
+        weights = first_weights(self.corpus) if self.weights is None else self.weights
+        return self._restricted(
+            conditioned(self.average(counts), counts, self.corpus, self.smoothings, weights)
+        )
+
+    def estimate(self, counts: Factors) -> Factors:
+        """`tables`, with all that is evidence on the state that a step leaves in place of the rewards."""
+        model, corpus, n = self.tables(counts), self.corpus, self.corpus.conditions.size
+        evidence = model.reward if corpus.reads_rewards else np.ones_like(model.reward)
         if self.reads_actions:
-            choices = normalized(counts.transition.sum(axis=2) + PRIOR, axis=0).astype(np.float32)
-            return model._replace(reward=model.reward * choices[self.corpus.events.action])
-        return model
+            choices = normalized(pooled(counts, n).transition.sum(axis=2) + PRIOR, axis=0).astype(np.float32)
+            evidence = evidence * choices[np.tile(corpus.events.action, n)]
+        return model._replace(reward=evidence)
+
+    def spread(self, counts: Factors) -> Factors:
+        """A step of EM from the counts of all conditions together."""
+        n = self.corpus.conditions.size
+        shared = repeated(Factors._make(table / n for table in counts), n)
+        return replace(self, weights=0 * first_weights(self.corpus)).step(shared)
 
     def scores(self, counts: Factors) -> np.ndarray:
         """The log-likelihood of each held-out piece."""
@@ -113,6 +147,8 @@ class Trainer:
 
         EM moves at the pace of the evidence. Adam's steps keep their size where it is faint but steady.
         """
+        if (n := self.corpus.conditions.size) > 1:
+            return self.step(self.spread(self.on(self.corpus.unconditioned).ascend(pooled(counts, n), rng)))
         model = self.estimate(counts)
         chances, tally = model.transition.reshape(-1), counts.transition.reshape(-1)
         free = np.flatnonzero((chances > 2e-5) & (tally > 0.005))
@@ -135,8 +171,16 @@ class Trainer:
             chances[free] = np.maximum(mass * weights / np.bincount(row, weights)[row], 1e-9)
             if i % 2 == 0:
                 reward = estimate_reward(counts.reward, self.corpus.events, self.sharing.reward)
-                model = model._replace(start=estimate_start(counts), reward=reward)
+                evidence = reward if self.corpus.reads_rewards else model.reward
+                model = model._replace(start=estimate_start(counts), reward=evidence)
         return self.step(self._expected_counts(model, self.corpus.training))
+
+    def _restricted(self, model: Factors) -> Factors:
+        """A twin of a state, as `split` numbers it, has that state's limits."""
+        if self.possible is None:
+            return model
+        possible = np.tile(self.possible, np.array(model.transition.shape) // self.possible.shape)
+        return model._replace(transition=normalized(model.transition * possible))
 
     def _best_sharing(self, counts: Factors, unseen: Factors) -> Sharing:
         def of_emission(sharing: float) -> float:

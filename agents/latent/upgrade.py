@@ -1,16 +1,30 @@
-"""Bringing a stored latent agent to today's form."""
+"""Bringing a stored latent agent or fit to today's form."""
 
 from typing import Any
 
 import numpy as np
 
+from agents.latent.conditions import Conditions
 from agents.latent.fitted import FittedModel
 
-FORMAT = 3
+FORMAT, FIT_FORMAT = 3, 2
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     return _with_masks(_with_sensors(state))
+
+
+def upgraded_fit(content: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no context, masks or clock, and knew nothing of its states."""
+    if "conditions" in content:
+        return content
+    return content | {
+        "fit": content["fit"] | {"given_names": [], "predictions": []},
+        "episodes": content["episodes"] | {"context_columns": [], "masks": None, "clock": None},
+        "conditions": Conditions(),
+        "weights": None,
+        "possible": None,
+    }
 
 
 def _with_masks(state: dict[str, Any]) -> dict[str, Any]:

@@ -2,53 +2,57 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
+
+from agents.core.storage import replacing
+from agents.latent.advice.doubly_robust import Interval
 from agents.latent.advice.exporting import policy_tables, write_policy
+from agents.latent.advice.planning import SituatedPlan
 from agents.latent.advice.policy import Policy
-from agents.latent.advice.portraits import Portraits
-from agents.latent.advice.trial import Candidate
-from agents.latent.corpus import Corpus
+from agents.latent.advice.verdict import Verdict
 
-ASSUMPTIONS = (
-    "This assumes that whoever acted knew no more than the log holds, and that the system stays the same."
-)
-
-
-class Experiment(NamedTuple):
-    """An action that is worth trying in a state, and how often the log took it there."""
-
-    action: str
-    state: int
-    tried: int
+OPERATOR = "whoever acted in the log"
 
 
 @dataclass(frozen=True, eq=False)
-class Advice:
-    """A policy, with a 90% interval for its mean return over `horizon` steps in the real system."""
+class Advice(Verdict):
+    """A policy, with 90% intervals for its mean return in the real system, and for its gain."""
 
-    low: float
-    estimate: float
-    high: float
     logged: float
     """The same return for whoever acted in the log."""
     logged_margin: float
     """Half the width of a 90% interval for `logged`."""
-    horizon: int
-    experiments: tuple[Experiment, ...]
-    """What the log lacks most."""
-    candidate: Candidate = field(repr=False)
-    corpus: Corpus = field(repr=False)
+    against: Verdict | None
+    """On the rule that the gain is over. Without one, the gain is over whoever acted in the log."""
+    gain_low: float
+    gain: float
+    gain_high: float
+    doubly_robust_gain: Interval
+    plan: SituatedPlan = field(repr=False)
 
     @property
     def is_gain(self) -> bool:
-        """Whether the log shows that the policy is better than whoever acted in it."""
-        return self.low > self.logged + self.logged_margin
+        """Whether the gain's interval lies above 0, and the doubly robust one is not wholly below it."""
+        return 0 < self.gain_low <= self.doubly_robust_gain.high
+
+    @property
+    def baseline(self) -> str:
+        return self.against.name if self.against else OPERATOR
+
+    @property
+    def conclusion(self) -> str:
+        if self.is_gain:
+            return "The log shows that the policy is a gain."
+        if self.gain_low > 0:
+            return (
+                "The model shows a gain, but the doubly robust check disagrees, so the log cannot show one."
+            )
+        return "The log cannot show that the policy is a gain."
 
     def policy(self) -> Policy:
         """The one that `export` writes."""
@@ -62,38 +66,52 @@ class Advice:
         """Draw each state's readings, transitions and action, and the beliefs along one episode."""
         from agents.latent.advice.picture import draw
 
-        draw(_free(path, overwrite), self.candidate, self.corpus.episodes, self._portraits)
+        draw(_free(path, overwrite), self.study, self.plan)
+
+    def report(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write one HTML page with the states, the policy in words, the intervals and the assumptions."""
+        from agents.latent.advice.page import page
+        from agents.latent.advice.picture import picture
+        from agents.latent.advice.wording import policy_in_words
+
+        file, number = _free(path, overwrite), self.number
+        headline = (
+            f"{self.conclusion} Its gain over {self.baseline} is {number(self.gain)}, "
+            f"and lies between {number(self.gain_low)} and {number(self.gain_high)}."
+        )
+        notes = [*self._cautions(), *self._suggestions()]
+        policy, image = policy_in_words(self.study, self.plan), picture(self.study, self.plan, "png")
+        text = page(self, headline, self.is_gain, self._intervals(), notes, policy, image)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as partial:
+            partial.write_text(text, "utf-8")
 
     def __str__(self) -> str:
-        digits = max(0, 2 - math.floor(math.log10(max(self.high - self.low, 1e-9))))
-        low, estimate, high, logged, margin = (
-            f"{x:,.{digits}f}" for x in (self.low, self.estimate, self.high, self.logged, self.logged_margin)
-        )
-        spread = f"± {margin}" if self.logged_margin < math.inf else "in one episode, which gives no interval"
-        what = "return (minus the cost)" if self.corpus.episodes.is_cost else "return"
-        lines = [
-            f"discounted {what} over {self.horizon:,} steps in the real system, with 90% intervals:",
-            f"  recommended policy: {estimate}, between {low} and {high}",
-            f"  whoever acted in the log: {logged} {spread}",
-            ASSUMPTIONS,
+        lines = [f"{self.heading}, with 90% intervals:", *(self.line(*each) for each in self._intervals())]
+        return "\n".join([*lines, self.assumptions, *self._cautions(), self.conclusion, *self._suggestions()])
+
+    def _intervals(self) -> list[tuple[str, Interval, Interval | None]]:
+        """Each with its name and its check."""
+        verdicts = [self, self.against] if self.against else [self]
+        logged = Interval(self.logged - self.logged_margin, self.logged, self.logged + self.logged_margin)
+        gain = Interval(self.gain_low, self.gain, self.gain_high)
+        return [
+            *((each.name, each.interval, each.doubly_robust) for each in verdicts),
+            (OPERATOR, Interval(*np.clip(logged, *self.study.unknown.bounds)), None),
+            (f"gain over {self.baseline}", gain, self.doubly_robust_gain),
         ]
-        if self.is_gain:
-            return "\n".join([*lines, "The log shows that the policy is a gain."])
-        lines.append("The log cannot show that the policy is a gain. Log more episodes, and try these most:")
-        for action, state, tried in self.experiments:
-            lines.append(
-                f"  {action!r} in {self._portraits.words(state)}, where it was tried {tried:,} times"
-            )
-        return "\n".join(lines)
+
+    def _cautions(self) -> list[str]:
+        return self.cautions() + (self.against.cautions() if self.against else [])
+
+    def _suggestions(self) -> list[str]:
+        return (
+            [] if self.is_gain else ["Log more episodes, and try these most:", *self.places(self.experiments)]
+        )
 
     @cached_property
     def _tables(self) -> str:
-        fitted, plan, sees_rewards, *_ = self.candidate
-        return policy_tables(fitted, plan, self.corpus.episodes, sees_rewards)
-
-    @cached_property
-    def _portraits(self) -> Portraits:
-        return Portraits(self.candidate.fitted, self.corpus)
+        return policy_tables(self.study, self.plan)
 
 
 def _free(path: str | PathLike[str], overwrite: bool) -> Path:

@@ -13,6 +13,7 @@ from agents.latent.episodes import Episodes
 from agents.latent.solution import first_steps
 
 FEW_EPISODES = 10
+TOLERANCE = 1e-6  # of a sum of durations
 
 
 class LoggedReturn(NamedTuple):
@@ -23,9 +24,19 @@ class LoggedReturn(NamedTuple):
 
 def stretches(episodes: Episodes, horizon: int) -> Pieces:
     """The first steps of each episode. A few long ones show no typical start, so all their parts count."""
-    if len(episodes.lengths) < FEW_EPISODES and episodes.lengths.max() >= 2 * horizon:
-        return cut(episodes, horizon)
-    return first_steps(episodes, np.arange(len(episodes.lengths)), horizon)
+    n_steps = math.ceil(horizon / episodes.durations.mean())
+    if len(episodes.lengths) < FEW_EPISODES and episodes.lengths.max() >= 2 * n_steps:
+        pieces = cut(episodes, n_steps)
+    else:
+        pieces = first_steps(episodes, np.arange(len(episodes.lengths)), episodes.n_steps)
+    in_time = np.bincount(pieces.owners, piece_times(episodes, pieces) + TOLERANCE < horizon)
+    return pieces._replace(end=pieces.begin + in_time.astype(np.int64))
+
+
+def piece_times(episodes: Episodes, pieces: Pieces) -> np.ndarray:
+    """For each of the pieces' steps, the time from the start of its piece to its own."""
+    elapsed = episodes.durations.cumsum() - episodes.durations
+    return elapsed[pieces.steps] - elapsed[pieces.begin[pieces.owners]]
 
 
 def logged_return(episodes: Episodes, pieces: Pieces, discount: float, horizon: int) -> LoggedReturn:
@@ -34,9 +45,8 @@ def logged_return(episodes: Episodes, pieces: Pieces, discount: float, horizon: 
     So a time that few pieces reach weighs as much as any, and the interval rests on those few.
     Past the longest, rewards and endings are taken to go on as in its later half.
     """
-    lengths, steps = pieces.end - pieces.begin, pieces.steps
-    owners = np.repeat(np.arange(len(lengths)), lengths)
-    times, rewards, ended = steps - pieces.begin[owners], episodes.rewards[steps], episodes.endings[steps]
+    owners, times, rewards, ended = _by_unit(episodes, pieces, discount, horizon)
+    lengths = np.bincount(owners)
     at_risk, late = np.bincount(times, minlength=horizon), times >= lengths.max() // 2
 
     def by_time(values: np.ndarray) -> np.ndarray:
@@ -62,3 +72,19 @@ def logged_return(episodes: Episodes, pieces: Pieces, discount: float, horizon: 
     shares = np.bincount(times, parts**2, horizon) + 1e-100
     freedom = min(shares.sum() ** 2 / (shares**2 / others).sum(), len(lengths) - 1)  # Satterthwaite
     return LoggedReturn(float(to_go[0]), float(stdtrit(freedom, 0.95) * variance**0.5), influence)
+
+
+def _by_unit(episodes: Episodes, pieces: Pieces, discount: float, horizon: int) -> tuple[np.ndarray, ...]:
+    """For each unit of time that a piece has seen whole: the piece, the time, its reward, and if it ended."""
+    times, lasts = piece_times(episodes, pieces), pieces.end - 1
+    units, has_ended = (times + TOLERANCE).astype(np.int64), episodes.endings[lasts]
+    last_places = (pieces.end - pieces.begin).cumsum() - 1
+    seen = (times[last_places] + episodes.durations[lasts] + TOLERANCE).astype(np.int64)
+    lengths = np.where(has_ended, units[last_places] + 1, seen).clip(1, horizon)
+    owners, firsts = np.repeat(np.arange(len(lengths)), lengths), lengths.cumsum() - lengths
+    paid = episodes.rewards[pieces.steps] * discount ** (times - units).clip(min=0)
+    counted = units < lengths[pieces.owners]
+    rewards = np.bincount((firsts[pieces.owners] + units)[counted], paid[counted], len(owners))
+    ended = np.zeros(len(owners), bool)
+    ended[firsts + lengths - 1] = has_ended
+    return owners, np.arange(len(owners)) - firsts[owners], rewards, ended

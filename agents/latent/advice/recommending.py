@@ -1,87 +1,167 @@
-"""A cautious policy for a fit, and an honest interval for its return."""
+"""Intervals for the return of a policy or a rule, and for the gain of one over the other."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
-from agents.latent.advice.advice import Advice, Experiment
-from agents.latent.advice.logged import logged_return, stretches
-from agents.latent.advice.trial import Candidate, draw_rival
-from agents.latent.advice.unknown import DOUBT, Unknown
-from agents.latent.fitted import FittedModel
-from agents.latent.parameters import Factors, normalized
-from agents.latent.settings import MAX_HORIZON
-from agents.latent.solution import plan_along_episodes
-from agents.latent.training import Trainer
+from agents.latent.advice.actors import BatchActor, PlanActor
+from agents.latent.advice.advice import Advice
+from agents.latent.advice.bootstrap import bootstrap_model, tried_actions
+from agents.latent.advice.doubly_robust import DoublyRobust, Interval
+from agents.latent.advice.planning import SituatedPlan, cautious_plan
+from agents.latent.advice.rules import MakeRule, RuleActor
+from agents.latent.advice.study import Study
+from agents.latent.advice.trial import ModelTrial
+from agents.latent.advice.verdict import FEW_TRIALS, Experiment, Verdict
+from agents.latent.parameters import normalized
 
-LONGEST_DEFAULT_HORIZON = 1000
-NEGLIGIBLE_WEIGHT = 1e-3  # of the discount, from which steps are not simulated
-N_RIVALS = 10  # of each of two kinds
-N_PLAYED = 400, 2000  # the fewest and the most episodes in each
-N_WALKS = 60
-FEW_EPISODES_DOUBT = 20  # over their number, it adds to DOUBT in the interval: a few miss whole states
+N_MODELS = 10  # of each of two kinds
 N_EXPERIMENTS = 3
 
 
-def recommend(
-    fitted: FittedModel,
-    counts: Factors,
-    trainer: Trainer,
-    discount: float,
-    horizon: int | None,
-    sees_rewards: bool,
-    rng: np.random.Generator,
+class Trials(NamedTuple):
+    """`returns`, `changes` and `logged` end in the axes [2, model]. The 2 is whether it reads actions."""
+
+    returns: np.ndarray  # by actor, if nothing is unknown
+    changes: (
+        np.ndarray
+    )  # by actor, choice, and whether the unknown after that choice pays the worst or the best
+    logged: np.ndarray  # the operator's return in the resampled log
+    choices: np.ndarray  # [actor, A, K]: the share of the steps that take each action in each state
+    uncovered: np.ndarray  # [actor, A, K]: the part of that share that the log hardly tried
+
+
+def evaluate_rule(study: Study, make: MakeRule) -> Verdict:
+    rule, check = RuleActor(study, make), DoublyRobust(study)
+    checked = check.estimate(rule)  # first, since a rule that fails does so here at once
+    return _verdict(study, rule.name, run_trials(study, [rule]), 0, checked)
+
+
+def recommend(study: Study, *baselines: MakeRule | None) -> list[Advice]:
+    """The same policy against each of some rules, or against the operator for None."""
+    rules = {make: RuleActor(study, make) for make in baselines if make is not None}
+    check = DoublyRobust(study)
+    checks = [*map(check.estimate, rules.values())]
+    policy = PlanActor(study, plan := cautious_plan(study))
+    trials, logged = run_trials(study, [policy, *rules.values()]), study.logged
+    own, advice = _verdict(study, "recommended policy", trials, 0, check.estimate(policy)), []
+    for make in baselines:
+        if make is None:
+            baseline = Interval(logged.mean - logged.margin, logged.mean, logged.mean + logged.margin)
+            advice.append(_advice(own, plan, gain_over_operator(study, trials), baseline, None))
+        else:
+            i = [*rules].index(make)
+            other = _verdict(study, rules[make].name, trials, 1 + i, checks[i])
+            advice.append(_advice(own, plan, gain_over_rule(trials, 1 + i), other.doubly_robust, other))
+    return advice
+
+
+def _advice(
+    own: Verdict, plan: SituatedPlan, gain: Interval, baseline: Interval, other: Verdict | None
 ) -> Advice:
-    episodes = trainer.corpus.episodes
-    if np.ptp(episodes.rewards) == 0:
-        raise ValueError("the log has no rewards that differ, so no policy is better than another")
-    reach = math.ceil(math.log(NEGLIGIBLE_WEIGHT, max(discount, 1e-9))) if discount < 1 else MAX_HORIZON
-    horizon = horizon or min(int(episodes.lengths.max()), reach, LONGEST_DEFAULT_HORIZON)
-    weights = discount ** np.arange(horizon)
-    weights = np.add.reduceat(weights, range(min(horizon, reach)))  # the last step stands for all after it
-    unknown = Unknown.of(episodes, horizon)
-    tried = counts.transition.sum(axis=2)
-
-    planning_discount = min(discount, 1 - 1 / (3 * horizon))
-    model = unknown.cautious(fitted.dense(planning_discount, sees_rewards), tried)
-    plan = plan_along_episodes(model, fitted, episodes, rng, N_WALKS)
-    starts = stretches(episodes, horizon)
-    candidate = Candidate(fitted, plan, sees_rewards, starts.opening)
-    n_played = int(np.clip(episodes.n_steps / len(weights) * 2, *N_PLAYED))  # so that sampling widens little
-    doubt = DOUBT + FEW_EPISODES_DOUBT / len(starts.begin)
-    returns, visits = np.empty((2, N_RIVALS, 3)), normalized(counts.visits)
-    for reads_actions, i in np.ndindex(2, N_RIVALS):
-        rival = draw_rival(fitted, counts, trainer, bool(reads_actions), rng)
-        trial = candidate.play(rival, n_played, len(weights), rng)
-        returns[reads_actions, i] = unknown.returns(trial.rewards, doubt / (doubt + trial.tried), weights)
-        visits += normalized(trial.visits) / (2 * N_RIVALS)
-    plain, wary = returns
-    means = plain.mean(axis=0)
-    margins = stdtrit(N_RIVALS - 1, 0.95) * plain.std(axis=0, ddof=1) * (1 + 1 / N_RIVALS) ** 0.5
-    # One rival may see a habit in chance, so two of those that read actions must agree.
-    low = min(means[0] - margins[0], np.sort(wary[:, 0])[1])
-    high = max(means[2] + margins[2], np.sort(wary[:, 2])[-2])
-
-    logged = logged_return(episodes, starts, discount, horizon)
-    low, estimate, high = np.clip([low, means[1], high], *unknown.bounds(discount, horizon)).tolist()
+    study, logged = own.study, own.study.logged
+    # The gain can be no more extreme than the two returns allow.
+    least, most = study.unknown.bounds
+    others = (other.low, other.high) if other else (baseline.low, baseline.high)
+    low, estimate, high = np.clip(gain, least - min(others[1], most), most - max(others[0], least)).tolist()
     return Advice(
-        low=low,
-        estimate=estimate,
-        high=high,
+        **vars(own),
         logged=logged.mean,
         logged_margin=logged.margin,
-        horizon=horizon,
-        experiments=_experiments(tried, visits, episodes.action_names),
-        candidate=candidate,
-        corpus=trainer.corpus,
+        against=other,
+        gain_low=low,
+        gain=estimate,
+        gain_high=high,
+        doubly_robust_gain=_difference(own.doubly_robust, baseline),
+        plan=plan,
     )
 
 
-def _experiments(tried: np.ndarray, visits: np.ndarray, names: tuple[str, ...]) -> tuple[Experiment, ...]:
-    """The actions that were tried least, for how often the log and the policy are in each state."""
-    order = np.argsort(-(visits / (1 + tried)).ravel(), kind="stable")[:N_EXPERIMENTS]
-    pairs = (divmod(place, tried.shape[1]) for place in order.tolist())
-    return tuple(Experiment(names[action], state, round(tried[action, state])) for action, state in pairs)
+def run_trials(study: Study, actors: Sequence[BatchActor]) -> Trials:
+    """Every actor plays in the same bootstrap models, on the same random numbers."""
+    n_choices = study.corpus.n_actions * study.model.n_states
+    returns, logged = np.empty((len(actors), 2, N_MODELS)), np.empty((2, N_MODELS))
+    changes = np.empty((len(actors), n_choices, 2, 2, N_MODELS))
+    choices, uncovered = np.zeros((2, len(actors), n_choices))
+    for kind, number in np.ndindex(2, N_MODELS):
+        rng = study.rng("bootstrap", kind, number)
+        bootstrap = bootstrap_model(study, bool(kind), rng)
+        trial = ModelTrial(study, bootstrap, int(rng.integers(2**63)))
+        logged[kind, number] = study.logged.mean + bootstrap.copies @ study.logged.influence
+        for i, actor in enumerate(actors):
+            playout = trial.play(actor)
+            returns[i, kind, number] = playout.rewards.sum(axis=0).mean()
+            changes[i, ..., kind, number] = study.unknown.changes(*playout, n_choices)
+            choices[i] += np.bincount(playout.choices[np.isfinite(playout.tried)], minlength=n_choices)
+            uncovered[i] += np.bincount(playout.choices[playout.tried < FEW_TRIALS], minlength=n_choices)
+    shares = np.array([choices, uncovered]) / choices.sum(axis=1, keepdims=True)
+    return Trials(returns, changes, logged, *shares.reshape(2, len(actors), study.corpus.n_actions, -1))
+
+
+def interval(returns: np.ndarray, changes: np.ndarray, extra_margin: float = 0.0) -> Interval:
+    """From one actor's part of `Trials`, or from the difference between two."""
+    worst = returns + changes.min(axis=1).sum(axis=0).clip(max=0)
+    best = returns + changes.max(axis=1).sum(axis=0).clip(min=0)
+
+    def upper_end(plain: np.ndarray, wary: np.ndarray) -> float:
+        margin = stdtrit(len(plain) - 1, 0.95) * plain.std(ddof=1) * (1 + 1 / len(plain)) ** 0.5
+        # One model may see a habit in chance, so two of those that read actions must agree.
+        return max(plain.mean() + math.hypot(margin, extra_margin), np.sort(wary)[-2])
+
+    return Interval(-upper_end(*-worst), returns[0].mean(), upper_end(*best))
+
+
+def gain_over_rule(trials: Trials, rule: int) -> Interval:
+    """The unknown after a choice is the same for both, so only a difference in its use counts."""
+    return interval(trials.returns[0] - trials.returns[rule], trials.changes[0] - trials.changes[rule])
+
+
+def gain_over_operator(study: Study, trials: Trials) -> Interval:
+    """Resampling shows most of the operator's margin, and pairs it with the policy's. The rest is added."""
+    logged = study.logged
+    shown = ndtri(0.95) ** 2 * (logged.influence**2).sum()
+    centered = trials.logged - trials.logged.mean(axis=1, keepdims=True) + logged.mean
+    rest = math.sqrt(max(logged.margin**2 - shown, 0))
+    return interval(trials.returns[0] - centered, trials.changes[0], rest)
+
+
+def _verdict(study: Study, name: str, trials: Trials, actor: int, check: Interval) -> Verdict:
+    low, estimate, high = np.clip(
+        interval(trials.returns[actor], trials.changes[actor]), *study.unknown.bounds
+    ).tolist()
+    tried = tried_actions(study.counts, study.corpus, study.model.n_states).max(axis=0)
+    visits = normalized(tried.sum(axis=0)) + trials.choices[actor].sum(axis=0)
+
+    def most(worth: np.ndarray) -> tuple[Experiment, ...]:
+        places = [
+            place for place in np.argsort(-worth.ravel(), kind="stable").tolist() if worth.flat[place] > 0
+        ]
+        pairs = (divmod(place, tried.shape[1]) for place in places[:N_EXPERIMENTS])
+        return tuple(Experiment(study.episodes.action_names[a], k, round(tried[a, k])) for a, k in pairs)
+
+    return Verdict(
+        name=name,
+        low=low,
+        estimate=estimate,
+        high=high,
+        horizon=study.horizon,
+        doubly_robust=check,
+        uncovered_share=float(trials.uncovered[actor].sum()),
+        uncovered=most(trials.uncovered[actor] * (trials.uncovered[actor] > 1e-3)),
+        experiments=most(visits / (1 + tried)),
+        study=study,
+    )
+
+
+def _difference(first: Interval, second: Interval) -> Interval:
+    """As if they were independent. Estimates from one log err together, so this is on the wide side."""
+    gain = first.estimate - second.estimate
+    below = math.hypot(first.estimate - first.low, second.high - second.estimate)
+    return Interval(
+        gain - below, gain, gain + math.hypot(first.high - first.estimate, second.estimate - second.low)
+    )

@@ -77,7 +77,7 @@ def tilted(counts: np.ndarray, channels: Sequence[Channel], rng: np.random.Gener
     return np.concatenate([counts * shares, counts * (1 - shares)], axis=2)
 
 
-class Sampler:
+class RowSampler:
     """Draws an index from each of some rows of a table of chances."""
 
     def __init__(self, chances: np.ndarray) -> None:
@@ -86,7 +86,10 @@ class Sampler:
         self._stacked = (totals / totals[:, -1:] + np.arange(len(totals))[:, None]).ravel()
 
     def __call__(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        found = self._stacked.searchsorted(rows + rng.random(len(rows)), "right")
+        return self.at(rows, rng.random(len(rows)))
+
+    def at(self, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        found = self._stacked.searchsorted(rows + uniforms, "right")
         return (found - rows * self._width).clip(max=self._width - 1)
 
 
@@ -96,7 +99,7 @@ class CellSampler:
     def __init__(self, table: np.ndarray, channels: Sequence[Channel], gaps: np.ndarray) -> None:
         self._gaps = gaps
         self._samplers = [
-            (span.start, Sampler(np.exp(table[:, span].swapaxes(1, 2)))) for span in spans(channels)
+            (span.start, RowSampler(np.exp(table[:, span].swapaxes(1, 2)))) for span in spans(channels)
         ]
 
     def __call__(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

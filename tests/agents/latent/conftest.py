@@ -1,8 +1,18 @@
+from unittest.mock import patch
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from agents.latent import Episodes
+from agents.latent.advice import bootstrap, recommending
+
+
+@pytest.fixture(scope="module")
+def few_models():
+    """Quicker intervals, which are rougher."""
+    with patch.object(recommending, "N_MODELS", 4), patch.object(bootstrap, "EM_BUDGET", 60_000):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@ import runpy
 import subprocess
 import sys
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,17 +9,13 @@ import pytest
 
 from agents.experiments.cli import main
 from agents.latent import Episodes, fit_pomdp, read_log
-from agents.latent.advice import recommending, trial
 from agents.latent.advice.logged import logged_return, stretches
-from benchmarks.systems import Category, courier, fork, machine, tiger, with_noise
+from benchmarks.systems import courier, fork, machine, tiger, with_noise
 
-pytestmark = pytest.mark.filterwarnings("ignore:these columns were taken")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def few_rivals():
-    with patch.object(recommending, "N_RIVALS", 4), patch.object(trial, "EM_BUDGET", 60_000):
-        yield
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:these columns were taken"),
+    pytest.mark.usefixtures("few_models"),
+]
 
 
 def habitual_log(system, n, seed=0, noise=0.15):
@@ -29,26 +24,7 @@ def habitual_log(system, n, seed=0, noise=0.15):
 
 
 def real_returns(make_policy, system, n):
-    """Of an exported policy, which meets each reading by its column's name."""
-    policies, last = [make_policy() for _ in range(n)], [None] * n
-
-    def act(step):
-        for i in np.flatnonzero(step.going):
-            readings = {}
-            for sensor, value in zip(system.sensors, step.readings[i], strict=True):
-                named = (
-                    sensor.values[int(value)] if isinstance(sensor, Category) and value == value else value
-                )
-                readings[sensor.name] = named if value == value else None
-            policy = policies[i]
-            last[i] = (
-                policy.start(readings)
-                if step.actions is None
-                else policy.step(last[i], readings, step.rewards[i])
-            )
-        return np.array([*map(system.actions.index, last)])
-
-    return system.returns(act, n, np.random.default_rng(1))
+    return system.returns(system.following(make_policy), n, np.random.default_rng(1))
 
 
 @pytest.fixture(scope="module")
@@ -180,12 +156,14 @@ def test_a_constant_in_the_rewards_only_shifts_the_advice():
 def test_the_policy_knows_a_category_by_its_usual_spellings():
     policy = fit_pomdp(alarm_log(), 0.7).recommend().policy()
     policy.start()
+    with pytest.warns(UserWarning, match="planned to read each reward"):
+        policy.step("run", {"observation": "true"})
     for alarm in ("true", True, np.True_, " TRUE"):
-        assert policy.step("run", {"observation": alarm}) == "fix"
-    assert policy.step("run", {"observation": False}) == "run"
-    policy.step("run", {"observation": pd.NA})
+        assert policy.step("run", {"observation": alarm}, 0) == "fix"
+    assert policy.step("run", {"observation": False}, 0) == "run"
+    policy.step("run", {"observation": pd.NA}, None)
     with pytest.warns(UserWarning, match="never showed observation as 'maybe'"):
-        policy.step("run", {"observation": "maybe"})
+        policy.step("run", {"observation": "maybe"}, 0)
 
 
 def test_new_rewards_and_categories_lower_the_score():

@@ -41,7 +41,7 @@ def test_a_stored_fit_opens_whole_and_can_be_stored_again(kind, tmp_path):
         np.testing.assert_allclose(fit.model.expected_reward, then["expected_reward"], atol=1e-5)
 
 
-def test_a_stored_fit_still_advises(kind):
+def test_a_stored_fit_still_advises(kind, few_models):
     advice = Fit.load(STORED / f"{kind}-fit.npz").recommend()
     assert advice.logged == pytest.approx(EXPECTED[kind]["logged"])
     actions = actions_along(advice.policy(), STORED / f"{kind}-later.csv")
