@@ -105,7 +105,12 @@ def fit_pomdp(
 
     tried = pooled(counts, trainer.corpus.conditions.size).transition.sum(axis=2)
     warnings += _coverage_warnings(tried, episodes.action_names)
-    if not helps and episodes.lengths.max() > 1:
+    if gain < -margin and memoryless.n_states > max_states:
+        warnings.append(
+            f"The last observation alone predicts better than the fit, "
+            f"but needs {memoryless.n_states} states; give a higher limit."
+        )
+    elif not helps and episodes.lengths.max() > 1:
         warnings.append(
             "Memory does not help on this log: the fit predicts no better than a model without it."
         )

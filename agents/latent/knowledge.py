@@ -40,8 +40,7 @@ class Knowledge(NamedTuple):
             for pair in pairs:
                 if isinstance(pair, str) or len(pair) != 2:
                     raise ValueError(f"never has {pair!r} for {action!r}; give a list of pairs (from, to)")
-                states_named = (state_name(each) if isinstance(each, int) else each for each in pair)
-                before, after = (_place("state", each, names) for each in states_named)
+                before, after = (_state(each, names) for each in pair)
                 possible[_place("action", action, action_names), before, after] = False
         for action, state in np.argwhere(~possible.any(axis=2))[:1]:
             raise ValueError(f"never leaves {action_names[action]!r} nowhere to lead from {names[state]!r}")
@@ -79,6 +78,12 @@ def _names(states: States) -> tuple[str, ...]:
     if not 0 < len(set(names) - {""}) == len(names) <= MAX_STATES:
         raise ValueError(f"states should be from 1 to {MAX_STATES:,} names that differ; found {states}")
     return names
+
+
+def _state(name: object, names: tuple[str, ...]) -> int:
+    """A state that has no name of the user's may be given by its number."""
+    is_number = name_of(name).isdecimal() and names[0] == state_name(0)
+    return _place("state", state_name(int(name_of(name))) if is_number else name, names)
 
 
 def _place(what: str, name: object, names: tuple[str, ...]) -> int:

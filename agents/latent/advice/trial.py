@@ -22,7 +22,7 @@ from agents.latent.parameters import normalized
 from agents.latent.pooling import senses_groups
 from agents.latent.sensors.emission import RowSampler
 
-N_PLAYED = 400, 2000  # the fewest and the most episodes
+N_PLAYED = 200, 2000  # the fewest and the most episodes
 FEW_STEPS = 5
 
 

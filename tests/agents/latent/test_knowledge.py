@@ -103,7 +103,7 @@ def test_what_never_happens_names_the_states_in_any_order():
     log = read_log(clinic_log(60, 0).drop(columns=["age", "sex", "pressure"]))
     fit = fit_pomdp(log, states=["severe", "well", "mild"], never=NO_RECOVERY)
     assert np.argsort(fit.model.expected_reward.reshape(3, 3).sum(axis=1)).tolist() == [0, 2, 1]
-    wrong = fit_pomdp(log, states=2, never={"surgery": [(1, 0), (0, 1)]})
+    wrong = fit_pomdp(log, states=2, never={"surgery": [(1, 0), ("0", "1")]})
     assert "`never` rules out" in wrong.warnings[0]
 
 
@@ -249,6 +249,12 @@ def test_a_folder_has_a_file_for_each_episode(tmp_path):
     (tmp_path / "cy.csv").write_text("action,observation,reward\na,x,1\nb,y,high\n")
     with pytest.raises(ValueError, match=r"line 3 of cy\.csv has 'high'"):
         read_log(tmp_path)
+
+
+def test_a_fit_says_when_its_limit_keeps_it_below_the_last_observation():
+    places = np.arange(400) % 8
+    log = read_log(pd.DataFrame({"episode": 0, "action": "on", "observation": places, "reward": 0}))
+    assert "needs 9 states; give a higher limit" in fit_pomdp(log, max_states=2).warnings[0]
 
 
 def test_many_actions_and_many_observations_are_taken():
