@@ -1,6 +1,6 @@
 """How the time and memory of `pomdp-gym fit` grow with its log, on random play.
 
-The optional arguments name the envs. By default they are CheeseMaze, and `sensors`: a machine with eight.
+The optional arguments name the envs. By default they are CheeseMaze, and `clinic`, with sensors and context.
 """
 
 import csv
@@ -13,21 +13,22 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from rows import header, row
-from systems import Real, machine, with_noise
+from systems import clinic, with_noise
 
 import pomdp_gym  # noqa: F401  (registers the ids)
 
 
-def write_sensors(n_rows: int, path: Path) -> None:
-    system, rng = machine(), np.random.default_rng(300)
-    system.sensors += tuple(Real(f"sensor{i}", rng.normal(size=4), 2, gaps=0.05) for i in range(5))
-    actor = with_noise(lambda step: 0, 0.3, len(system.actions), rng)
-    system.log(actor, n_rows // system.steps, rng).to_csv(path, index=False)
+def write_clinic(n_rows: int, path: Path) -> None:
+    system, rng = clinic(), np.random.default_rng(500)
+    n_episodes = n_rows // system.steps
+    log = system.log(with_noise(lambda step: 0, 0.3, len(system.actions), rng), n_episodes, rng)
+    useless = {"sex": rng.choice(["f", "m"], n_episodes), "height": rng.normal(170, 9, n_episodes).round(1)}
+    log.assign(**{name: values[log.episode] for name, values in useless.items()}).to_csv(path, index=False)
 
 
 def write_log(name: str, n_rows: int, path: Path) -> None:
-    if name == "sensors":
-        return write_sensors(n_rows, path)
+    if name == "clinic":
+        return write_clinic(n_rows, path)
     env = gym.make(f"POMDP/{name}-v0")
     env.reset(seed=300)
     episode = 0
@@ -57,7 +58,7 @@ def measure(name: str, n_rows: int) -> tuple[float, float]:
 if __name__ == "__main__":
     measure("Tiger", 1000)  # compiles
     header()
-    for name in sys.argv[1:] or ["CheeseMaze", "sensors"]:
+    for name in sys.argv[1:] or ["CheeseMaze", "clinic"]:
         small, large = measure(name, 100_000), measure(name, 1_000_000)
         for unit, value, peer_value in zip(("CPU seconds", "MB"), large, small, strict=True):
             row(f"{name}, 1,000,000 rows", value, unit, "100,000 rows", peer_value)

@@ -20,11 +20,11 @@ from agents.latent import Advice, Episodes, fit_pomdp, read_log
 from agents.latent.advice.recommending import recommend
 from agents.latent.filtering import advance_each
 
-SIZES = 15, 40, 100, 300, 1000
+SIZES = 20, 60, 150, 400
 # How much each forgets at a step, and how often it acts at random. The expert leaves almost nothing to gain.
 OPERATORS = {"random": (0, 1.0), "habitual": (0.4, 0.15), "rigid": (0.4, 0.02), "expert": (0, 0.02)}
-N_PLAYED = 10_000
-KINDS = "policy", "rule", "operator", "gain", "gain_over_rule", "doubly_robust", "doubly_robust_rule"
+N_PLAYED = 8000
+KINDS = "policy", "rule", "operator", "gain", "gain_over_rule", "check", "check_of_rule", "check_of_gain"
 
 
 def operator(system: System, name: str, rng: np.random.Generator) -> Actor:
@@ -34,6 +34,11 @@ def operator(system: System, name: str, rng: np.random.Generator) -> Actor:
 
 def logged(system: System, actor: Actor, n: int, rng: np.random.Generator) -> Episodes:
     return read_log(system.log(actor, n, rng), **system.keywords)
+
+
+def real_return(system: System, actor: Actor) -> float:
+    """Every actor meets the same random numbers, so that the sign of a small gain is seldom wrong."""
+    return system.returns(actor, N_PLAYED, np.random.default_rng(0)).mean()
 
 
 def advised(advice: Advice, system: System, log: Episodes) -> Actor:
@@ -76,52 +81,41 @@ def advised(advice: Advice, system: System, log: Episodes) -> Actor:
     return act
 
 
-def measured(
-    system: System, log: Episodes, rule: type, seed: int, truths: dict, rng: np.random.Generator
-) -> dict:
-    """Each kind of interval, beside the real value."""
+def measured(system: System, log: Episodes, rule: type, seed: int, truths: dict) -> dict:
+    """Each kind of interval, beside the real value. A check is the doubly robust interval."""
     began, fit = time.process_time(), fit_pomdp(log, system.discount, seed)
     # The same as two calls of fit.recommend, in half the time.
     advice, contest = recommend(fit.study(system.steps), None, rule)
     row = {"states": fit.counts.n_states, "cpu_seconds": time.process_time() - began}
     row |= {"gain_called": advice.is_gain, "gain_over_rule_called": contest.is_gain}
-    real, other = system.returns(advised(advice, system, log), N_PLAYED, rng).mean(), contest.against
+    real, margin = real_return(system, advised(advice, system, log)), advice.logged_margin
     intervals = {
-        "policy": (advice.low, advice.high, real),
-        "rule": (other.low, other.high, truths["rule"]),
-        "operator": (
-            advice.logged - advice.logged_margin,
-            advice.logged + advice.logged_margin,
-            truths["operator"],
-        ),
-        "gain": (advice.gain_low, advice.gain_high, real - truths["operator"]),
-        "gain_over_rule": (contest.gain_low, contest.gain_high, real - truths["rule"]),
-        "doubly_robust": (advice.doubly_robust.low, advice.doubly_robust.high, real),
-        "doubly_robust_rule": (other.doubly_robust.low, other.doubly_robust.high, truths["rule"]),
+        "policy": (advice.interval, real),
+        "rule": (contest.against.interval, truths["rule"]),
+        "operator": (advice.logged + np.array([-margin, 0, margin]), truths["operator"]),
+        "gain": ((advice.gain_low, advice.gain, advice.gain_high), real - truths["operator"]),
+        "gain_over_rule": ((contest.gain_low, contest.gain, contest.gain_high), real - truths["rule"]),
+        "check": (advice.doubly_robust, real),
+        "check_of_rule": (contest.against.doubly_robust, truths["rule"]),
+        "check_of_gain": (advice.doubly_robust_gain, real - truths["operator"]),
     }
-    for kind, values in intervals.items():
-        row |= dict(zip((f"{kind}_low", f"{kind}_high", f"{kind}_real"), values, strict=True))
+    for kind, ((low, _, high), truth) in intervals.items():
+        row |= {f"{kind}_low": low, f"{kind}_high": high, f"{kind}_real": truth}
     return row
 
 
 def rows(makers: list, seeds: list[int], sizes: list[int]) -> Iterator[dict]:
     for make in makers:
         system, number, rule = make(), [*TUNING, *UNTUNED].index(make), RULES[make.__name__]
-        rng = np.random.default_rng(number)
-        scale = system.returns(system.planner(), N_PLAYED, rng).mean() - system.blind_return()
-        truths = {"rule": system.returns(system.following(rule), N_PLAYED, rng).mean()}
+        scale = real_return(system, system.planner()) - system.blind_return()
+        truths = {"rule": real_return(system, system.following(rule))}
         for name in OPERATORS:
-            truths["operator"] = system.returns(operator(system, name, rng), 4 * N_PLAYED, rng).mean()
+            truths["operator"] = real_return(system, operator(system, name, np.random.default_rng(1)))
             for seed, size in product(seeds, sizes):
                 rng = np.random.default_rng([seed, number, size, *name.encode()])
                 log = logged(system, operator(system, name, rng), size, rng)
                 row = {"system": make.__name__, "tuned": make in TUNING, "operator": name, "episodes": size}
-                row |= {"seed": seed, "scale": scale}
-                try:
-                    row |= measured(system, log, rule, seed, truths, rng)
-                except ValueError as error:  # as when the log lacks one of the rule's actions
-                    print(f"no advice for {row}: {error}", file=sys.stderr)
-                    continue
+                row |= {"seed": seed, "scale": scale} | measured(system, log, rule, seed, truths)
                 yield {key: round(float(x), 4) if isinstance(x, float) else x for key, x in row.items()}
 
 
@@ -136,15 +130,18 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
             called, is_real = rows[f"{kind}_called"], rows[f"{kind}_real"] > 0
             found[f"{kind}: real ones called"] = f"{(called & is_real).sum()} of {is_real.sum()}"
             found[f"{kind}: called and false"] = f"{(called & ~is_real).sum()} of {called.sum()}"
+        is_apart, is_real = rows.policy_low > rows.operator_high, rows.gain_real > 0
+        found["gain: real ones with intervals apart"] = f"{(is_apart & is_real).sum()} of {is_real.sum()}"
         return found
 
     parts = {"all": table, "tuned on": table[table.tuned], "not tuned on": table[~table.tuned]}
+    parts |= dict(iter(table.groupby("operator", sort=False))) | dict(iter(table.groupby("episodes")))
     return pd.DataFrame({name: column(rows) for name, rows in parts.items()})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[401])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[500])
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="episodes in a log")
     parser.add_argument("--systems", nargs="+", help="by default, all")
     parser.add_argument("--summarize", metavar="FILE")

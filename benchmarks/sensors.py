@@ -17,7 +17,7 @@ from systems import SystemEnv, draw, machine
 from agents import LatentAgent, evaluate
 from agents.latent import fit_pomdp, read_log
 
-SEEDS = 300, 301
+SEEDS = (500,)
 
 Change = Callable[[pd.DataFrame, np.random.Generator], dict]
 CHANGES: dict[str, Change] = {

@@ -137,6 +137,7 @@ class System:
             "observation": [sensor.name for sensor in self.sensors],
             "context": context,
             "available": available,
+            "action_names": self.actions,
         }
 
     def following(self, make_rule: Callable[[], Any]) -> Actor:
@@ -434,5 +435,19 @@ def pupil() -> System:
     return System(actions, [0.5, 0.3, 0.2], *tables, (mark,), 12, 0.98, reward_noise=1.5)
 
 
+def orchard() -> System:
+    """Soil that is dry, moist or sodden, under a probe that drifts in the shade. Sun dries it faster."""
+
+    def transition(drying: float) -> list:
+        leave = [[1, 0, 0], [drying, 1 - drying, 0], [0, 2 * drying, 1 - 2 * drying]]
+        return [leave, [[0.3, 0.7, 0], [0, 0.55, 0.45], [0, 0, 1]], [[1, 0, 0], [0.5, 0.5, 0], [0, 0.8, 0.2]]]
+
+    reward = np.array([-0.5, 1.5, -1]) - np.array([[0], [0.3], [0.6]])
+    plot = Context("plot", ("shade", "sun"), [transition(0.1), transition(0.3)], [reward] * 2, [[4], [0]])
+    sensors = (Real("probe", [18, 30, 42], 7, gaps=0.1),)
+    actions, start = ("leave", "water", "drain"), [0.3, 0.5, 0.2]
+    return System(actions, start, transition(0.2), reward, sensors, 20, 0.96, 0.5, context=plot)
+
+
 TUNING = machine, tiger, fork, patient, courier, clinic
-UNTUNED = fishery, radio, tangle, pump, subscriber, pupil
+UNTUNED = fishery, radio, tangle, pump, subscriber, pupil, orchard

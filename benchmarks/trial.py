@@ -32,14 +32,21 @@ def trial_log(rng: np.random.Generator, n: int = 111, drug: np.ndarray = DRUG) -
 
 
 if __name__ == "__main__":
+    from rows import print_row
+
     warnings.simplefilter("ignore", UserWarning)
-    first, n_draws = map(int, sys.argv[1:] or (400, 40))
-    print("drug_works,seed,z,gain_low,gain,gain_high,is_gain")
+    first, n_draws = map(int, sys.argv[1:] or (500, 30))
     for works in (True, False):
         for seed in range(first, first + n_draws):
             table = trial_log(np.random.default_rng([seed, works]), drug=DRUG if works else PLACEBO)
             totals = table.query("t > 0").groupby(["action", "episode"]).symptoms.sum()
             z = ttest_ind(totals["placebo"], totals["drug"]).statistic
             advice = fit_pomdp(read_log(table, cost="symptoms", observation="symptoms"), 1, seed).recommend()
-            figures = (f"{x:.3f}" for x in (z, advice.gain_low, advice.gain, advice.gain_high))
-            print(works, seed, *figures, advice.is_gain, sep=",", flush=True)
+            figures = {
+                "z": z,
+                "gain_low": advice.gain_low,
+                "gain": advice.gain,
+                "gain_high": advice.gain_high,
+            }
+            row = {"drug_works": works, "seed": seed, **{name: round(x, 3) for name, x in figures.items()}}
+            print_row(row | {"is_gain": advice.is_gain}, header=works and seed == first)
