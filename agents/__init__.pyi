@@ -4,6 +4,7 @@ from .core.evaluation import evaluate as evaluate
 from .core.exporting.export import export as export
 from .core.trackers import Tracker as Tracker
 from .core.trackers import TrackerObservation as TrackerObservation
+from .informed.agent import InformedQ as InformedQ
 from .latent.agent import LatentAgent as LatentAgent
 from .predictive.algorithms import PredictiveA2C as PredictiveA2C
 from .predictive.algorithms import PredictivePPO as PredictivePPO

@@ -11,7 +11,7 @@ class ActionList:
 
     def __init__(self, space: Any, order: Any = slice(None)) -> None:
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        self.space = space
+        self.space, self.sizes = space, sizes
         digits = np.indices(sizes.tolist()).reshape(len(sizes), -1).T[order]
         self.values = digits.reshape(-1, *space.shape) + space.start  # as the env takes them
         # As in sb3-contrib, a mask holds the parts of an action side by side.

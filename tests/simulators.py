@@ -62,3 +62,24 @@ class ToldParity(Parity):
 
     def action_masks(self, states):
         return np.eye(2, dtype=bool)[states[:, 0]]
+
+
+class Workshop(GenerativePOMDP):
+    """Parts of every kind: in the state, the observation and the action. A resting crew cannot do job 2."""
+
+    action_space, discount = gym.spaces.MultiDiscrete([2, 3]), 0.7
+    observation_space = gym.spaces.Dict(gauge=gym.spaces.Box(-99, 99, (1,)), rests=gym.spaces.Discrete(2))
+
+    def sample_start(self, rng):
+        return self.seen(rng.normal(), False, rng)
+
+    def sample_step(self, state, action, rng):
+        (heat, _), (fan, job) = state["room"], action
+        reward = job * heat - fan * heat
+        return *self.seen(rng.normal(heat / 2), job == 2, rng), reward, rng.random() < 0.2
+
+    def seen(self, heat, rests, rng):
+        return {"room": (heat, 3), "rests": rests}, {"gauge": [rng.normal(heat, 0.1)], "rests": int(rests)}
+
+    def action_mask(self, state):
+        return [True, True, True, True, not state["rests"]]

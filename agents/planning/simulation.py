@@ -53,13 +53,17 @@ class Simulation:
                 column.append(sample(state, self.actions[action], own))
         return list(map(self._joined, columns))
 
+    def masks(self, states: np.ndarray) -> np.ndarray | None:
+        """As an env gives them, or None if the model has none."""
+        if not self.has_masks:
+            return None
+        model = self.model
+        masks = model.action_masks(states) if self._is_batched else list(map(model.action_mask, states))
+        return np.asarray(masks, bool)
+
     def allowed(self, states: np.ndarray) -> np.ndarray:
         """[n, A]."""
-        masks = None
-        if self.has_masks:
-            model = self.model
-            masks = model.action_masks(states) if self._is_batched else list(map(model.action_mask, states))
-        allowed = self.actions.allowed(masks, len(states))
+        allowed = self.actions.allowed(self.masks(states), len(states))
         if not allowed.any(axis=1).all():
             raise ValueError(f"{type(self.model).__name__}.action_mask allows no action in some state")
         return allowed

@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from agents.core.settings import unknown
 from agents.experiments.algorithms.base import Algorithm
 from agents.experiments.algorithms.deep import DeepAlgorithm
+from agents.experiments.algorithms.informed import InformedAlgorithm
 from agents.experiments.algorithms.latent import LatentAlgorithm
 from agents.experiments.algorithms.outside import OutsideAlgorithm
 from agents.experiments.algorithms.pasql import PASQLAlgorithm
@@ -18,6 +19,7 @@ ANY_CLASS = "module:Class"
 
 BUILT_IN: dict[str, type[Algorithm]] = {
     **dict.fromkeys(DEEP_ALGORITHMS, DeepAlgorithm),
+    "informed-q": InformedAlgorithm,
     "latent": LatentAlgorithm,
     "pasql": PASQLAlgorithm,
     ANY_CLASS: OutsideAlgorithm,

@@ -13,12 +13,13 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from agents import PASQL, LatentAgent, PredictiveQ, RecurrentA2C, evaluate, export
+from agents import PASQL, InformedQ, LatentAgent, PredictiveQ, RecurrentA2C, evaluate, export
 from agents.memory import Memory
 from agents.planning import FiniteStateController, OnlinePlanner, solve
 from agents.tabular import Window
 from examples.gated_cell import GatedCell
 from pomdp_gym import POMDPEnv, make_model
+from tests.simulators import Workshop
 from tests.small_models import tiger_model
 
 SYMBOLS = spaces.Tuple([spaces.Discrete(3, start=-1), spaces.Discrete(2)])
@@ -127,7 +128,20 @@ def tiger():
     return gym.make("POMDP/Tiger-v0", max_episode_steps=9)
 
 
+def informed():
+    env = gym.wrappers.TimeLimit(POMDPEnv(Workshop()), 6)
+    env.action_masks = env.unwrapped.action_masks
+    agent = InformedQ(env, seed=0, filter_size=8, q_size=8)
+    generator = torch.Generator().manual_seed(0)
+    for parameter in agent.networks.parameters():
+        parameter.data = parameter.data + (parameter.ndim > 1) * torch.randn(
+            parameter.shape, generator=generator
+        )
+    return agent, env
+
+
 AGENTS = {
+    "informed": informed,
     "plan": renamed_plan,
     "controller": lambda: (FiniteStateController([0, 2, 1], [[1, 2], [0, 0], [0, 0]]), tiger()),
     "pasql": lambda: on_own_env(
@@ -181,7 +195,7 @@ def test_the_python_file_acts_as_predict_does(name, tmp_path):
     check_beside_predict(agent, env, exported(agent, tmp_path)(deterministic=True))
 
 
-@pytest.mark.parametrize("name", ["plan", "lstm", "own cell"])
+@pytest.mark.parametrize("name", ["plan", "lstm", "own cell", "informed"])
 def test_the_onnx_file_acts_as_predict_does(name, tmp_path):
     agent, env = AGENTS[name]()
     export(agent, tmp_path / "policy.onnx")

@@ -1,0 +1,98 @@
+"""Playing episodes side by side, and keeping all that learning needs of each step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agents.informed.columns import observation_rows
+from agents.informed.filter import NO_ACTION
+from agents.informed.networks import Networks
+from agents.planning.simulation import Simulation
+from pomdp_gym.actions import ActionList
+
+
+class Moment(NamedTuple):
+    """The episodes that are still running at one step."""
+
+    time: int
+    episodes: np.ndarray
+    states: np.ndarray
+    observations: Any
+    rewards: np.ndarray  # of the step before
+    preferences: np.ndarray  # [n, A]; -inf for an action that is not allowed
+
+
+class Visits(NamedTuple):
+    """A row for each step. The episodes lie end to end."""
+
+    times: Tensor
+    states: np.ndarray
+    previous: Tensor  # the action that led here, as a row of numbers
+    observations: Tensor
+    memories: Tensor
+    beliefs: Tensor
+
+    @classmethod
+    def joined(cls, parts: list[Visits]) -> Visits:
+        columns: Any = zip(*parts, strict=True)
+        return cls._make(
+            torch.cat(each) if torch.is_tensor(each[0]) else np.concatenate(each) for each in columns
+        )
+
+    def rows(self, chosen: np.ndarray) -> Visits:
+        index = torch.from_numpy(chosen)
+        picked: list[Any] = [c.index_select(0, index) if torch.is_tensor(c) else c[chosen] for c in self]
+        return Visits(*picked)
+
+
+@torch.no_grad()
+def play(
+    simulation: Simulation,
+    lengths: np.ndarray,
+    behavior: Callable[[Moment], np.ndarray],
+    rng: np.random.Generator,
+    networks: Networks | None = None,
+) -> Visits:
+    """An episode for each of `lengths`. Without `networks`, all allowed actions are preferred alike."""
+    n, values = len(lengths), action_rows(simulation.actions)
+    states, observations = simulation.starts(n, rng)
+    episodes, rewards, previous = np.arange(n), np.zeros(n), torch.full((n, values.shape[1]), NO_ACTION)
+    memories = torch.zeros(n, 0)
+    if networks is not None:
+        memories = networks.filter.memory.initial_state(n)
+    steps, owners = [], []
+    for time in range(lengths.max()):
+        seen = torch.from_numpy(observation_rows(simulation.model.observation_space, observations))
+        times = torch.full((len(episodes),), time)
+        if networks is None:
+            beliefs, preferences = memories, np.zeros((len(episodes), len(values)), np.float32)
+        else:
+            beliefs, memories = networks.filter.step(previous, seen, memories)
+            preferences = networks.q.preferences(beliefs, times).numpy()
+        if simulation.has_masks:
+            preferences = np.where(simulation.allowed(states), preferences, -np.inf)
+        steps.append(Visits(times, states, previous, seen, memories, beliefs))
+        owners.append(episodes)
+        actions = behavior(Moment(time, episodes, states, observations, rewards, preferences))
+        states, observations, rewards, terminated = simulation.steps(states, actions, rng)
+        if not len(on := np.flatnonzero(~terminated & (time + 1 < lengths[episodes]))):
+            break
+        episodes, states, observations, rewards = _rows((episodes, states, observations, rewards), on)
+        previous = values.index_select(0, torch.from_numpy(actions[on]))
+        memories = memories.index_select(0, torch.from_numpy(on))
+    return Visits.joined(steps).rows(np.argsort(np.concatenate(owners), kind="stable"))
+
+
+def action_rows(actions: ActionList) -> Tensor:
+    return torch.tensor(actions.values.reshape(len(actions.values), -1))
+
+
+def _rows(batch: Any, kept: np.ndarray) -> Any:
+    if isinstance(batch, dict):
+        return {key: _rows(part, kept) for key, part in batch.items()}
+    return tuple(_rows(part, kept) for part in batch) if isinstance(batch, tuple) else np.asarray(batch)[kept]
