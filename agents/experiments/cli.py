@@ -19,7 +19,7 @@ COMMANDS = {
     "report": ("report", "Write the learning curves and the table of a folder of runs"),
     "inspect": ("inspect", "Draw what a run's agent remembers"),
     "bench": ("bench", "Rank memories by what they learn to predict"),
-    "solve": ("solve", "Plan in an env's model, and bound its value"),
+    "solve": ("solve", "Plan or learn a policy for an env's model"),
     "fit": ("fit", "Fit a POMDP to a log of steps"),
     "info": ("info", "Describe an env"),
     "list": ("list_envs", "List the envs"),

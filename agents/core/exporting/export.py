@@ -9,6 +9,7 @@ import json
 import runpy
 import warnings
 from copy import deepcopy
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,11 +31,7 @@ def export(agent: Any, path: str | PathLike[str], overwrite: bool = False) -> No
 
     A `.py` file needs only numpy, and holds a rule, `Policy`. An `.onnx` file holds one step.
     """
-    path = Path(path).expanduser()
-    if path.suffix not in (".py", ".onnx"):
-        raise ValueError(f"the path is {path}; it should end in .py or .onnx")
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists; give another path, or overwrite=True")
+    path = checked_path(path, overwrite)
     if not hasattr(agent, "traced_step"):
         raise ValueError(f"{type(agent).__name__} cannot be exported, since it has no method traced_step")
     needs_masks = getattr(agent, "needs_masks", False)
@@ -46,6 +43,20 @@ def export(agent: Any, path: str | PathLike[str], overwrite: bool = False) -> No
         partial.write_bytes(content)
         if path.suffix == ".py":
             _check(runpy.run_path(str(partial)), step)
+
+
+def checked_path(path: str | PathLike[str], overwrite: bool, keyword: str = "overwrite=True") -> Path:
+    """The path, if `export` can write there."""
+    path = Path(path).expanduser()
+    if path.suffix not in (".py", ".onnx"):
+        raise ValueError(f"the path is {path}; it should end in .py or .onnx")
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists; give another path, or {keyword}")
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; give the path of a file")
+    if path.suffix == ".onnx" and find_spec("onnxscript") is None:
+        raise ValueError("an .onnx file needs more packages: pip install 'pomdp-gym[onnx]'")
+    return path
 
 
 def _check(written: dict[str, Any], step: WholeStep) -> None:
@@ -80,10 +91,6 @@ def _traced(step: WholeStep) -> Any:
 
 
 def _onnx(step: WholeStep) -> bytes:
-    try:
-        import onnxscript  # noqa: F401
-    except ImportError:
-        raise ValueError("an .onnx file needs more packages: pip install 'pomdp-gym[onnx]'") from None
     names = {"input_names": list(step.examples), "output_names": step.outputs}
     program: Any = torch.onnx.export(_traced(step), dynamo=True, verbose=False, **names)  # type: ignore[arg-type]
     return program.model_proto.SerializeToString()

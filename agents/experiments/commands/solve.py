@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import textwrap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agents.experiments.env_spec import parse_env_kwargs
 
 if TYPE_CHECKING:
-    from agents.core.evaluation import Evaluation
+    from agents.core.evaluation import Comparison, Evaluation
     from agents.planning import Plan
     from pomdp_gym.env import Model
+    from pomdp_gym.model import POMDP
 
-EPISODES = 10_000
+EPISODES, LEARNING_SECONDS = 10_000, 60.0
+TRIAL_STEPS = 100  # in which a faulty rule is found before any work
 FILES = ("policy.alpha", "policy.pg", "controller.dot", "controller.png")
 NAMES_FILES = ("policy.alpha.json", "policy.pg.json")
 
@@ -29,37 +32,39 @@ def solve(
     iterations: int | None = None,
     episodes: int | None = None,
     seed: int = 0,
+    against: str | None = None,
+    policy: Path | None = None,
     out: Path | None = None,
     nodes: int = 16,
     horizon: int | None = None,
     simulations: int | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Bound the best return of an environment's model, and play the planner's policy.
+    """Find a policy for an environment's model, and play it.
 
-    A model without a table gets the online planner, which searches before each action and has no bounds.
+    A table gets a plan, with bounds on the best return. For a simulator a policy is learned. One with a
+    lookahead gets the online planner instead, unless --seconds, --policy or --out is given.
 
     Args:
         env: A short name, a Gymnasium id, the path of a model's file, or the module:Class of a simulator.
         env_kwargs: The environment's settings as key=value words, such as width=3 discount=0.99.
-        seconds: The most time to plan for; 10 if neither limit is given.
-        iterations: The most iterations. Given without --seconds, it makes the result reproducible.
-        episodes: How many episodes the policy plays. None: 10,000, or for the online planner 30 to 1,000.
-        seed: Seeds the planner and those episodes.
-        out: A folder for the plan, as policy.alpha and policy.pg, and for pictures of its policy graph.
+        seconds: The most time to plan or to learn for. None: 10 for a table, and 60 for a simulator.
+        iterations: The most iterations on a table. Given without --seconds, it makes the plan reproducible.
+        episodes: How many episodes the policy plays. None: 10,000, or fewer if they are slow.
+        seed: Seeds the planning or the learning, and those episodes.
+        against: The module:Class of your own rule. Learning starts from it, and the policy is set beside it.
+        policy: Write the policy to this .py or .onnx file, unless it fails to beat the rule.
+        out: A folder for the plan and pictures of its graph, or for the agent and its learning curve.
         nodes: The most nodes to draw. A larger graph is cut to its most visited ones.
-        horizon: Plan for episodes of this many steps, and play them. The discount may then be 1.
-        simulations: Plan online, with this many for each action, even if there is a table.
-        overwrite: Also replace files in --out that this command did not write, or that changed since.
+        horizon: Solve for episodes of this many steps, and play them. The discount may then be 1.
+        simulations: Plan online, with this many for each action.
+        overwrite: Replace --policy, and files in --out that this command did not write or that changed since.
     """
     import gymnasium as gym
 
-    from agents import planning
     from agents.analysis.inspection.diagram import MAX_DRAWN_NODES
-    from agents.experiments.report import outputs
+    from agents.planning.expanders import looks_ahead
     from agents.planning.limits import MAX_EPISODES, MAX_HORIZON
-    from agents.planning.reference import played_steps
-    from agents.planning.search import checked_limits
     from pomdp_gym._checks import time_limit, whole_number
     from pomdp_gym.model import POMDP
     from pomdp_gym.registration import make_model, resolve
@@ -74,87 +79,198 @@ def solve(
     model, limit = make_model(env, **given), given.get("max_episode_steps")
     if limit is None:
         limit = gym.spec(resolve(env)[0].rpartition(":")[2]).max_episode_steps
-    limit = horizon or time_limit(limit)
-    is_online = simulations is not None or not isinstance(model, POMDP)
-    if out is not None and (is_online or horizon):
-        raise ValueError(
-            "--out needs a table and no --horizon or --simulations: its files hold no other plan"
-        )
-    if is_online:
-        if seconds is not None or iterations is not None:
-            raise ValueError(
-                "the online planner takes --simulations and --episodes, not --seconds or --iterations"
-            )
-        _solve_online(env, model, limit, simulations, episodes, seed)
-        return
-    limits, steps = checked_limits(model, seconds, iterations, horizon), played_steps(limit, model.discount)
-    if out is not None:
-        (out := out.expanduser()).mkdir(parents=True, exist_ok=True)
-        outputs.check_free(out, () if overwrite else FILES + NAMES_FILES)
+    limit, out = horizon or time_limit(limit), out and out.expanduser()
+    job = Job(env, model, limit, episodes, seed, against, policy, out, overwrite)
+    is_table, needs_offline = isinstance(model, POMDP), seconds is not None or bool(policy or out)
+    if iterations is not None and (simulations is not None or not is_table):
+        raise ValueError("--iterations needs a table; a simulator takes --seconds or --simulations")
+    if simulations is not None and needs_offline:
+        raise ValueError("the online planner takes --simulations, not --seconds, --policy or --out")
+    if simulations is not None or (not is_table and looks_ahead(model) and not needs_offline):
+        _solve_online(job, simulations)
+    elif isinstance(model, POMDP):
+        _solve_table(job, model, seconds, iterations, horizon, nodes)
+    else:
+        _learn(job, LEARNING_SECONDS if seconds is None else seconds)
+
+
+@dataclass
+class Job:
+    """What every way of solving is given. Making it checks the rule and the policy's path."""
+
+    env: str
+    model: Model
+    limit: int | None
+    episodes: int | None
+    seed: int
+    against: str | None
+    policy: Path | None
+    out: Path | None
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        from agents.core.evaluation import evaluate
+        from agents.experiments.imports import import_named
+        from pomdp_gym.env import POMDPEnv
+
+        self.rule = None if self.against is None else import_named(self.against)
+        if self.rule is not None:
+            evaluate(self.rule, POMDPEnv(self.model), 2, horizon=min(self.limit or TRIAL_STEPS, TRIAL_STEPS))
+        if self.policy is not None:
+            from agents.core.exporting.export import checked_path
+
+            self.policy = checked_path(self.policy, self.overwrite, "--overwrite")
+            self.policy.parent.mkdir(parents=True, exist_ok=True)
+
+    def check_out(self, names: Collection[str]) -> None:
+        from agents.experiments.report import outputs
+
+        if self.out is not None:
+            self.out.mkdir(parents=True, exist_ok=True)
+            outputs.check_free(self.out, () if self.overwrite else names)
+
+    def play(self, agent: Any, episodes: int, steps: int | None) -> tuple[Evaluation, Comparison | None]:
+        """The agent's return, and its comparison with the rule if there is one."""
+        from tqdm import tqdm
+
+        from agents.core.evaluation import compare, evaluate
+        from pomdp_gym.env import POMDPEnv
+
+        env, how = POMDPEnv(self.model), f"playing {episodes:,} episodes"
+        with tqdm(desc=how, unit=" steps", mininterval=0.5, delay=2, leave=False) as bar:
+            if self.rule is None:
+                return evaluate(agent, env, episodes, self.seed, horizon=steps, on_step=bar.update), None
+            both = compare(agent, self.rule, env, episodes, self.seed, horizon=steps, on_step=bar.update)
+        return both.first, both
+
+    def conclude(self, agent: Any, comparison: Comparison | None) -> None:
+        """Say whether to keep the rule, and otherwise write the policy."""
+        from agents.experiments.learned_policy import verdict, with_interval
+
+        if comparison is not None:
+            print(f"your rule, {_span(self.limit)}: {with_interval(comparison.second)}")
+            print(verdict(comparison, str(self.against)))
+        if self.policy is None:
+            return
+        if comparison is not None and not comparison.low > 0:
+            print(f"So {self.policy} was not written.")
+            return
+        from agents.core.exporting.export import export
+
+        export(agent, self.policy, self.overwrite)
+        print(f"Wrote {self.policy}")
+
+
+def _solve_table(
+    job: Job, model: POMDP, seconds: float | None, iterations: int | None, horizon: int | None, nodes: int
+) -> None:
+    from agents import planning
+    from agents.experiments.report import outputs
+    from agents.planning.reference import played_steps
+    from agents.planning.search import checked_limits
+
+    if job.out is not None and horizon:
+        raise ValueError("--out needs a plan without --horizon, since its files hold no other")
+    limits, steps = (
+        checked_limits(model, seconds, iterations, horizon),
+        played_steps(job.limit, model.discount),
+    )
+    job.check_out(FILES + NAMES_FILES)
     with _progress_bar(*limits) as progress:
-        plan = planning.solve(model, seconds, iterations, seed, progress, horizon)
-
-    if out is not None:  # first, so that nothing after it can lose the plan
-        with outputs.writing(out, overwrite=overwrite) as new:
+        plan = planning.solve(model, seconds, iterations, job.seed, progress, horizon)
+    if job.out is not None:  # first, so that nothing after it can lose the plan
+        with outputs.writing(job.out, overwrite=job.overwrite) as new:
             planning.save_policy(plan, new / "policy.alpha")
-    _play(env, plan, limit or steps, steps, episodes or EPISODES, seed)
-    if out is not None:
-        with outputs.writing(out, overwrite=overwrite) as new:
-            _write_graph(new, Path(env).name, plan, limit or steps, nodes)
-        print(f"Wrote {', '.join(FILES)} in {out}")
+
+    limit = job.limit or steps
+    print(f"{job.env}: {model}")
+    print(f"best value, {_span(plan.horizon)}: between {plan.lower:.6g} and {plan.upper:.6g}", flush=True)
+    result, comparison = job.play(plan, job.episodes or EPISODES, steps)
+    print(f"planner's policy, {limit:,} steps: {_played(result, model)}")
+    _print_baselines(model, limit, job.seed)
+    job.conclude(plan, comparison)
+    if job.out is not None:
+        with outputs.writing(job.out, overwrite=job.overwrite) as new:
+            _write_graph(new, Path(job.env).name, plan, limit, nodes)
+        print(f"Wrote {', '.join(FILES)} in {job.out}")
     if horizon is None:
-        _explain(model.discount, limit or steps)
+        _explain(model.discount, limit)
 
 
-def _play(env: str, plan: Plan, horizon: int, steps: int, episodes: int, seed: int) -> None:
-    from agents.core.evaluation import evaluate
+def _learn(job: Job, seconds: float) -> None:
+    from gymnasium.wrappers import TimeLimit
+
+    from agents.core.settings import checked
+    from agents.experiments import learned_policy
+    from agents.experiments.report import outputs
+    from agents.informed.agent import InformedQ
+    from agents.planning.limits import MAX_SECONDS
+    from agents.planning.reference import simulated_steps
     from pomdp_gym.env import POMDPEnv
 
-    print(f"{env}: {plan.model}")
-    print(f"best value, {_span(plan.horizon)}: between {plan.lower:.6g} and {plan.upper:.6g}", flush=True)
-    result = evaluate(plan, POMDPEnv(plan.model), episodes, seed, horizon=steps)
-    print(f"planner's policy, {horizon:,} steps: {_played(result, plan.model)}")
-    _print_baselines(plan.model, horizon, seed)
+    checked("seconds", seconds, float, above=0, most=MAX_SECONDS)
+    job.check_out(learned_policy.FILES)
+    env, steps = POMDPEnv(job.model), simulated_steps(job.limit, job.model.discount)
+    agent = InformedQ(TimeLimit(env, job.limit) if job.limit else env, job.seed)
+    print(f"{job.env}: {job.model}")
+    print(f"There is no table, so there are no bounds. Learning a policy for {seconds:g} s.", flush=True)
+    learned_policy.learn_with_bar(agent, seconds, job.rule)
+    if job.out is not None:  # first, so that nothing after it can lose the agent
+        with outputs.writing(job.out, overwrite=job.overwrite) as new:
+            agent.save(new / learned_policy.AGENT)
+
+    print("learning curve:", ", ".join(f"{point.mean:.4g}" for point in agent.curve), flush=True)
+    episodes = job.episodes or min(EPISODES, 5 * agent.curve[-1].episodes)
+    result, comparison = job.play(agent, episodes, steps)
+    print(f"learned policy, {_span(job.limit)}: {learned_policy.with_interval(result)}")
+    lines = {"blind baseline": _print_baselines(job.model, job.limit or steps, job.seed)}
+    job.conclude(agent, comparison)
+    if job.out is not None:
+        lines |= {"your rule": comparison.second.mean} if comparison else {}
+        with outputs.writing(job.out, overwrite=job.overwrite) as new:
+            learned_policy.draw_curve(new / learned_policy.CURVE, job.env, agent, result, lines)
+        print(f"Wrote {', '.join(learned_policy.FILES)} in {job.out}")
 
 
-def _solve_online(
-    env: str, model: Model, limit: int | None, simulations: int | None, episodes: int | None, seed: int
-) -> None:
-    from tqdm import tqdm
-
-    from agents.core.evaluation import evaluate
+def _solve_online(job: Job, simulations: int | None) -> None:
     from agents.planning import OnlinePlanner
     from agents.planning.baselines import affordable_episodes, usual_simulations
     from agents.planning.reference import played_steps, simulated_steps
-    from pomdp_gym.env import POMDPEnv
     from pomdp_gym.model import POMDP
 
-    steps = (played_steps if isinstance(model, POMDP) else simulated_steps)(limit, model.discount)
+    model = job.model
+    steps = (played_steps if isinstance(model, POMDP) else simulated_steps)(job.limit, model.discount)
     simulations = usual_simulations(model) if simulations is None else simulations
-    planner = OnlinePlanner(model, simulations, seed, horizon=steps)
+    planner = OnlinePlanner(model, simulations, job.seed, horizon=steps)
     why = "" if isinstance(model, POMDP) else "There is no table, so there are no bounds. "
-    print(f"{env}: {model}")
+    print(f"{job.env}: {model}")
     print(f"{why}The online planner runs up to {planner.simulations:,} simulations a step.", flush=True)
-    episodes = episodes or affordable_episodes(planner, steps, seed)
-    with tqdm(desc=f"playing {episodes:,} episodes", unit=" steps", mininterval=0.5) as bar:
-        result = evaluate(planner, POMDPEnv(model), episodes, seed, horizon=steps, on_step=bar.update)
-    print(f"online planner, {_span(limit or steps)}: {_played(result, model)}")
-    _print_baselines(model, limit or steps, seed)
+    result, comparison = job.play(
+        planner, job.episodes or affordable_episodes(planner, steps, job.seed), steps
+    )
+    print(f"online planner, {_span(job.limit or steps)}: {_played(result, model)}")
+    _print_baselines(model, job.limit or steps, job.seed)
+    job.conclude(planner, comparison)
 
 
-def _print_baselines(model: Model, horizon: int | None, seed: int) -> None:
+def _print_baselines(model: Model, horizon: int | None, seed: int) -> float:
+    """Returns the blind one."""
     from agents.planning import blind_return, random_return
     from agents.planning.baselines import sampled_baselines
     from pomdp_gym.model import POMDP
 
     if isinstance(model, POMDP):
-        returns = [f"{exact(model, horizon):.5g} (exact)" for exact in (random_return, blind_return)]
-    elif (known := model.known_returns(horizon, model.discount)) is not None:
-        returns = [f"{value:.5g} (exact)" for value in known]
+        exact: Any = random_return(model, horizon), blind_return(model, horizon)
     else:
-        returns = list(map(_sampled, sampled_baselines(model, horizon, model.discount, seed)))
-    for name, text in zip(("random policy", "blind baseline", "best policy"), returns, strict=False):
+        exact = model.known_returns(horizon, model.discount)
+    if exact is None:
+        sampled = sampled_baselines(model, horizon, model.discount, seed)
+        texts, blind = list(map(_sampled, sampled)), sampled[1].mean
+    else:
+        texts, blind = [f"{value:.5g} (exact)" for value in exact], exact[1]
+    for name, text in zip(("random policy", "blind baseline", "best policy"), texts, strict=False):
         print(f"{name}, {_span(horizon)}: {text}")
+    return blind
 
 
 def _span(horizon: int | None) -> str:

@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import pytest
 
@@ -49,7 +50,12 @@ def test_solve_reads_a_file_and_its_settings(tmp_path, capsys, limit, steps):
         ("Tiger --env-kwargs env_id=3", "doors, accuracy"),
         ("Tiger --horizon 0", "horizon is 0"),
         ("Tiger --horizon 3 --out plan", "--out needs"),
-        ("Battleship --seconds 3", "takes --simulations"),
+        ("Battleship --seconds 3 --simulations 5", "takes --simulations"),
+        ("LightDark --iterations 3", "needs a table"),
+        ("LightDark --seconds 0", "seconds is 0"),
+        ("LightDark --policy policy.txt", "end in .py or .onnx"),
+        ("LightDark --against Threshold", "module:name"),
+        ("LightDark --against collections:Counter", "no rule"),
         ("Tigre", "Tiger"),
         ("CartPole-v1", "no POMDP model"),
     ],
@@ -89,3 +95,44 @@ def test_solve_plans_online_without_a_table(capsys):
     out = capsys.readouterr().out
     assert "There is no table" in out
     assert numbers(r"online planner, 100 steps: (\S+)", out)[0] > 8
+
+
+class Guess:
+    def start(self, observation):
+        return 0
+
+    def step(self, action, observation, reward):
+        return 0
+
+
+class RightOnly(Guess):
+    """The best policy of Walk."""
+
+    def start(self, observation):
+        return 1
+
+    def step(self, action, observation, reward):
+        return 1
+
+
+def test_solve_writes_a_plan_that_beats_the_rule_and_never_over_a_file(tmp_path, capsys):
+    words = ["solve", "Tiger", *QUICK, "--against", f"{__name__}:Guess", "--policy", str(tmp_path / "p.py")]
+    assert main(words) == 0
+    gain, low, high = numbers(
+        r"gain over the rule: (\S+) \(95% interval (\S+) to (\S+)\)", capsys.readouterr().out
+    )
+    # The optimum is 19.37, and listening forever is worth -20. The limit cuts off 0.6% of each.
+    assert gain == pytest.approx(39.37 * (1 - 0.95**100), abs=high - low)
+    assert runpy.run_path(str(tmp_path / "p.py"))["Policy"]().start(2) == 0
+    assert main(words) != 0
+    assert "or --overwrite" in capsys.readouterr().err
+
+
+def test_solve_learns_for_a_simulator_and_keeps_a_rule_that_it_cannot_beat(tmp_path, capsys):
+    given = ["--against", f"{__name__}:RightOnly", "--policy", str(tmp_path / "p.py"), "--out", str(tmp_path)]
+    assert main(["solve", "tests.simulators:Walk", "--seconds", "0.3", "--episodes", "20", *given]) == 0
+    out, err = capsys.readouterr()
+    assert "100%" in err
+    assert numbers(r"your rule, 100 steps: (\S+)", out) == [0.25]
+    assert f"Keep {__name__}:RightOnly" in out
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"agent.npz", "curve.png"}
