@@ -94,11 +94,11 @@ def check_causality(cell: Memory, xs: Tensor) -> None:
     length, n, _ = xs.shape
     # Each row takes its neighbor's inputs from a step of its own, so that not all cuts lie between chunks.
     cuts = (length - 1 - torch.arange(n) * (length // n | 1)).clamp(min=1)
-    is_kept = torch.arange(length)[:, None] < cuts
+    is_kept = (torch.arange(length)[:, None] < cuts).to(xs.device)
     changed = torch.where(is_kept[..., None], xs, xs.roll(1, dims=1))
     before, after = (cell.unroll(each.clone(), cell.initial_state(n))[0][is_kept] for each in (xs, changed))
     if ((before - after).abs() > TOLERANCE * before.abs().max()).any():
-        raise ValueError(f"its unroll of {length} steps reads the future: later inputs change an output")
+        raise ValueError(f"an unroll of {length} steps reads the future: later inputs change an output")
 
 
 def _stepped(cell: Memory, xs: Tensor) -> tuple[Tensor, list[Any]]:

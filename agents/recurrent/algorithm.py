@@ -26,7 +26,7 @@ from agents.recurrent import storage
 from agents.recurrent.actor import make_actor
 from agents.recurrent.architecture import in_our_names
 from agents.recurrent.callbacks import check_evaluations, needs_steps, step_locals
-from agents.recurrent.collector import CollectedStep, collect, reset_marks, starting_cursor
+from agents.recurrent.collector import CollectedStep, collect, fingerprints, reset_marks, starting_cursor
 from agents.recurrent.compiled_collector import can_compile, collect_compiled
 from agents.recurrent.construction import as_vec_env, checked_policy, fitted_to
 from agents.recurrent.learner import ReplayLearner
@@ -130,6 +130,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
         self._cursor: Cursor | None = None
         self._cursor_observations: Any = None  # the object that `_last_obs` was when the cursor last moved
         self._reset_marks: list[Any] = []  # the env's, at the same time
+        self._left_at: list[Any] = []  # the env's fingerprints, between two calls of `learn`
 
     def build_policy(self, seed: int) -> RecurrentPolicy:
         """An untrained policy for this agent."""
@@ -167,7 +168,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
         """As in SB3. From a callback, the new env gets the steps of the next rollout."""
         vec_env = as_vec_env(env, self.n_envs)
         super().set_env(vec_env, force_reset or vec_env is not env)  # copies have not been reset
-        self._reset_marks = []
+        self._reset_marks, self._left_at = [], []
         self.needs_masks = self.get_env().has_attr("action_masks")  # type: ignore[union-attr]
 
     @property
@@ -276,6 +277,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
             hooks.update_locals({"iteration": iteration})
             if log_interval and (self._n_updates % log_interval == 0 or self.num_timesteps >= total):
                 self.dump_logs(self._n_updates)
+        self._left_at = fingerprints(self.env)
         hooks.on_training_end()
         return self
 
@@ -356,7 +358,9 @@ class RecurrentAlgorithm(BaseAlgorithm):
     def _notice_other_users(self, env: VecEnv) -> None:
         """After an evaluation in the training env, say, the agent's episodes cannot go on."""
         was_reset = any(map(is_not, self._reset_marks, reset_marks(env)))
-        if was_reset and self._last_obs is self._cursor_observations:
+        left_at, self._left_at = self._left_at, []
+        was_used = bool(left_at) and left_at != fingerprints(env)
+        if (was_reset or was_used) and self._last_obs is self._cursor_observations:
             self.forget_episodes()
 
     def forget_episodes(self) -> None:
@@ -417,7 +421,8 @@ class RecurrentAlgorithm(BaseAlgorithm):
         super(RecurrentAlgorithm, flat).save(path, exclude, include)
 
     def _excluded_save_params(self) -> list[str]:
-        place = ["_cursor", "_cursor_observations", "_reset_marks", "_last_obs", "_last_episode_starts"]
+        place = ["_cursor", "_cursor_observations", "_last_obs", "_last_episode_starts"]
+        place += ["_reset_marks", "_left_at"]
         return [*super()._excluded_save_params(), "settings", "learner", "_rng", *place]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
@@ -475,7 +480,8 @@ class RecurrentAlgorithm(BaseAlgorithm):
     def _restore_progress(self, state: dict[str, Any]) -> None:
         self.num_timesteps, self._n_updates = state["num_timesteps"], state["n_updates"]
         self._rng.bit_generator.state = state["rng"]
-        self._cursor, self._last_obs, self._reset_marks = None, None, []
+        self._cursor = self._last_obs = None
+        self._reset_marks, self._left_at = [], []
         if state["cursor"] is not None:
             cursor = Cursor(*(column.copy() for column in state["cursor"]))
             self._stand_at(cursor, self.policy.encoder.arrays(cursor.codes))

@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.core.lookup import find_any_model
+from agents.core.player import fingerprint
 from agents.recurrent.actions import Actions
 from agents.recurrent.actor import Actor
 from agents.recurrent.layers import IMPOSSIBLE
@@ -46,6 +47,11 @@ def reset_marks(env: VecEnv) -> list[Any]:
     """Objects that are replaced when the `VecEnv` is reset, or when an env inside it is seeded."""
     base = env.unwrapped
     return [*base.reset_infos, *(each.unwrapped._np_random for each in getattr(base, "envs", ()))]
+
+
+def fingerprints(env: VecEnv) -> list[Any]:
+    """They change at any reset or step of an env inside it, but cost too much to take at each rollout."""
+    return [fingerprint(each) for each in getattr(env.unwrapped, "envs", ())]
 
 
 def collect(

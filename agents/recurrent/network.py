@@ -13,7 +13,8 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
-from agents.memory import Memory
+from agents.memory import CELLS, Memory
+from agents.memory.check import check_causality
 from agents.memory.overrides import is_plain, overrides
 from agents.memory.states import StateLayout, tensors_of, where
 from agents.recurrent.actions import ContinuousActions, EnumerableActions, actions_of
@@ -53,6 +54,7 @@ class PolicyNetwork(BasePolicy):
 
     reward_scale: Tensor
     value_gain: Tensor
+    _longest_checked = 0
 
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, **architecture: Any
@@ -368,8 +370,17 @@ class PolicyNetwork(BasePolicy):
 
     def batch(self, sequences: Sequences) -> Batch:
         inputs, state = self.opening(sequences)
+        self._check_causality(int(sequences.lengths.max()) + 1)
         outputs = self.dynamics.unroll_ragged(inputs, sequences.lengths + 1, state)
         return Batch(self.spec, sequences, outputs, inputs, self.reward_unit)
+
+    def _check_causality(self, length: int) -> None:
+        """Of a user's cell, at each length that is longer than all before. Nobody knows those in advance."""
+        if length > self._longest_checked and self.architecture.cell not in (*CELLS, *CELLS.values()):
+            noise = torch.randn(length, 3, self.dynamics.input_size, generator=torch.Generator())
+            training, self._longest_checked = self.dynamics.training, length
+            check_causality(self.dynamics.eval(), noise.to(self.reward_scale.device))
+            self.dynamics.train(training)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         spaces = {"observation_space": self.observation_space, "action_space": self.action_space}

@@ -42,3 +42,22 @@ class RunningSum(Memory):
     def unroll(self, xs, state):
         states = linear_scan(torch.ones(()), self.layer(xs), state)
         return states, states[-1]
+
+
+class LatePeeking(Memory):
+    """Without memory, but from step `since` on, its unroll adds `gate` times the next input."""
+
+    def __init__(self, input_size, hidden_size, since=8, gate=1.0):
+        super().__init__(input_size, hidden_size)
+        self.linear, self.since = torch.nn.Linear(input_size, hidden_size), since
+        self.gate = torch.nn.Parameter(torch.tensor(gate))
+
+    def initial_state(self, n):
+        return torch.zeros(n, 1)
+
+    def step(self, x, state):
+        return self.linear(x), state
+
+    def unroll(self, xs, state):
+        is_late = (torch.arange(len(xs)) >= self.since)[:, None, None]
+        return self.linear(xs + self.gate * is_late * xs.roll(-1, 0)), state

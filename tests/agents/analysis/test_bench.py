@@ -16,7 +16,7 @@ from agents.experiments.profile import files
 from agents.experiments.profile.standings import Curve
 from agents.experiments.profile.tables import tables
 from agents.memory import CELLS, Memory
-from tests.agents.analysis.planted import RunningSum, Window
+from tests.agents.analysis.planted import LatePeeking, RunningSum, Window
 
 QUICK = {"n_seeds": 1, "learning_rates": [0.01], "hidden_size": 32, "progress": False}
 
@@ -189,26 +189,7 @@ def test_the_command_replaces_no_file_that_it_did_not_write(tmp_path, capsys, un
     assert command(tmp_path, "--cell", "gru") == 2
 
 
-class Peeking(Memory):
-    """Without memory, but from step `since` on, its unroll adds `gate` times the next input."""
-
-    def __init__(self, input_size, hidden_size, since=8, gate=1.0):
-        super().__init__(input_size, hidden_size)
-        self.linear, self.since = torch.nn.Linear(input_size, hidden_size), since
-        self.gate = torch.nn.Parameter(torch.tensor(gate))
-
-    def initial_state(self, n):
-        return torch.zeros(n, 1)
-
-    def step(self, x, state):
-        return self.linear(x), state
-
-    def unroll(self, xs, state):
-        is_late = (torch.arange(len(xs)) >= self.since)[:, None, None]
-        return self.linear(xs + self.gate * is_late * xs.roll(-1, 0)), state
-
-
-class Overflowing(Peeking):
+class Overflowing(LatePeeking):
     """Its outputs are NaN once it has trained."""
 
     def unroll(self, xs, state):
@@ -224,7 +205,7 @@ class Overflowing(Peeking):
 )
 def test_a_cell_that_reads_the_future_gets_no_score(options, when):
     with pytest.raises(ValueError, match=f"{when}.* reads the future"):
-        bench((Peeking, options), "NBack", updates=6, **QUICK)
+        bench((LatePeeking, options), "NBack", updates=6, **QUICK)
 
 
 def test_a_cell_that_gives_nan_is_not_shown_as_weak(undrawn, tmp_path):

@@ -13,6 +13,7 @@ from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO, RecurrentA2C, ev
 from agents.memory import CELLS, LRU, Memory, Transformer, check_memory
 from agents.memory.states import StateLayout
 from examples.gated_cell import GatedCell
+from tests.agents.analysis.planted import LatePeeking
 from tests.agents.toy_envs import TINY, Calls, Counter, rollouts, weights
 
 
@@ -203,3 +204,10 @@ def test_the_previous_reward_reaches_the_memory_and_cannot_be_left_out():
 def test_a_policy_without_memory_says_that_it_reads_no_cell():
     with pytest.warns(UserWarning, match="does not read cell"):
         RecurrentA2C("MlpPolicy", Counter(), cell="gru")
+
+
+def test_an_agent_refuses_a_cell_that_reads_the_future_only_in_its_long_episodes():
+    settings = TINY | {"n_steps": 80, "cell": LatePeeking, "cell_kwargs": {"since": 50}}
+    RecurrentA2C("MlpLstmPolicy", Counter(length=30), **settings).learn(80)
+    with pytest.raises(ValueError, match="reads the future"):
+        RecurrentA2C("MlpLstmPolicy", Counter(length=70), **settings).learn(80)

@@ -201,12 +201,14 @@ def test_a_setting_is_one_value_under_two_names_and_is_checked_when_it_is_set(tm
     assert PredictivePPO.load(tmp_path / "agent").settings == agent.settings
 
 
-@pytest.mark.parametrize("use", ["evaluate its env", "evaluate its VecEnv", "reset", "callback"])
+@pytest.mark.parametrize("use", ["evaluate its env", "evaluate its VecEnv", "reset", "raw reset", "callback"])
 def test_no_episode_goes_on_in_an_env_that_someone_else_has_used(use):
     env = Counter(length=5, terminates=True)
     agent = PredictiveA2C("MlpLstmPolicy", env, seed=0, **TINY | {"n_steps": 3}).learn(3)
     if use == "reset":
         agent.env.reset()
+    elif use == "raw reset":
+        env.reset()
     elif use != "callback":
         evaluate(agent, agent.env if "VecEnv" in use else env, episodes=1, horizon=1)
     once = Calls(start=lambda _: agent.num_timesteps == 3 and agent.env.reset())
