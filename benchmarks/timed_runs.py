@@ -13,12 +13,10 @@ from pathlib import Path
 
 from agents.experiments.cli import main
 
-EPISODES = 2000
 
-
-def timed_run(env: str, algo: str, steps: int, seed: int, flags: list[str]) -> dict:
+def timed_run(env: str, algo: str, steps: int, seed: int, flags: list[str], episodes: int = 2000) -> dict:
     """The seconds include the checkpoints and the final evaluation."""
-    settings = {"algo": algo, "steps": steps, "seed": seed, "episodes": EPISODES, "evaluations": 1}
+    settings = {"algo": algo, "steps": steps, "seed": seed, "episodes": episodes, "evaluations": 1}
     words = [word for name, value in settings.items() for word in (f"--{name}", str(value))]
     with tempfile.TemporaryDirectory() as out:
         began = time.process_time()

@@ -12,9 +12,9 @@ from agents.predictive import losses
 from agents.predictive.reference import Reference
 from agents.recurrent.actions import EnumerableActions
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
-from agents.recurrent.compiled.block_linear import BlockLinear
+from agents.recurrent.compiled.block_linear import block_outputs
 from agents.recurrent.encoding import channels_first
-from agents.recurrent.layers import by_symbol, head, scale_outputs
+from agents.recurrent.layers import by_symbol, head, leading, scale_outputs
 from pomdp_gym.compiling import njit
 
 MIN_DEVIATION = 0.01  # of a standardized real; else one that is certain would swamp every other loss
@@ -30,27 +30,27 @@ class ActionHead(nn.Sequential):
     """
 
     def __init__(self, spec: AuxiliarySpec, outputs: int) -> None:
-        size = spec.i_state_size
+        size = spec.dense_size
         if isinstance(spec.actions, EnumerableActions):
             super().__init__(*head(size, [size], spec.action_size * outputs))
         else:
             super().__init__(*head(size + spec.action_size, [size], outputs))
-        self.space, self.outputs = spec.actions, outputs
+        self.space, self.size, self.outputs = spec.actions, size, outputs
 
     def at(self, i_states: Tensor, actions: Tensor | None) -> Tensor:
         """[N, outputs] for an action each. None stands for all enumerable actions: [N × A, outputs]."""
+        i_states = leading(i_states, self.size)
         if not isinstance(self.space, EnumerableActions):
             assert actions is not None
             return self(torch.cat([i_states, self.space.features(actions)], dim=1))
         if actions is None:
             return self(i_states).view(len(i_states) * self.space.n, self.outputs)
         *layers, last = self
-        if not (i_states.is_cpu and is_plain(self, ActionHead) and is_plain(last, nn.Linear)):
+        if not is_plain(self, ActionHead):
             return self(i_states).unflatten(1, (self.space.n, self.outputs))[range(len(actions)), actions]
         for layer in layers:
             i_states = layer(i_states)
-        blocks = (each.unflatten(0, (self.space.n, self.outputs)) for each in last.parameters())
-        return BlockLinear.apply(i_states, *blocks, actions)
+        return block_outputs(last, i_states, actions, self.outputs)
 
 
 class ObservationPrediction(NamedTuple):

@@ -105,6 +105,7 @@ _NOT_FOR_Q = (
 PAPER: dict[str, Any] = {
     "hidden_size": None,
     "n_layers": 2,
+    "counts": False,
     "replay": "queues",
     "replay_size": 512,
     "count_weighted": True,
@@ -148,7 +149,7 @@ def defaults_of(algo: str, preset: str) -> dict[str, Any]:
         raise ValueError(f"preset is {preset!r}; it should be one of {', '.join(PRESETS)}")
     state, update = algo.split("-")
     if update == "q":
-        return Q | PRESETS[preset]
+        return Q | {"counts": state == "replay"} | PRESETS[preset]
     if state in ("replay", "reference"):
         return (PREDICTIVE_PPO if update == "ppo" else {}) | PRESETS[preset]
     return (PPO if update == "ppo" else A2C) | PRESETS[preset]

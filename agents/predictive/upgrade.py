@@ -19,6 +19,7 @@ FORMERLY: dict[str, Any] = {
     "cell_kwargs": {},
     "centering_rate": 0.0,
     "clip_range_vf": None,
+    "counts": False,
     "critic": None,
     "critic_gradient": 1.0,
     "critic_memory": "shared",

@@ -1,18 +1,22 @@
 """The policy's forward step on numpy arrays."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from agents.memory.counts import Counts, WithCounts, count
 from agents.memory.kernels import lstm_branches
 from agents.memory.lru import LRU
 from agents.memory.lru_arrays import lru_step, step_weights
 from agents.memory.overrides import is_plain
 from agents.memory.rnn import LSTM, GatedRNN
+from agents.memory.states import tensors_of
 from agents.recurrent.actions import ContinuousActions
 from agents.recurrent.cells import MemoryPair, NoMemory
 from agents.recurrent.compiled.head import head_outputs, head_weights, is_default_head
@@ -104,16 +108,38 @@ def _compiled_step(cell: Any) -> Step | None:
     if is_plain(cell, MemoryPair) and not cell.private and isinstance(cell.critic, GatedRNN):
         steps = [_compiled_step(cell.actor), _compiled_step(cell.critic)]
         return partial(_paired_step, steps, cell.critic.initial.shape) if all(steps) else None
+    if is_plain(cell, WithCounts) and is_plain(cell.counts, Counts) and isinstance(cell.cell, GatedRNN):
+        shapes = [each.shape[1:] for each in tensors_of(cell.initial_state(1))]
+        return (step := _compiled_step(cell.cell)) and partial(_counting_step, step, cell.counts, shapes)
     return None
+
+
+def _counting_step(
+    step: Step, counts: Counts, shapes: list, inputs: np.ndarray, memory: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    state, sums, before = _unpacked(memory, shapes)
+    learned, state = step(inputs, state)
+    counted = count(inputs, np.ones(len(inputs), int), sums, before, *counts.columns, counts.action_size)
+    return np.concatenate([learned, counted], axis=1), _packed([state, sums, before])
+
+
+def _unpacked(memory: np.ndarray, shapes: list) -> list[np.ndarray]:
+    """Copies of the float32 tensors of a state that is packed as bytes."""
+    floats, ends = np.ascontiguousarray(memory).view(np.float32), list(accumulate(map(math.prod, shapes)))
+    parts = zip([0, *ends], ends, shapes, strict=False)
+    return [floats[:, begin:end].reshape(len(memory), *shape).copy() for begin, end, shape in parts]
+
+
+def _packed(states: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([each.reshape(len(each), -1) for each in states], axis=1).view(np.uint8)
 
 
 def _paired_step(
     steps: list, shape: tuple[int, ...], inputs: np.ndarray, memory: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A pair's packed state is the bytes of its two states."""
-    states = np.ascontiguousarray(memory).view(np.float32).reshape(len(memory), 2, *shape)
-    outputs, after = zip(*(step(inputs, states[:, i]) for i, step in enumerate(steps)), strict=True)
-    return np.concatenate(outputs, axis=1), np.stack(after, axis=1).reshape(len(memory), -1).view(np.uint8)
+    pairs = zip(steps, _unpacked(memory, [shape, shape]), strict=True)
+    outputs, states = zip(*(step(inputs, state) for step, state in pairs), strict=True)
+    return np.concatenate(outputs, axis=1), _packed(states)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

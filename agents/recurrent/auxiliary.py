@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from agents.memory.counts import ActionColumns
 from agents.recurrent.actions import Actions
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.sequences import Sequences, state_features, state_numbers
@@ -28,6 +29,12 @@ class AuxiliarySpec:
     learned_size: int = 0  # of the features that a CNN or an extractor gives the memory
     n_states: int | None = None  # of a table, for a privileged part only
     state_size: int = 0  # the width of the true state's features, likewise
+    action_columns: ActionColumns | None = None  # where the i-state has counts
+
+    @property
+    def dense_size(self) -> int:
+        """The i-state's leading columns that our dense heads read: all but many counts."""
+        return self.action_columns.dense if self.action_columns else self.i_state_size
 
     @property
     def observation_size(self) -> int:
@@ -57,7 +64,7 @@ class Batch:
     ) -> None:
         """`outputs` and `inputs` are the memory's, for each row of the sequences."""
         self.spec, self.sequences, self.reward_unit = spec, sequences, reward_unit
-        self._outputs, self._inputs = outputs, inputs
+        self.outputs, self._inputs = outputs, inputs
         self._rows = sequences.later_rows() - 1
         self.privileged = False
 
@@ -65,19 +72,19 @@ class Batch:
         return len(self._rows)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self._outputs.device)
+        return torch.as_tensor(array, device=self.outputs.device)
 
     @cached_property
     @torch.enable_grad()
     def i_states(self) -> Tensor:
         """[N, H], with gradient to the memory."""
-        return self._outputs.index_select(0, self._tensor(self._rows))
+        return self.outputs.index_select(0, self._tensor(self._rows))
 
     @cached_property
     @torch.enable_grad()
     def next_i_states(self) -> Tensor:
         """The same after the step's action and next observation, at an episode's last step too."""
-        return self._outputs.index_select(0, self._tensor(self._rows + 1))
+        return self.outputs.index_select(0, self._tensor(self._rows + 1))
 
     @cached_property
     def codes(self) -> Tensor:

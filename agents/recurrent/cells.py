@@ -11,7 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from agents.memory import CELLS, Memory, check_memory
+from agents.memory.counts import CountedColumns, Counts
+from agents.recurrent.actions import Actions, EnumerableActions
 from agents.recurrent.settings import MemorySettings
+
+FEWEST_COUNTED_ACTIONS = 10  # a cell can hold a fact about each of fewer
+MOST_COUNTS = 1024
+FEWEST_BOARD_PARTS = 9
 
 
 def find_class(name: str | type, base: type, built_in: Mapping[str, type], what: str) -> Any:
@@ -58,6 +64,27 @@ def build_cell(
     if kind not in CELLS.values():
         check_memory(built)
     return built
+
+
+def counts_for(
+    input_size: int, first: int, symbol_sizes: list[int], n_reals: int, actions: Actions
+) -> Counts | None:
+    """For an input whose encoded observation begins at the column `first`. None where they step aside."""
+    if not (isinstance(actions, EnumerableActions) and actions.n >= FEWEST_COUNTED_ACTIONS):
+        return None
+    is_board = len(symbol_sizes) >= FEWEST_BOARD_PARTS and len(set(symbol_sizes)) == 1
+    n_parts, first_real = len(symbol_sizes) if is_board else 1, first + sum(symbol_sizes)
+    columns = CountedColumns(
+        first_symbol=first,
+        n_parts=n_parts,
+        alphabet=sum(symbol_sizes) // n_parts,
+        first_real=first_real,
+        n_reals=n_reals,
+        first_action=first_real + n_reals,
+        n_actions=actions.n,
+    )
+    counts = Counts(input_size, columns)
+    return counts if counts.hidden_size <= MOST_COUNTS else None
 
 
 def _keywords(kind: type) -> set[str]:

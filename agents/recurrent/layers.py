@@ -51,8 +51,13 @@ def by_symbol(logits: Tensor, sizes: Sequence[int]) -> Tensor:
     return padded.index_select(1, columns.flatten()).unflatten(1, columns.shape)
 
 
+def leading(x: Tensor, size: int) -> Tensor:
+    """The first columns. A slice of all of them would cost a copy in the backward pass."""
+    return x if x.shape[-1] == size else x[..., :size]
+
+
 class Standardizer(nn.Module):
-    """Rescales each unit of the i-state by its recent mean and spread.
+    """Rescales each of the i-state's first `size` units by its recent mean and spread, and drops the rest.
 
     Where the RL loss does not train the memory, a cue that decides the return may be only a faint trace.
     """
@@ -70,9 +75,10 @@ class Standardizer(nn.Module):
         return (self.variance + self.LEAST_VARIANCE).rsqrt()
 
     def forward(self, i_states: Tensor) -> Tensor:
-        return (i_states - self.mean) * self.gain()
+        return (leading(i_states, len(self.mean)) - self.mean) * self.gain()
 
     def update(self, i_states: Tensor) -> None:
+        i_states = leading(i_states, len(self.mean))
         self.mean.lerp_(i_states.mean(0), self.RATE)
         self.variance.lerp_((i_states - self.mean).square().mean(0), self.RATE)
 

@@ -15,12 +15,13 @@ from torch import Tensor, nn
 
 from agents.memory import CELLS, Memory
 from agents.memory.check import check_causality
+from agents.memory.counts import WithCounts
 from agents.memory.overrides import is_plain, overrides
 from agents.memory.states import StateLayout, tensors_of, where
 from agents.recurrent.actions import ContinuousActions, EnumerableActions, actions_of
 from agents.recurrent.architecture import Architecture
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
-from agents.recurrent.cells import Feedforward, MemoryPair, build_cell, find_class
+from agents.recurrent.cells import Feedforward, MemoryPair, build_cell, counts_for, find_class
 from agents.recurrent.critic import Critic, StateCritic
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.extractors import PictureFeatures, UserFeatures
@@ -37,6 +38,7 @@ from agents.recurrent.layers import (
 )
 from agents.recurrent.losses import AUXILIARIES
 from agents.recurrent.sequences import Sequences, state_features
+from agents.recurrent.shared_head import Forecasts, SharedHead
 
 FEW_INPUTS = 16
 GAIN_RATE = 0.05
@@ -72,7 +74,6 @@ class PolicyNetwork(BasePolicy):
         self._build_features()
         self.dynamics = self._build_memory()
         self.layout = StateLayout(self.dynamics.initial_state(1))
-        self._build_heads()
         self.spec = AuxiliarySpec(
             self.dynamics.hidden_size,
             observation_space,
@@ -83,11 +84,15 @@ class PolicyNetwork(BasePolicy):
             self.learned_size,
             built.n_states,
             built.state_size,
+            self.dynamics.columns if isinstance(self.dynamics, WithCounts) else None,
         )
+        self._build_heads()
         self.critic = self._build_critic()
         self.auxiliaries = nn.ModuleDict()
         for kind, options in built.auxiliaries.items():
             self.add_auxiliary(kind, **options)
+        if isinstance(self.action_net, SharedHead):
+            self.add_auxiliary(Forecasts, shared=self.action_net)
         # The critic works in units of this many rewards. 0 until a reward is seen.
         self.register_buffer("reward_scale", torch.zeros((), dtype=torch.float64))
         self.register_buffer("value_gain", torch.ones(()))  # reward units in one unit of the critic's output
@@ -121,18 +126,20 @@ class PolicyNetwork(BasePolicy):
         )
         cell = build()
         if built.critic_memory == "shared":
-            return cell
+            read = (self.encoder.symbol_sizes, self.encoder.n_reals) if self.encoded_size else ([], 0)
+            counts = built.counts and counts_for(inputs, self.learned_size, *read, self.actions)
+            return WithCounts(cell, counts) if counts else cell
         return MemoryPair(
             cell, build() if built.critic_memory == "own" else Feedforward(inputs, cell.hidden_size), private
         )
 
     def _build_heads(self) -> None:
-        built, size = self.architecture, self.dynamics.hidden_size
+        built, size, columns = self.architecture, self.spec.dense_size, self.spec.action_columns
         paired = isinstance(self.dynamics, MemoryPair)
         self.standardizer = Standardizer(size)
 
         def build(part: str, half: int, outputs: int) -> nn.Sequential:
-            readers: list[nn.Module] = [self.standardizer] if built.standardize else []
+            readers: list[nn.Module] = [self.standardizer] if built.standardize or columns else []
             if paired:
                 readers.append(Half(half))
             inputs = size // 2 if paired else size
@@ -140,7 +147,7 @@ class PolicyNetwork(BasePolicy):
                 *readers, *head(inputs, built.layers(part), outputs, built.activation_fn or LEAKY_RELU)
             )
 
-        self.action_net = build("pi", 0, self.actions.n_outputs)
+        self.action_net: Any = build("pi", 0, self.actions.n_outputs)
         self.value_net = build("vf", 1, 1)
         if built.ortho_init:
             for part in (self.extractors, self.action_net, self.value_net):
@@ -150,6 +157,8 @@ class PolicyNetwork(BasePolicy):
         elif built.strong_init:
             for net in [self.action_net, self.value_net] if built.greedy else [self.action_net]:
                 scale_outputs(net, 0.01)  # a random Q would drown a rare reward
+        if columns:
+            self.action_net = SharedHead(self.standardizer, self.spec, built)
         if isinstance(self.actions, ContinuousActions):
             self.log_std = nn.Parameter(torch.full((self.actions.size,), float(built.log_std_init)))
 
@@ -157,9 +166,9 @@ class PolicyNetwork(BasePolicy):
         built = self.architecture
         if not (kind := StateCritic if built.critic_state else built.critic):
             return None
-        found, size = find_class(kind, Critic, {}, "critic"), self.dynamics.hidden_size
+        found, size = find_class(kind, Critic, {}, "critic"), self.spec.dense_size
         size = size // 2 if isinstance(self.dynamics, MemoryPair) else size
-        return found(replace(self._spec_for(found), i_state_size=size))
+        return found(replace(self._spec_for(found), i_state_size=size, action_columns=None))
 
     def _spec_for(self, kind: type[Auxiliary | Critic]) -> AuxiliarySpec:
         if not kind.privileged:
@@ -305,7 +314,7 @@ class PolicyNetwork(BasePolicy):
         """Those of `critic`, in the same units. `states` are the true ones, as a rollout holds them."""
         assert self.critic is not None
         i_states = self._for_critic(i_states)
-        if self.architecture.standardize:
+        if self.architecture.standardize or self.spec.action_columns:
             i_states = self.standardizer(i_states)
         if isinstance(self.dynamics, MemoryPair):
             i_states = Half(1)(i_states)
@@ -320,9 +329,29 @@ class PolicyNetwork(BasePolicy):
         return scale_gradient(i_states, self.architecture.critic_gradient) if is_shared else i_states
 
     def action_values(self, i_states: Tensor) -> Tensor:
-        """A greedy policy's Q = V + A − mean A, [N, actions], in reward units."""
-        advantages = self.value_gain * self.action_outputs(i_states)
+        """A greedy policy's Q, [N, actions], in reward units: V + A − mean A.
+
+        With counts it is V + A − max A, whose gradient needs the scores of only two actions.
+        """
+        outputs = self.action_outputs(i_states)
+        if self.spec.action_columns:
+            return self.values(i_states)[:, None] + outputs - outputs.amax(1, keepdim=True)
+        advantages = self.value_gain * outputs
         return self.values(i_states)[:, None] + advantages - advantages.mean(1, keepdim=True)
+
+    def chosen_values(self, i_states: Tensor, actions: Tensor, greedy: Tensor) -> Tensor:
+        """Q for an action each, [N]. `greedy` holds the best actions that the masks allow."""
+        if not self.spec.action_columns:
+            return self.action_values(i_states).gather(1, actions[:, None])[:, 0]
+        rows = (actions != greedy).nonzero()[:, 0]  # in the others Q is V
+        if not len(rows):
+            return self.values(i_states)
+        both, read = torch.cat([actions[rows], greedy[rows]]), i_states[rows.repeat(2)]
+        if is_plain(self.action_net, SharedHead) and self.allows_fast_paths:
+            scores = self.action_net(read, both)
+        else:
+            scores = self.action_outputs(read).gather(1, both[:, None])[:, 0]
+        return self.values(i_states).index_add(0, rows, scores[: len(rows)] - scores[len(rows) :])
 
     def choose(self, outputs: Tensor, deterministic: bool) -> Tensor:
         """Actions from `action_outputs`. A greedy policy never samples."""
@@ -341,10 +370,16 @@ class PolicyNetwork(BasePolicy):
         self.reward_scale.clamp_(min=size)
 
     def notice_returns(self, size: float) -> None:
-        """Move the critic's gain toward this size, in reward units, and keep its values as they are."""
+        """Move the critic's gain toward this size, in reward units.
+
+        Q is kept as it is, since its own size sets the gain. A critic's values grow with the gain: shrinking
+        its last layer to hold them made PPO learn less from a step.
+        """
         old = float(self.value_gain)
         self.value_gain.fill_(max(1.0, old + GAIN_RATE * (size - old)))
-        self._scale_values(old / float(self.value_gain))
+        if self.architecture.greedy:
+            for net in [self.value_net] if self.spec.action_columns else [self.value_net, self.action_net]:
+                scale_outputs(net, old / float(self.value_gain))
 
     def _critics(self) -> list[nn.Module]:
         return [self.value_net] if self.critic is None else [self.value_net, self.critic]

@@ -98,6 +98,8 @@ class MemorySettings(HeadSettings):
     """The spread of an LSTM's or a GRU's first input weights, under strong_init."""
     memory_init: int = setting(10, least=0, most=10**9)
     """Start the gates' memory spans spread from 1 to this many steps. 0: torch's own biases."""
+    counts: bool = False
+    """Beside the cell, count what followed each action, and score all actions with one shared head."""
     previous_reward: bool = False
     """Show the cell the last reward, beside the observation and the last action."""
     critic_memory: Literal["shared", "own", "none"] = "shared"

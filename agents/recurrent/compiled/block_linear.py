@@ -4,10 +4,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from agents.memory.overrides import is_plain
 from pomdp_gym.compiling import njit
+
+
+def block_outputs(layer: nn.Module, x: Tensor, chosen: Tensor, size: int) -> Tensor:
+    """For each row of x, the chosen block of `size` outputs of the layer."""
+    if not (x.is_cpu and is_plain(layer, nn.Linear)):
+        return layer(x).unflatten(1, (-1, size))[range(len(chosen)), chosen]
+    return BlockLinear.apply(x, *(each.unflatten(0, (-1, size)) for each in layer.parameters()), chosen)
 
 
 class BlockLinear(torch.autograd.Function):

@@ -152,6 +152,7 @@ AGENTS = {
     "lstm": lambda: deep(MaskedNoise(MIXED, TWO_PARTS), previous_reward=True),
     "gru": lambda: deep(Noise(SYMBOLS, spaces.MultiBinary(3)), cell="gru", n_layers=2),
     "lru": lambda: deep(Noise(MIXED, spaces.Discrete(5)), PredictiveQ, cell="lru"),
+    "counts": lambda: deep(MaskedNoise(spaces.MultiDiscrete([3] * 10), spaces.Discrete(10)), PredictiveQ),
     "mingru": normalized,
     "delta": lambda: deep(Noise(MIXED, spaces.Discrete(4, start=3)), cell="delta"),
     "transformer": lambda: deep(Noise(MIXED, TWO_PARTS), cell="transformer", cell_kwargs={"window": 3}),
