@@ -38,8 +38,6 @@ class Architecture(AuxiliarySettings, MemorySettings):
         super().__post_init__()
         if not self.share_features_extractor and self.critic_memory == "shared":
             raise ValueError("a critic with its own features extractor cannot share the policy's memory")
-        if self.counts and self.critic_memory != "shared":
-            raise ValueError("a critic with counts shares the policy's memory; give counts=False")
         if self.critic and self.critic_state:
             raise ValueError(
                 "critic_state is a critic too; to give yours the state, set privileged = True on it"

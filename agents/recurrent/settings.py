@@ -99,7 +99,7 @@ class MemorySettings(HeadSettings):
     memory_init: int = setting(10, least=0, most=10**9)
     """Start the gates' memory spans spread from 1 to this many steps. 0: torch's own biases."""
     counts: bool = False
-    """Beside the cell, count what followed each action, and score all actions with one shared head."""
+    """With 10 or more actions, count what followed each, and score them all with one shared head."""
     previous_reward: bool = False
     """Show the cell the last reward, beside the observation and the last action."""
     critic_memory: Literal["shared", "own", "none"] = "shared"
