@@ -23,6 +23,7 @@ SWITCHES = {
 }
 CELL = {"the compiled cell": {"agents.memory.rnn.GatedRNN._runs_compiled": lambda *_: False}}
 BLOCKS = {"the chosen blocks": {"agents.predictive.models.is_plain": lambda *_: False}}
+PPO_LOSSES = {"the compiled losses": {"agents.predictive.algorithms.is_plain_ppo": lambda *_: False}}
 
 
 def speed(agent, replaced):
@@ -47,5 +48,9 @@ if __name__ == "__main__":
     header()
     hallway = "MlpLstmPolicy", "POMDP/Hallway-v0"
     compare("replay-a2c", PredictiveA2C(*hallway, seed=0, device="cpu"), SWITCHES | CELL | BLOCKS)
-    compare("recurrent-ppo", PredictivePPO(*hallway, targets=None, seed=0, device="cpu"), SWITCHES | CELL)
+    compare(
+        "recurrent-ppo",
+        PredictivePPO(*hallway, targets=None, seed=0, device="cpu"),
+        SWITCHES | CELL | PPO_LOSSES,
+    )
     compare("replay-q", PredictiveQ(*hallway, seed=0, device="cpu"), CELL | BLOCKS)

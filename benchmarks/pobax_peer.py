@@ -80,9 +80,12 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     maze = gym.make("POMDP/TMaze-v0", length=10)
     with contextlib.redirect_stdout(sys.stderr):  # pobax's imports print
-        peer, built_in, stepped = speeds(pobax(), ours(maze, "gru"), ours(maze, SteppedGRU))
+        peer, built_in, lru, stepped = speeds(
+            pobax(), *(ours(maze, cell) for cell in ("gru", "lru", SteppedGRU))
+        )
     header()
     row("recurrent-ppo, the built-in GRU", built_in, "steps/s", "pobax", peer)
+    row("recurrent-ppo, the built-in LRU", lru, "steps/s", "pobax", peer)
     row("recurrent-ppo, a user's step-by-step GRU", stepped, "steps/s", "pobax", peer)
     wide, narrow = speeds(
         *(ours(f"popgym:popgym-{x}Easy-v0", "gru") for x in ("Concentration", "RepeatFirst"))

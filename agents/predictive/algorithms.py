@@ -6,6 +6,7 @@ import numpy as np
 from sb3_contrib import RecurrentPPO
 from scipy.special import softmax
 
+from agents.memory.overrides import overrides
 from agents.predictive.agent import PredictiveAlgorithm
 from agents.predictive.learner import PredictiveLearner
 from agents.predictive.lookahead import (
@@ -18,8 +19,9 @@ from agents.predictive.lookahead import (
 from agents.recurrent.actions import EnumerableActions
 from agents.recurrent.actor_critic import ActorCritic
 from agents.recurrent.learner import ReplayLearner
+from agents.recurrent.plain_ppo import PlainPPOUpdate, is_plain_ppo
 from agents.recurrent.rollout import Rollout, flatten
-from agents.recurrent.update import Minibatch, WeightedLosses
+from agents.recurrent.update import Minibatch, Update, WeightedLosses
 
 
 class PredictiveActorCritic(PredictiveAlgorithm, ActorCritic):  # type: ignore[misc]
@@ -117,3 +119,9 @@ class PredictivePPO(PredictiveActorCritic, RecurrentPPO):  # type: ignore[misc]
     """
 
     family = "ppo"
+
+    def _update(self) -> Update:
+        update = super()._update()
+        if is_plain_ppo(update) and not overrides(self, PredictivePPO, ["policy_losses"]):
+            return PlainPPOUpdate(**vars(update))
+        return update

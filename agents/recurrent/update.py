@@ -86,40 +86,59 @@ class Update:
         logs = list(self._steps())
         return {name: fmean([log[name] for log in logs if name in log]) for name in logs[0]}
 
+    @property
+    def recomputes(self) -> bool:
+        """Whether a loss needs i-states that carry gradient to the memory."""
+        return self.trains_memory or bool(self.policy.auxiliaries_of("rollout"))
+
     def _steps(self) -> Iterator[Metrics]:
-        policy, auxiliaries = self.policy, self.policy.auxiliaries_of("rollout")
-        recomputes = self.trains_memory or bool(auxiliaries)
-        # The critic's error counts as a share of the values' size.
-        value_weight = self.settings.vf_coef / float(policy.value_gain) ** 2
-        for index, part in enumerate(self._parts(by_sequence=recomputes)):
-            minibatch = self._minibatch(part, recomputes)
-            policy_loss, moved = self._policy_loss(minibatch)
+        for index, part in enumerate(self._parts()):
+            losses, moved = self.losses(part)
             if index and self.target_kl is not None and moved["approx_kl"] > 1.5 * self.target_kl:
                 return
-            losses = {
-                "policy_loss": (1.0, policy_loss),
-                **{name: (value_weight, loss) for name, loss in self._value_losses(minibatch).items()},
-                "entropy": (-self.entropy_bonus, policy.actions.entropy(minibatch.parameters).mean()),
-                **self.further_losses(minibatch),
-            }
-            if isinstance(policy.actions, ContinuousActions):
-                losses["bound_loss"] = BOUND_COEF, policy.actions.bound_loss(minibatch.parameters).mean()
-            for auxiliary in auxiliaries:
-                assert minibatch.batch is not None
-                found = weighted_losses(auxiliary, minibatch.batch).items()
-                losses = merged(losses, {name: (weight, each.mean()) for name, (weight, each) in found})
-            yield self._descend(losses, reaches_memory=recomputes) | moved
+            yield self._descend(losses) | moved
 
-    def _parts(self, by_sequence: bool) -> Iterator[np.ndarray]:
+    def _parts(self) -> Iterator[np.ndarray]:
         """For each epoch, a random split of the rollout's sequences or steps."""
         n_steps = self.rollout.done.size
-        count = len(self.rollout.sequences.lengths) if by_sequence else n_steps
+        count = len(self.rollout.sequences.lengths) if self.recomputes else n_steps
         for _ in range(self.n_epochs):
             yield from split(self.rng.permutation(count), n_steps, self.batch_size)
 
-    def _minibatch(self, part: np.ndarray, recomputes: bool) -> Minibatch:
+    def losses(self, part: np.ndarray) -> tuple[WeightedLosses, Metrics]:
+        """Those of one gradient step, and how far the policy has moved."""
+        policy, minibatch = self.policy, self._minibatch(part)
+        policy_loss, moved = self._policy_loss(minibatch)
+        entropy = policy.actions.entropy(minibatch.parameters).mean()
+        losses = self.weighted(policy_loss, self._value_losses(minibatch), entropy)
+        losses |= self.further_losses(minibatch)
+        if isinstance(policy.actions, ContinuousActions):
+            losses["bound_loss"] = BOUND_COEF, policy.actions.bound_loss(minibatch.parameters).mean()
+        for auxiliary in policy.auxiliaries_of("rollout"):
+            assert minibatch.batch is not None
+            found = weighted_losses(auxiliary, minibatch.batch).items()
+            losses = merged(losses, {name: (weight, each.mean()) for name, (weight, each) in found})
+        return losses, moved
+
+    def weighted(
+        self, policy_loss: Tensor, value_losses: dict[str, Tensor], entropy: Tensor
+    ) -> WeightedLosses:
+        # The critic's error counts as a share of the values' size.
+        value_weight = self.settings.vf_coef / float(self.policy.value_gain) ** 2
+        return {
+            "policy_loss": (1.0, policy_loss),
+            **{name: (value_weight, loss) for name, loss in value_losses.items()},
+            "entropy": (-self.entropy_bonus, entropy),
+        }
+
+    def movement(self, log_ratio: np.ndarray, on_policy: np.ndarray) -> Metrics:
+        moved, n_own = np.expm1(log_ratio), max(1, int(on_policy.sum()))
+        kl, clipped = float(np.sum(moved - log_ratio)), int(np.sum(abs(moved) > self.clip))
+        return {"approx_kl": kl / n_own, "clip_fraction": clipped / n_own}
+
+    def _minibatch(self, part: np.ndarray) -> Minibatch:
         policy, rollout, tensor = self.policy, self.rollout, self.policy.tensor
-        if recomputes:
+        if self.recomputes:
             steps, batch = rollout.steps_of(part), policy.batch(rollout.sequences.select(part))
             i_states = batch.i_states if self.trains_memory else batch.i_states.detach()
         else:  # the memory gets no gradient here, so the i-states from collection serve as they are
@@ -140,10 +159,7 @@ class Update:
         log_ratio = minibatch.on_policy * (minibatch.log_probs - minibatch.old_log_probs)
         ratio = log_ratio.exp()
         gain = (ratio * advantages).minimum(ratio.clamp(1 - clip, 1 + clip) * advantages)
-        logged, n_own = log_ratio.numpy(force=True), max(1, int(minibatch.on_policy.sum()))
-        moved = np.expm1(logged)
-        kl, clipped = float(np.sum(moved - logged)), int(np.sum(abs(moved) > clip))
-        return -gain.mean(), {"approx_kl": kl / n_own, "clip_fraction": clipped / n_own}
+        return -gain.mean(), self.movement(log_ratio.numpy(force=True), minibatch.on_policy.numpy(force=True))
 
     def _value_losses(self, minibatch: Minibatch) -> dict[str, Tensor]:
         """Beside another critic, `values` still learns, for lookahead and `predict_values`."""
@@ -162,7 +178,7 @@ class Update:
             values = old + (values - old).clamp(-self.value_clip, self.value_clip)
         return mse_loss(values, minibatch.returns)
 
-    def _descend(self, losses: WeightedLosses, reaches_memory: bool) -> Metrics:
+    def _descend(self, losses: WeightedLosses) -> Metrics:
         """One step on the weighted sum. A learner adds its loss, or else takes its parameters' gradient."""
         learner, optimizer = self.learner, self.policy.optimizer
         weights, values = zip(*losses.values(), strict=True)
@@ -173,7 +189,7 @@ class Update:
             replayed, logged = learner.loss(self.settings, self.rng)
             loss, metrics = loss + replayed, merged(metrics, logged)
         own = parameters_of(optimizer)
-        learners = learner.trained if learner and reaches_memory else []
+        learners = learner.trained if learner and self.recomputes else []
         gradients = gradients_of(loss, own + learners)
         descend(optimizer, gradients[: len(own)], self.settings.max_grad_norm)
         if learner and learners:

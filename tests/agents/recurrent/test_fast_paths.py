@@ -8,7 +8,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from agents import MlpLstmPolicy, PredictiveA2C
+from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO
 from agents.core.vec_env import POMDPVecEnv, make_vec_env
 from agents.memory import CELLS, GRU, LSTM
 from agents.memory.compiled import PackedRNN, Packing
@@ -17,7 +17,9 @@ from agents.recurrent.actor import make_actor
 from agents.recurrent.compiled.block_linear import BlockLinear
 from agents.recurrent.compiled_collector import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
+from agents.recurrent.plain_ppo import PlainPPOUpdate, PPOLosses, Steps
 from agents.recurrent.rollout import flatten
+from agents.recurrent.update import Targets, Update
 from pomdp_gym import make_model
 from tests.agents.toy_envs import TINY, Calls, Counter, Noise, in_torch, rollouts, weights
 
@@ -205,6 +207,42 @@ def test_collection_never_skips_a_change_to_the_policy_or_its_head(change):
     elif change == "hook":
         net[-1].register_forward_hook(lambda _, __, output: output + 30 * torch.eye(3)[2])
     assert (rollouts(agent, 30)[0].actions == 2).all()
+
+
+class MaskedNoise(Noise):
+    def action_masks(self):
+        return np.arange(3) != self.np_random.integers(4)
+
+
+@pytest.mark.parametrize("critic_gradient", [0, 0.5])
+def test_plain_ppos_compiled_losses_have_the_values_and_gradients_of_those_in_torch(critic_gradient):
+    given = {"hidden_size": 20, "n_steps": 80, "random_share": 0.3, "critic_gradient": critic_gradient}
+    agent = PredictivePPO("MlpLstmPolicy", MaskedNoise(spaces.Discrete(4)), targets=None, seed=0, **given)
+    policy = agent.learn(80).policy
+    policy.value_gain.fill_(3)
+    policy.action_net[-1].weight.data.normal_()  # so that some ratios are clipped
+    fast, part = agent._update(), np.arange(len(agent.rollout_buffer.rollout.sequences.lengths))
+    assert type(fast) is PlainPPOUpdate
+
+    def results(update):
+        losses, moved = update.losses(part)
+        assert 0 < moved["clip_fraction"] < 1
+        total = sum(weight * loss for weight, loss in losses.values())
+        return losses, moved, torch.autograd.grad(total, list(policy.parameters()))
+
+    torch.testing.assert_close(results(fast), results(Update(**vars(fast))), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Input #")
+def test_plain_ppos_losses_pass_gradcheck():
+    torch.manual_seed(0)
+    targets = Targets(*np.float32([[-1.1, -3], [1, 2], [0.5, -1], [0, 0], [1, 1]]))
+    steps = Steps(targets, np.array([0, 2]), np.ones((2, 3), bool), 0.5, 2.0, 1.0)
+    shapes = (2, 4), (5, 4), (5,), (3, 5), (3,), (5, 4), (5,), (1, 5), (1,)
+    given = [(0.3 * torch.randn(shape)).requires_grad_() for shape in shapes]
+    assert torch.autograd.gradcheck(
+        lambda *each: PPOLosses.apply(steps, *each)[:3], given, eps=1e-3, atol=3e-3
+    )
 
 
 def test_a_gradient_step_equals_torchs_clip_and_adam():
