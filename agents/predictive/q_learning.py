@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from torch import Tensor
-
 from agents.predictive.agent import PredictiveAlgorithm
 from agents.predictive.learner import weigh_models
 from agents.recurrent.q_learning import QLearning
+from agents.recurrent.rollout import flatten
 
 
 class PredictiveQ(PredictiveAlgorithm, QLearning):
@@ -20,11 +19,9 @@ class PredictiveQ(PredictiveAlgorithm, QLearning):
         return super()._policy_keywords() | {"standardize": True}
 
     def train(self) -> None:
+        policy = self.policy
         if self.targets:
-            weigh_models(self.policy, self.settings)
-        super().train()
-
-    def _update_scales(self, i_states: Tensor) -> None:
+            weigh_models(policy, self.settings)
         if self.settings.standardize_i_states:
-            self.policy.standardizer.update(i_states)
-        super()._update_scales(i_states)
+            policy.standardizer.update(policy.tensor(flatten(self._rollout.i_states)))
+        super().train()

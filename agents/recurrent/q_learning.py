@@ -11,7 +11,6 @@ from agents.recurrent import exploration
 from agents.recurrent.actions import MAX_ENUMERABLE, EnumerableActions
 from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.auxiliary import Auxiliary, Batch, merged
-from agents.recurrent.averaging import WeightAverage
 from agents.recurrent.layers import masked
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.optimizer import set_learning_rate
@@ -69,10 +68,7 @@ class QLoss(Auxiliary):
 
 
 class QLearning(RecurrentAlgorithm):
-    """One optimizer trains everything, on replayed episodes alone. The policy is greedy.
-
-    Between updates it holds an average of its recent weights.
-    """
+    """One optimizer trains everything, on replayed episodes alone. The policy is greedy."""
 
     family = "q"
     learner: ReplayLearner
@@ -84,7 +80,7 @@ class QLearning(RecurrentAlgorithm):
         if not isinstance(self.policy.actions, EnumerableActions):
             needed = f"a Discrete or MultiDiscrete space of at most {MAX_ENUMERABLE:,} actions"
             raise ValueError(f"Q-learning needs {needed}, and not {self.action_space}")
-        self._q_loss, self._average = QLoss(self.policy), WeightAverage(self.policy)
+        self._q_loss = QLoss(self.policy)
         return ReplayLearner(self.policy, self.settings, [self._q_loss, *self.policy.auxiliaries_of()])
 
     def override_actions(self, shape: tuple[int, int]) -> Overrides:
@@ -102,26 +98,16 @@ class QLearning(RecurrentAlgorithm):
         policy, settings, learner, q_loss = self.policy, self.settings, self.learner, self._q_loss
         rollout, rate = self._rollout, self.step_size(settings.learning_rate)
         set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
-        q_loss.weight, q_loss.trace_decay = settings.vf_coef, settings.gae_lambda
-        learner.remember(rollout, settings)
-        with self._training(rollout), self._average.latest_weights(self._n_updates):
+        if settings.scale_rewards and rate:
             with torch.no_grad():
-                self._update_scales(policy.batch(rollout.sequences).i_states)
-            q_loss.renew_target()
+                values = policy.values(policy.tensor(rollout.i_states).flatten(0, 1))
+            policy.notice_returns(float(values.square().mean().sqrt()))
+        q_loss.weight, q_loss.trace_decay = settings.vf_coef, settings.gae_lambda
+        q_loss.renew_target()
+        learner.remember(rollout, settings)
+        with self._training(rollout):
             metrics = learner.descend(policy.optimizer, settings.max_grad_norm, settings, self._rng)
         self._finish_update(merged(metrics, {"learning_rate": rate}))
 
-    def _update_scales(self, i_states: Tensor) -> None:
-        """From the rollout's i-states under the latest weights, and not the average that acted."""
-        if self.settings.scale_rewards and self.step_size(self.settings.learning_rate):
-            self.policy.notice_returns(float(self.policy.values(i_states).square().mean().sqrt()))
-
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_q_loss", "_average", "_rollout"]
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"leads": self._average.leads}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._average.restore(state.get("leads"))
+        return [*super()._excluded_save_params(), "_q_loss", "_rollout"]

@@ -1,4 +1,4 @@
-"""The memory of counts, the head that all actions share, and the average of Q-learning's weights."""
+"""The memory of counts, and the head that all actions share."""
 
 import copy
 
@@ -13,7 +13,6 @@ from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO, PredictiveQ, eva
 from agents.memory import LSTM
 from agents.memory.base import Memory
 from agents.recurrent.actor import Actor
-from agents.recurrent.averaging import WeightAverage
 from tests.agents.toy_envs import Noise, in_torch, rollouts, weights
 
 SMALL = {
@@ -116,7 +115,7 @@ def test_an_agent_with_counts_goes_on_exactly_from_a_checkpoint_and_acts_alike_o
     def build():
         return kind("MlpLstmPolicy", NoRepeats(), **SMALL)
 
-    agent, resumed = build().learn(24 * 25), build()
+    agent, resumed = build().learn(48), build()
     resumed.env.reset()
     resumed.load_state_dict(copy.deepcopy(agent.state_dict()))
     for each in (agent, resumed):
@@ -126,13 +125,3 @@ def test_an_agent_with_counts_goes_on_exactly_from_a_checkpoint_and_acts_alike_o
     agent.save(tmp_path / "agent.zip")
     traces = [each.trace([0, 0], [3]) for each in (agent, kind.load(tmp_path / "agent.zip"))]
     np.testing.assert_array_equal(*(each.action_probabilities for each in traces))
-
-
-def test_the_module_holds_the_mean_of_weights_that_training_moves_on_their_own():
-    layer = torch.nn.Linear(1, 1, bias=False)
-    layer.weight.data.zero_()
-    average = WeightAverage(layer)
-    for count, move in enumerate([4, -2, 7], start=1):
-        with average.latest_weights(n_updates=20 * count):  # so that it spans all of them
-            layer.weight.data += move
-    assert layer.weight.item() == pytest.approx(np.mean([4, 2, 9]))
