@@ -56,6 +56,7 @@ benchmark-runs: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
 	$(BIN)/python benchmarks/latent.py > results/latent/domains.csv
 	$(BIN)/python benchmarks/recommend.py > results/logs/recommend.csv
+	$(BIN)/python benchmarks/trial.py > results/logs/trial.csv
 	$(BIN)/python benchmarks/sensors.py > results/logs/sensors.csv
 	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 303 > results/suite/replay-a2c.csv

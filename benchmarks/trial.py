@@ -35,7 +35,7 @@ if __name__ == "__main__":
     from rows import print_row
 
     warnings.simplefilter("ignore", UserWarning)
-    first, n_draws = map(int, sys.argv[1:] or (500, 30))
+    first, n_draws = map(int, sys.argv[1:] or (500, 20))
     for works in (True, False):
         for seed in range(first, first + n_draws):
             table = trial_log(np.random.default_rng([seed, works]), drug=DRUG if works else PLACEBO)
