@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from copy import copy
+from copy import deepcopy
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from agents.core.agent import TrackerAgent
-from agents.core.evaluation import compare, evaluate
+from agents.core.evaluation import Comparison
 from agents.core.exporting.step import TracedStep
 from agents.core.rules import RuleAgent, as_agent
 from agents.core.settings import checked
@@ -26,7 +26,8 @@ from agents.informed.task import Task
 from agents.planning.limits import MAX_SECONDS
 
 FORMAT = 1
-FEWEST_ROUNDS, ROUND_STEPS = 40, (256, 16_384)
+FEWEST_ROUNDS, ROUND_STEPS = 30, (256, 16_384)
+LEAST_EXPECTED = 60_000  # steps in a timed run; smaller rounds would spend their time on overhead
 CHECKPOINTS, CHECKPOINT_EPISODES = 10, (30, 2000)
 
 
@@ -88,11 +89,11 @@ class InformedQ(TrackerAgent):
         if rule is not None and not isinstance(rule := as_agent(rule, task.env), RuleAgent):
             raise ValueError(f"rule is a {type(rule).__name__}; it should have start and step, not predict")
         began, learner, seed = clock(), Learner(task, self.networks, self._rng), self._new_seed()
-        self.curve, self.metrics, best = [], learner.metrics, self
+        self.curve, self.metrics, best = [], learner.metrics, self.networks
         played, share, marks = 0, 0.0, 0
         while share < 1:
             progress(share)
-            expected = played / share if share else steps or 0
+            expected = steps or max(played / share if share else 0, LEAST_EXPECTED)
             count = learner.round(share, int(np.clip(expected / FEWEST_ROUNDS, *ROUND_STEPS)), rule)
             played, self.num_timesteps = played + count, self.num_timesteps + count
             share = min(max(played / (steps or math.inf), (clock() - began) / (seconds or math.inf)), 1)
@@ -100,21 +101,21 @@ class InformedQ(TrackerAgent):
                 # The checkpoints together play about half as many steps as learning does.
                 length = min(task.horizon, 4 * learner.mean_length)
                 episodes = int(np.clip(played / share / CHECKPOINTS / 2 / length, *CHECKPOINT_EPISODES))
-                result = evaluate(self, task.env, episodes, seed, horizon=task.horizon)
+                result = task.evaluate(self.networks, episodes, seed)
                 if result.mean >= max((point.mean for point in self.curve), default=-math.inf):
-                    best = self._snapshot()
+                    best = deepcopy(self.networks)
                 point = self.num_timesteps, clock() - began, result.mean, result.stderr, episodes
                 self.curve.append(Checkpoint(*point))
         self._go_back_if_better(best, task)
         return self
 
-    def _go_back_if_better(self, best: InformedQ, task: Task) -> None:
+    def _go_back_if_better(self, best: Networks, task: Task) -> None:
         """The best checkpoint is partly lucky, so it must clearly beat the last on fresh episodes."""
-        last = self.curve[-1]
+        last, seed = self.curve[-1], self._new_seed()
         if last.mean < max(point.mean for point in self.curve):
-            final = compare(best, self, task.env, 2 * last.episodes, self._new_seed(), horizon=task.horizon)
-            if final.low > 0:
-                self._act_by(best.networks)
+            pair = (task.evaluate(each, 2 * last.episodes, seed) for each in (best, self.networks))
+            if Comparison(*pair).low > 0:
+                self._act_by(best)
 
     @torch.no_grad()
     def preferences(self, beliefs: Any, times: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -154,11 +155,6 @@ class InformedQ(TrackerAgent):
     def _act_by(self, networks: Networks) -> None:
         self.networks, self.tracker = networks, FilterTracker(networks.filter, networks.observation_space)
         self.observation_space, self.action_space = networks.observation_space, networks.action_space
-
-    def _snapshot(self) -> Self:
-        snapshot = copy(self)
-        snapshot._act_by(Networks.from_content(self.networks.content()))
-        return snapshot
 
     def _new_seed(self) -> int:
         return int(self._rng.integers(2**62))

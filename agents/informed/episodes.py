@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from agents.core.evaluation import Evaluation
 from agents.informed.columns import observation_rows
 from agents.informed.filter import NO_ACTION
 from agents.informed.networks import Networks
@@ -50,22 +51,45 @@ class Visits(NamedTuple):
         return Visits(*picked)
 
 
-@torch.no_grad()
+Behavior = Callable[[Moment], np.ndarray]
+
+
 def play(
     simulation: Simulation,
     lengths: np.ndarray,
-    behavior: Callable[[Moment], np.ndarray],
+    behavior: Behavior,
     rng: np.random.Generator,
     networks: Networks | None = None,
 ) -> Visits:
     """An episode for each of `lengths`. Without `networks`, all allowed actions are preferred alike."""
+    visits, episodes, _ = zip(*_steps(simulation, lengths, behavior, rng, networks), strict=True)
+    return Visits.joined(list(visits)).rows(np.argsort(np.concatenate(episodes), kind="stable"))
+
+
+def greedy_returns(simulation: Simulation, networks: Networks, n: int, horizon: int, seed: int) -> Evaluation:
+    """As `evaluate` would give them, but far faster on a simulator that is not batched."""
+    rng, returns = np.random.default_rng(seed), np.zeros((2, n))
+    steps = _steps(simulation, np.full(n, horizon), lambda now: now.preferences.argmax(axis=1), rng, networks)
+    for time, (_, episodes, rewards) in enumerate(steps):
+        returns[:, episodes] += networks.discount**time * rewards, rewards
+    return Evaluation(returns[0], returns[1], networks.discount, horizon)
+
+
+@torch.no_grad()
+def _steps(
+    simulation: Simulation,
+    lengths: np.ndarray,
+    behavior: Behavior,
+    rng: np.random.Generator,
+    networks: Networks | None,
+) -> Iterator[tuple[Visits, np.ndarray, np.ndarray]]:
+    """At each time, what the running episodes meet, their numbers, and the rewards that they then get."""
     n, values = len(lengths), action_rows(simulation.actions)
     states, observations = simulation.starts(n, rng)
     episodes, rewards, previous = np.arange(n), np.zeros(n), torch.full((n, values.shape[1]), NO_ACTION)
     memories = torch.zeros(n, 0)
     if networks is not None:
         memories = networks.filter.memory.initial_state(n)
-    steps, owners = [], []
     for time in range(lengths.max()):
         seen = torch.from_numpy(observation_rows(simulation.model.observation_space, observations))
         times = torch.full((len(episodes),), time)
@@ -76,16 +100,15 @@ def play(
             preferences = networks.q.preferences(beliefs, times).numpy()
         if simulation.has_masks:
             preferences = np.where(simulation.allowed(states), preferences, -np.inf)
-        steps.append(Visits(times, states, previous, seen, memories, beliefs))
-        owners.append(episodes)
+        visits = Visits(times, states, previous, seen, memories, beliefs)
         actions = behavior(Moment(time, episodes, states, observations, rewards, preferences))
         states, observations, rewards, terminated = simulation.steps(states, actions, rng)
+        yield visits, episodes, rewards
         if not len(on := np.flatnonzero(~terminated & (time + 1 < lengths[episodes]))):
             break
         episodes, states, observations, rewards = _rows((episodes, states, observations, rewards), on)
         previous = values.index_select(0, torch.from_numpy(actions[on]))
         memories = memories.index_select(0, torch.from_numpy(on))
-    return Visits.joined(steps).rows(np.argsort(np.concatenate(owners), kind="stable"))
 
 
 def action_rows(actions: ActionList) -> Tensor:

@@ -8,9 +8,12 @@ import gymnasium as gym
 import numpy as np
 
 from agents.core.envs import make_env
+from agents.core.evaluation import Evaluation
+from agents.core.spaces import space_to_json
 from agents.informed.behavior import Exploration
 from agents.informed.columns import MAX_SYMBOLS, Columns, state_rows
-from agents.informed.episodes import Visits, play
+from agents.informed.episodes import Visits, greedy_returns, play
+from agents.informed.networks import Networks
 from agents.planning.returns import effective_horizon
 from agents.planning.sampling import trial_steps
 from agents.planning.simulation import Simulation
@@ -50,6 +53,9 @@ class Task:
         if self.model.discount == 1:
             return np.full(n, self.horizon)
         return np.minimum(rng.geometric((1 - self.model.discount) / LIFE, n), self.horizon)
+
+    def evaluate(self, networks: Networks, episodes: int, seed: int) -> Evaluation:
+        return greedy_returns(self.simulation, networks, episodes, self.horizon, seed)
 
     def _wander(self, n: int, rng: np.random.Generator) -> Visits:
         throughout, survival = np.full(n, self.horizon), np.ones(self.model.n_actions)
@@ -92,6 +98,7 @@ def _model_and_limit(env: Any) -> tuple[Any, int | None]:
 
 
 def _check(model: GenerativePOMDP, limit: int | None) -> None:
+    space_to_json(model.observation_space)  # refuses a space that is not made of arrays
     if not 2 <= model.n_actions <= MAX_JOINT_ACTIONS:
         raise ValueError(f"InformedQ takes 2 to {MAX_JOINT_ACTIONS:,} actions; found {model.n_actions:,}")
     if model.discount == 1 and (limit or 0) > MAX_LENGTH:

@@ -48,11 +48,11 @@ def watched_step(model: GenerativePOMDP, state: Any, action: Any, rng: np.random
     try:
         step = checked_step(model, state, action, rng)
     except Exception as error:
-        error.add_note(f"The planner asked {name} for action {action} in the state {state!r}.")
+        error.add_note(f"{name} was asked for action {action} in the state {state!r}.")
         raise
     if content(state) != before:
         raise ValueError(
-            f"{name}.sample_step changed the state that it was given, which the planner uses many times; "
+            f"{name}.sample_step changed the state that it was given, which is used many times; "
             "copy the state, and change the copy"
         )
     return step

@@ -33,7 +33,7 @@ def rock_sample(
     """Check rocks from afar, sample the good ones, and leave to the east.
 
     A check is right with probability 3/4 at `half_efficiency_distance`. It is illegal to sample bare ground,
-    or to drive into an edge other than the east one. The published rules are `illegal_cost=100` and
+    or to drive into an edge other than the east one. SARSOP's rules are `illegal_cost=100` and
     `illegal_ends=True`. `table` chooses between a table and a simulator; by default, small sizes are tables.
     """
     check_number("half_efficiency_distance", half_efficiency_distance, 1e-6, 1e12)

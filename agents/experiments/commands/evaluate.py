@@ -42,7 +42,7 @@ def evaluate(
         horizon: Steps after which an episode is cut. None: the run's, or this env's if the env is changed.
         vary: One parameter of the env and its values, such as `length=5,10,20`.
         out: Where to write the table and the plot. None: RUN/evaluations.
-        planner_iterations: The planner's effort for each point of its line.
+        planner_iterations: The planner's effort for each point of its line. 0: no planning.
         allow_import: Modules that the runs may import, though no installed package has them.
     """
     from agents.experiments.report.reevaluation import Reevaluation, evaluate_all
@@ -51,7 +51,7 @@ def evaluate(
 
     checked("episodes", episodes, int | None, least=1, most=MAX_EPISODES)
     checked("horizon", horizon, int | None, least=1, most=MAX_HORIZON)
-    checked("planner_iterations", planner_iterations, int, least=1, most=MAX_ITERATIONS)
+    checked("planner_iterations", planner_iterations, int, least=0, most=MAX_ITERATIONS)
     how = Reevaluation(
         env, parse_env_kwargs(env_kwargs), episodes, seed, deterministic, discount, horizon, allow_import
     )

@@ -31,7 +31,7 @@ def report(
         folder: A folder of runs, at any depth. Or an earlier report, to redraw it from its CSV files.
         out: Where to write. None: FOLDER/report, or the earlier report's own folder.
         solved: The score that counts as solved, from 0 (the blind baseline) to 1 (the planner's).
-        planner_iterations: The planner's effort on each env. Raise it if agents beat its line.
+        planner_iterations: The planner's effort on each env. Raise it if agents beat its line. 0: none.
         env: The runs' `module:id` envs, whose modules are then allowed as by --allow-import.
         envs: The envs to show, in this order: labels as in the table, or patterns such as 'Hallway*'.
         methods: The methods to show, likewise.
@@ -50,7 +50,7 @@ def report(
     from agents.planning.limits import MAX_ITERATIONS
 
     checked("solved", solved, float)
-    checked("planner_iterations", planner_iterations, int, least=1, most=MAX_ITERATIONS)
+    checked("planner_iterations", planner_iterations, int, least=0, most=MAX_ITERATIONS)
     if size is not None and not all(MIN_INCHES <= inches <= MAX_INCHES for inches in size):
         raise ValueError(f"size is {size}; a side should be {MIN_INCHES} to {MAX_INCHES} inches")
     if not (folder := folder.expanduser()).is_dir():

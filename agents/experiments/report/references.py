@@ -3,12 +3,13 @@
 import json
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from agents import planning
+from agents import informed, planning
 from agents.core.lookup import find_any_model
 from agents.experiments.errors import explain
 from agents.experiments.recipe import EnvRecipe
@@ -16,6 +17,8 @@ from agents.experiments.report.results import REFERENCES
 from agents.experiments.runs.config import digest
 from agents.experiments.sources import source_digest
 from agents.experiments.storage import read_json, write_json
+from agents.planning.baselines import usual_simulations
+from agents.planning.expanders import looks_ahead
 from agents.planning.sampling import content
 from pomdp_gym import domains
 from pomdp_gym.batch import model_arguments
@@ -34,7 +37,10 @@ def exact_model(recipe: EnvRecipe) -> Model | None:
 def reference_columns(
     env: str, model: Model, horizon: int | None, discount: float | None, iterations: int
 ) -> dict[str, Any]:
-    """As many of the reference returns as this model has, under the names of their columns."""
+    """As many of the reference returns as this model has, under the names of their columns.
+
+    With 0 `iterations`, nothing is planned.
+    """
     found: dict[str, Any] = {}
     try:
         if isinstance(model, POMDP):
@@ -52,6 +58,8 @@ def _planned_columns(
     discount = model.discount if discount is None else discount
     if not isinstance(model, POMDP) and model.known_returns(horizon, discount) is not None:
         return _columns(planning.reference_returns(model, horizon, discount))
+    if not iterations:
+        return {}
     key = json.dumps([model.digest, horizon, float(discount), iterations, _code_digests(type(model))])
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     path = home / "pomdp-gym" / "planner" / f"{digest(key.encode() + _settings(model))}.json"
@@ -59,11 +67,34 @@ def _planned_columns(
         kept = read_json(path)
         return {name: float(kept[name]) for name in REFERENCES} | {"planner": str(kept["planner"])}
     print(f"Planning in {env}, for its reference line", file=sys.stderr)
-    columns = _columns(planning.reference_returns(model, horizon, discount, iterations))
+    columns = _columns(_planned(model, horizon, discount, iterations))
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_json(path, columns)
     return columns
+
+
+def _planned(
+    model: Model, horizon: int | None, discount: float, iterations: int
+) -> planning.ReferenceReturns:
+    """A plain simulator gets the better of a search and a learned policy, or the one that can take it."""
+    if isinstance(model, POMDP) or looks_ahead(model):
+        return planning.reference_returns(model, horizon, discount, iterations)
+    from agents.informed.reference import learned_reference
+
+    methods: list[Callable[..., planning.ReferenceReturns]] = [learned_reference]
+    if model.n_actions <= usual_simulations(model, iterations):  # or the search cannot try each action once
+        methods.append(planning.reference_returns)
+    found, refusals = [], []
+    for method in methods:
+        try:
+            found.append(method(model, horizon, discount, iterations))
+        except ValueError as refusal:
+            refusals.append(refusal)
+    if not found:
+        raise refusals[0]
+    # The search plays few episodes, and should not win by luck.
+    return max(found, key=lambda each: each.planner - 2 * each.planner_stderr)
 
 
 def _columns(found: planning.ReferenceReturns) -> dict[str, Any]:
@@ -81,7 +112,7 @@ def _code_digests(kind: type) -> list[str | None]:
     if issubclass(kind, POMDP):
         return [_folder_digest(planning)]
     own = [source_digest(f"{base.__module__}:{base.__qualname__}") for base in kind.__mro__]
-    return [_folder_digest(planning), _folder_digest(domains), *own]
+    return [*map(_folder_digest, (planning, informed, domains)), *own]
 
 
 @cache

@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +10,7 @@ from agents import InformedQ, evaluate
 from agents.experiments.cli import main
 from agents.informed.behavior import neighbors
 from agents.informed.muon import orthogonalized
+from agents.planning.simulation import Simulation
 from pomdp_gym import BatchedPOMDP, POMDPEnv, make_model
 from pomdp_gym.actions import ActionList
 from tests.simulators import Walk, Workshop
@@ -67,6 +69,8 @@ def test_it_learns_the_posterior_and_buys_information_in_a_tiny_unit():
     # One reading earns 0.6 - 0.15. The best of three earns only 0.792 - 0.15 × 2.32, and none 0.
     result = evaluate(agent, env, 4000)
     assert result.mean / unit > 0.444 - 3 * result.stderr / unit
+    last = agent.curve[-1]
+    assert last.mean == pytest.approx(result.mean, abs=4 * last.stderr)
     state = agent.tracker.update(agent.tracker.start([2, 2]), [2, 2], [0, 1])
     assert agent.tracker.features(state) == pytest.approx(np.array([[0.8, 0.2], [0.2, 0.8]]), abs=0.05)
 
@@ -78,8 +82,8 @@ def test_a_rule_shows_it_a_reward_that_it_would_not_find():
 
 def test_it_goes_back_to_a_checkpoint_that_was_clearly_better():
     def spoil(share):
-        if share > 0.6:  # from here on it learns the opposite, and is still judged by the truth
-            agent._task.simulation.model = Probe(-100)
+        if share > 0.6:  # from here on it learns from trials that pay the opposite
+            agent._task.simulation.retries = Simulation(Probe(-100)).retries
 
     env = gym.wrappers.TimeLimit(POMDPEnv(Probe()), 4)
     agent = InformedQ(env, **SMALL)
@@ -106,7 +110,7 @@ def test_a_seed_repeats_and_a_file_holds_the_agent(workshop, tmp_path):
 
 @torch.no_grad()
 def test_branches_are_steps_and_new_units_keep_the_values(workshop):
-    networks = workshop[0]._snapshot().networks
+    networks = deepcopy(workshop[0].networks)
     actions, seen, memory = torch.randint(2, (6, 2)), torch.randn(6, 2).round(), torch.randn(2, 2, 16)
     beliefs, _ = networks.filter.step(actions, seen, memory.repeat_interleave(3, dim=0))
     assert torch.allclose(networks.filter.branches(actions, seen, memory), beliefs, atol=1e-4)

@@ -216,7 +216,7 @@ class NaNLikelihood(NoisyDoors):
     [
         (Changes(), "changed the state that it was given"),
         (LateNaN(), "returned the reward nan"),
-        (Raises(), r"mine'\nThe planner asked Raises for action \d in the state"),
+        (Raises(), r"mine'\nRaises was asked for action \d in the state"),
         (NaNLookahead(), "lookahead should return finite numbers"),
         (NoLikelihood(), "give it a method likelihood"),
         (NaNLikelihood(), "one finite number"),
