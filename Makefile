@@ -8,7 +8,7 @@ QUICK := pomdp_gym/test_model pomdp_gym/test_wrappers pomdp_gym/formats/test_wri
 	agents/core/test_settings agents/core/test_evaluation agents/planning/test_point_based agents/latent/test_messages \
 	agents/predictive/test_losses agents/recurrent/test_targets agents/tabular/test_analysis
 
-.PHONY: setup train test quick lint docs results pasql-results online-results memory-results benchmark-runs page
+.PHONY: setup train test quick lint docs results pasql-results simulator-results memory-results benchmark-runs page
 
 setup: $(INSTALLED)
 
@@ -41,7 +41,7 @@ docs: $(INSTALLED)
 
 # The parts run in turn, because each needs the machine to itself.
 .NOTPARALLEL:
-results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results online-results memory-results page
+results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results simulator-results memory-results page
 
 sweep-%: $(INSTALLED)
 	PYTHONPATH=benchmarks $(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
@@ -74,11 +74,9 @@ memory-results: $(INSTALLED)
 pasql-results: $(INSTALLED)
 	$(BIN)/python benchmarks/pasql_results.py
 
-online-results: $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
-	for study in rocks layouts battleship unaided peer; do \
-		rows="$$($(BIN)/python benchmarks/online.py $$study)" && echo "$$rows" > results/online/$$study.csv || exit; \
-	done
+simulator-results: $(INSTALLED)
+	rows="$$(PYTHONPATH=. $(BIN)/python benchmarks/simulators.py)" && echo "$$rows" > results/simulators/learned.csv
+	rows="$$(PYTHONPATH=. $(BIN)/python benchmarks/online.py)" && echo "$$rows" > results/simulators/online.csv
 
 page: $(INSTALLED)
 	$(BIN)/python benchmarks/results_page.py
