@@ -22,6 +22,7 @@ from agents.latent.scoring import Reader, as_columns
 MOST_STEPS, MOST_FITTED = 50_000, 20_000  # that are followed, and that the operator's policy is fitted to
 MOST_CATEGORIES, MOST_BACKUPS = 16, 1000
 LEAST_PROPENSITY = 0.01  # that is fitted
+REACTING_SHARE = 0.15  # of the actions' entropy; a regression explains less of random ones
 MEMORIES = 0.5, 0.9  # the share of a running mean that each step keeps
 
 
@@ -173,17 +174,34 @@ class DoublyRobust:
         features = []
         for column, values in zip(columns + episodes.context_columns, known, strict=True):
             features.append(_standardized(values) if column.categories is None else _indicators(values))
-        last = np.where(episodes.times[steps] > 0, episodes.actions[steps - 1], -1)
-        features.append(last[:, None] == np.arange(len(episodes.action_names)))
-        latest = np.hstack(features, dtype=np.float32)
+        latest = np.hstack([*features, self._last_actions], dtype=np.float32)
         history = [
             self._beliefs,
             np.ones_like(latest[:, :1]),
             latest,
             *(self._faded(latest, x) for x in MEMORIES),
         ]
+        return self._fitted_propensities(np.hstack(history))
+
+    @cached_property
+    def operator_reacts(self) -> bool:
+        """Whether what the operator saw explains much more of their actions than their last action does."""
+        habits = np.hstack([self._last_actions, np.ones((len(self._steps), 1))])
+        surprise, blind = (
+            -np.log(each).mean() for each in (self._propensities, self._fitted_propensities(habits))
+        )
+        return bool(blind - surprise > REACTING_SHARE * blind + 0.01)
+
+    @cached_property
+    def _last_actions(self) -> np.ndarray:
+        episodes, steps = self._episodes, self._steps
+        last = np.where(episodes.times[steps] > 0, episodes.actions[steps - 1], -1)
+        return last[:, None] == np.arange(len(episodes.action_names))
+
+    def _fitted_propensities(self, features: np.ndarray) -> np.ndarray:
+        episodes, steps = self._episodes, self._steps
         barred = np.where(episodes.allowed[steps], 0, -1e4)
-        return _logistic(np.hstack(history), barred, episodes.actions[steps]).clip(min=LEAST_PROPENSITY)
+        return _logistic(features, barred, episodes.actions[steps]).clip(min=LEAST_PROPENSITY)
 
     def _faded(self, features: np.ndarray, memory: float) -> np.ndarray:
         """Their running means along each piece."""

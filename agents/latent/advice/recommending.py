@@ -22,6 +22,7 @@ from agents.latent.parameters import normalized
 
 N_MODELS = 10  # of each of two kinds
 N_EXPERIMENTS = 3
+MOST_DOUBTFUL_STATES = 2
 
 
 class Trials(NamedTuple):
@@ -50,19 +51,27 @@ def recommend(study: Study, *baselines: MakeRule | None) -> list[Advice]:
     policy = PlanActor(study, plan := cautious_plan(study))
     trials, logged = run_trials(study, [policy, *rules.values()]), study.logged
     own, advice = _verdict(study, "recommended policy", trials, 0, check.estimate(policy)), []
+    in_doubt = study.model.n_states <= MOST_DOUBTFUL_STATES and check.operator_reacts
     for make in baselines:
         if make is None:
             baseline = Interval(logged.mean - logged.margin, logged.mean, logged.mean + logged.margin)
-            advice.append(_advice(own, plan, gain_over_operator(study, trials), baseline, None))
+            advice.append(_advice(own, plan, gain_over_operator(study, trials), baseline, None, in_doubt))
         else:
             i = [*rules].index(make)
             other = _verdict(study, rules[make].name, trials, 1 + i, checks[i])
-            advice.append(_advice(own, plan, gain_over_rule(trials, 1 + i), other.doubly_robust, other))
+            advice.append(
+                _advice(own, plan, gain_over_rule(trials, 1 + i), other.doubly_robust, other, in_doubt)
+            )
     return advice
 
 
 def _advice(
-    own: Verdict, plan: SituatedPlan, gain: Interval, baseline: Interval, other: Verdict | None
+    own: Verdict,
+    plan: SituatedPlan,
+    gain: Interval,
+    baseline: Interval,
+    other: Verdict | None,
+    in_doubt: bool,
 ) -> Advice:
     study, logged = own.study, own.study.logged
     # The gain can be no more extreme than the two returns allow.
@@ -78,6 +87,7 @@ def _advice(
         gain=estimate,
         gain_high=high,
         doubly_robust_gain=_difference(own.doubly_robust, baseline),
+        needs_confirming=in_doubt,
         plan=plan,
     )
 

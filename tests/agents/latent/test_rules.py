@@ -15,7 +15,7 @@ from agents.latent.advice.logged import logged_return, stretches
 from agents.latent.advice.recommending import interval
 from agents.latent.advice.rules import RuleActor
 from benchmarks.rules import RULES
-from benchmarks.systems import clinic, fork, with_noise
+from benchmarks.systems import clinic, fork, pump, with_noise
 from benchmarks.trial import trial_log
 
 pytestmark = [pytest.mark.filterwarnings("ignore:these columns were"), pytest.mark.usefixtures("few_models")]
@@ -160,6 +160,14 @@ def test_a_fit_that_merges_the_sick_with_the_well_claims_no_gain():
     log = read_log(system.log(with_noise(system.planner(0.4), 0.15, 3, rng), 20, rng))
     advice = fit_pomdp(log, max_states=1).recommend()
     assert advice.policy().start() == "wait" and advice.gain > 0 > advice.gain_low
+
+
+def test_an_operator_who_repairs_in_time_gives_no_gain_to_never_repairing():
+    # Such a log hides the worn state, so running on seems free. It earns 11.1, and the operator 13.3.
+    system, rng = pump(), np.random.default_rng([500, 9, 20, *b"expert"])
+    log = read_log(system.log(with_noise(system.planner(0), 0.02, 2, rng), 20, rng), **system.keywords)
+    advice = fit_pomdp(log, system.discount, 500).recommend(system.steps)
+    assert advice.gain_low > 0 and not advice.is_gain and "does not confirm" in str(advice)
 
 
 def test_propensities_expose_a_gain_that_is_only_the_operators_hidden_knowledge():
