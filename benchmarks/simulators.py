@@ -28,8 +28,8 @@ from pomdp_gym.domains.maintenance import FAILED, INSPECT, LEAVE, PARTS, REPLACE
 
 RUNS = """
 fleet:290:100 fleet-from-rule:60:100 fleet-plain:45:100 maintenance-1:70:100 maintenance-3:150:100
-maintenance-4:40:100 maintenance-5-of-7:45:100 RockSample:290:100 LightDark:120:100 Tiger:20:100
-Shopping:12:100 CheeseMaze:12:100 TMaze:12:100
+maintenance-4:40:100 maintenance-5-of-7:45:100 maintenance-5-of-7:170:101 RockSample:290:100
+LightDark:120:100 Tiger:20:100 Shopping:12:100 CheeseMaze:12:100 TMaze:12:100
 """
 TABLES = "Tiger", "Shopping", "TMaze", "CheeseMaze"
 STEPS, FILE_STEPS = 1_000_000, 20_000  # the most that the agent and its file play
