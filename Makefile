@@ -56,11 +56,13 @@ benchmark-runs: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
 	$(BIN)/python benchmarks/latent.py > results/latent/domains.csv
 	$(BIN)/python benchmarks/recommend.py > results/logs/recommend.csv
+	$(BIN)/python benchmarks/recommend.py --seeds 501 --systems pump clinic --sizes 20 60 150 > results/logs/hardest.csv
 	$(BIN)/python benchmarks/trial.py > results/logs/trial.csv
 	$(BIN)/python benchmarks/sensors.py > results/logs/sensors.csv
 	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 303 > results/suite/replay-a2c.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-q --seeds 303 > results/suite/replay-q.csv
+	$(BIN)/python benchmarks/many_facts.py > results/popgym/replay-q.csv
 	$(BIN)/python benchmarks/ablation.py > results/ablation/scores.csv
 
 memory-results: $(INSTALLED)
