@@ -1,4 +1,4 @@
-"""The front page's three paths run, at a small size, and it has no figure that results/ does not give."""
+"""The front page's four paths run, at a small size, and it has no figure that results/ does not give."""
 
 import re
 from pathlib import Path
@@ -52,6 +52,13 @@ def test_getting_a_policy():
     run(script.replace("--policy", "--max-states 4 --policy").replace("--out", "--iterations 2 --out"))
     assert "class Policy" in Path("policy.py").read_text(encoding="utf-8")
     assert Path("plan/policy.alpha").exists()
+
+
+def test_learning_from_a_simulator(capsys):
+    Path("front_fleet.py").write_text((ROOT / "examples" / "fleet.py").read_text(encoding="utf-8"), "utf-8")
+    script = block("From a simulator and a rule to a better policy", "sh").replace("fleet:", "front_fleet:")
+    run(script.replace("--seconds 300", "--seconds 1 --episodes 20"))
+    assert "Threshold" in capsys.readouterr().out
 
 
 def test_every_figure_is_in_a_table_that_is_filled_from_the_results():

@@ -31,7 +31,7 @@ LEAST_EXPECTED = 60_000  # steps in a timed run; smaller rounds would spend thei
 CHECKPOINTS, CHECKPOINT_EPISODES = 10, (30, 2000)
 
 
-class Checkpoint(NamedTuple):
+class Snapshot(NamedTuple):
     """A point of the learning curve."""
 
     steps: int
@@ -62,7 +62,7 @@ class InformedQ(TrackerAgent):
             torch.default_generator.manual_seed(self._new_seed())
             self._act_by(Networks(spaces, task.observed, task.hidden, discount, task.limit, chosen))
         self.needs_masks, self.num_timesteps = task.simulation.has_masks, 0
-        self.curve: list[Checkpoint] = []
+        self.curve: list[Snapshot] = []
         """Of the latest call of `learn`."""
         self.metrics: dict[str, float] = {}
 
@@ -105,7 +105,7 @@ class InformedQ(TrackerAgent):
                 if result.mean >= max((point.mean for point in self.curve), default=-math.inf):
                     best = deepcopy(self.networks)
                 point = self.num_timesteps, clock() - began, result.mean, result.stderr, episodes
-                self.curve.append(Checkpoint(*point))
+                self.curve.append(Snapshot(*point))
         self._go_back_if_better(best, task)
         return self
 
@@ -149,7 +149,7 @@ class InformedQ(TrackerAgent):
             if (found := _described(agent.networks)) != _described(networks):
                 raise ValueError(f"the agent was saved with {_described(networks)}; the env has {found}")
         agent._act_by(networks)
-        agent.num_timesteps, agent.curve = content["steps"], [Checkpoint(*each) for each in content["curve"]]
+        agent.num_timesteps, agent.curve = content["steps"], [Snapshot(*each) for each in content["curve"]]
         return agent
 
     def _act_by(self, networks: Networks) -> None:

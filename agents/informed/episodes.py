@@ -28,7 +28,7 @@ class Moment(NamedTuple):
     preferences: np.ndarray  # [n, A]; -inf for an action that is not allowed
 
 
-class Visits(NamedTuple):
+class Played(NamedTuple):
     """A row for each step. The episodes lie end to end."""
 
     times: Tensor
@@ -39,16 +39,16 @@ class Visits(NamedTuple):
     beliefs: Tensor
 
     @classmethod
-    def joined(cls, parts: list[Visits]) -> Visits:
+    def joined(cls, parts: list[Played]) -> Played:
         columns: Any = zip(*parts, strict=True)
         return cls._make(
             torch.cat(each) if torch.is_tensor(each[0]) else np.concatenate(each) for each in columns
         )
 
-    def rows(self, chosen: np.ndarray) -> Visits:
+    def rows(self, chosen: np.ndarray) -> Played:
         index = torch.from_numpy(chosen)
         picked: list[Any] = [c.index_select(0, index) if torch.is_tensor(c) else c[chosen] for c in self]
-        return Visits(*picked)
+        return Played(*picked)
 
 
 Behavior = Callable[[Moment], np.ndarray]
@@ -60,10 +60,10 @@ def play(
     behavior: Behavior,
     rng: np.random.Generator,
     networks: Networks | None = None,
-) -> Visits:
+) -> Played:
     """An episode for each of `lengths`. Without `networks`, all allowed actions are preferred alike."""
     visits, episodes, _ = zip(*_steps(simulation, lengths, behavior, rng, networks), strict=True)
-    return Visits.joined(list(visits)).rows(np.argsort(np.concatenate(episodes), kind="stable"))
+    return Played.joined(list(visits)).rows(np.argsort(np.concatenate(episodes), kind="stable"))
 
 
 def greedy_returns(simulation: Simulation, networks: Networks, n: int, horizon: int, seed: int) -> Evaluation:
@@ -82,7 +82,7 @@ def _steps(
     behavior: Behavior,
     rng: np.random.Generator,
     networks: Networks | None,
-) -> Iterator[tuple[Visits, np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[Played, np.ndarray, np.ndarray]]:
     """At each time, what the running episodes meet, their numbers, and the rewards that they then get."""
     n, values = len(lengths), action_rows(simulation.actions)
     states, observations = simulation.starts(n, rng)
@@ -100,7 +100,7 @@ def _steps(
             preferences = networks.q.preferences(beliefs, times).numpy()
         if simulation.has_masks:
             preferences = np.where(simulation.allowed(states), preferences, -np.inf)
-        visits = Visits(times, states, previous, seen, memories, beliefs)
+        visits = Played(times, states, previous, seen, memories, beliefs)
         actions = behavior(Moment(time, episodes, states, observations, rewards, preferences))
         states, observations, rewards, terminated = simulation.steps(states, actions, rng)
         yield visits, episodes, rewards

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from agents.core.rules import RuleAgent
 from agents.informed.behavior import Exploration, Following
 from agents.informed.columns import state_rows
-from agents.informed.episodes import Visits, play
+from agents.informed.episodes import Played, play
 from agents.informed.muon import Muon
 from agents.informed.networks import Networks
 from agents.informed.task import Task
@@ -66,7 +66,7 @@ class Learner:
         self._played += count
         return count
 
-    def _play(self, n: int, rule: RuleAgent | None) -> Visits:
+    def _play(self, n: int, rule: RuleAgent | None) -> Played:
         task, rng = self.task, self.rng
         followers = 0 if rule is None else round(n * self._scheduled(FOLLOWERS))
         own = n - followers
@@ -83,7 +83,7 @@ class Learner:
         if rule is not None and followers:
             following = Following(rule, task.simulation)
             parts.append(play(task.simulation, task.lengths(followers, rng), following, rng, self.averaged))
-        visits = Visits.joined(parts)
+        visits = Played.joined(parts)
         self.mean_length = len(visits.times) / n
         return visits
 
@@ -98,7 +98,7 @@ class Learner:
         margin = of_all * share ** self._scheduled((0, 1))
         self._margin += (margin - self._margin) * (SCALE_AVERAGING if self._margin else 1)
 
-    def _train_q(self, visits: Visits, trials: Trials) -> None:
+    def _train_q(self, visits: Played, trials: Trials) -> None:
         """Targets: V = the best action's return, and A(a) = a's return − α (max A − A(a)).
 
         The second is advantage learning, which keeps small errors from changing the best action. Early on,
@@ -133,7 +133,7 @@ class Learner:
         for networks in (self.trained, self.averaged):
             networks.q.rescale(*self._scales)
 
-    def _train_filter(self, visits: Visits) -> None:
+    def _train_filter(self, visits: Played) -> None:
         """One pass over the episodes. A symbol beyond the range that was found counts as its end."""
         filter, losses = self.trained.filter, []
         states = state_rows(self.task.model, visits.states).clip(filter.hidden.low, filter.hidden.high)

@@ -12,7 +12,7 @@ from agents.core.evaluation import Evaluation
 from agents.core.spaces import space_to_json
 from agents.informed.behavior import Exploration
 from agents.informed.columns import MAX_SYMBOLS, Columns, state_rows
-from agents.informed.episodes import Visits, greedy_returns, play
+from agents.informed.episodes import Played, greedy_returns, play
 from agents.informed.networks import Networks
 from agents.planning.returns import effective_horizon
 from agents.planning.sampling import trial_steps
@@ -57,7 +57,7 @@ class Task:
     def evaluate(self, networks: Networks, episodes: int, seed: int) -> Evaluation:
         return greedy_returns(self.simulation, networks, episodes, self.horizon, seed)
 
-    def _wander(self, n: int, rng: np.random.Generator) -> Visits:
+    def _wander(self, n: int, rng: np.random.Generator) -> Played:
         throughout, survival = np.full(n, self.horizon), np.ones(self.model.n_actions)
         wandering = Exploration(self.simulation.actions, throughout, np.zeros(n), 0.0, survival, rng)
         return play(self.simulation, np.maximum(self.lengths(n, rng), min(self.horizon, 2)), wandering, rng)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from agents.informed.behavior import neighbors
 from agents.informed.columns import observation_rows
-from agents.informed.episodes import Visits, action_rows
+from agents.informed.episodes import Played, action_rows
 from agents.informed.networks import Networks
 from agents.planning.simulation import Simulation
 
@@ -26,7 +26,7 @@ class Trials(NamedTuple):
 
 @torch.no_grad()
 def try_actions(
-    simulation: Simulation, visits: Visits, networks: Networks, count: int, rng: np.random.Generator
+    simulation: Simulation, visits: Played, networks: Networks, count: int, rng: np.random.Generator
 ) -> Trials:
     """All actions if there are at most `count`, or else the best ones and neighbors of the very best."""
     model, q = simulation.model, networks.q

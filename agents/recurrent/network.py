@@ -370,16 +370,14 @@ class PolicyNetwork(BasePolicy):
         self.reward_scale.clamp_(min=size)
 
     def notice_returns(self, size: float) -> None:
-        """Move the critic's gain toward this size, in reward units.
-
-        Q is kept as it is, since its own size sets the gain. A critic's values grow with the gain: shrinking
-        its last layer to hold them made PPO learn less from a step.
-        """
+        """Move the critic's gain toward this size, in reward units, and keep its values as they are."""
         old = float(self.value_gain)
         self.value_gain.fill_(max(1.0, old + GAIN_RATE * (size - old)))
-        if self.architecture.greedy:
-            for net in [self.value_net] if self.spec.action_columns else [self.value_net, self.action_net]:
-                scale_outputs(net, old / float(self.value_gain))
+        factor = old / float(self.value_gain)
+        if self.architecture.greedy and self.spec.action_columns:  # a shared head's scores have no gain
+            scale_outputs(self.value_net, factor)
+        else:
+            self._scale_values(factor)
 
     def _critics(self) -> list[nn.Module]:
         return [self.value_net] if self.critic is None else [self.value_net, self.critic]

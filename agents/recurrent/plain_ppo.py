@@ -41,7 +41,7 @@ class PlainPPOUpdate(Update):
     def losses(self, part: np.ndarray) -> tuple[WeightedLosses, Metrics]:
         policy, rollout = self.policy, self.rollout
         steps, batch = rollout.steps_of(part), policy.batch(rollout.sequences.select(part))
-        given = Steps(
+        given = LossInputs(
             Targets._make(column[steps] for column in self.targets),
             flatten(rollout.actions)[steps],
             flatten(rollout.masks)[steps],
@@ -56,7 +56,7 @@ class PlainPPOUpdate(Update):
         return losses, self.movement(log_ratio.numpy(), given.targets.on_policy)
 
 
-class Steps(NamedTuple):
+class LossInputs(NamedTuple):
     """What the losses of a minibatch read, besides the i-states and the weights."""
 
     targets: Targets
@@ -71,7 +71,7 @@ class PPOLosses(torch.autograd.Function):
     """The policy's loss, the critic's, the entropy, and each step's log ratio, which has no gradient."""
 
     @staticmethod
-    def forward(ctx: Any, steps: Steps, *given: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, steps: LossInputs, *given: Tensor) -> tuple[Tensor, ...]:
         x, *weights = (np.ascontiguousarray(each.numpy()) for each in given)
         (old_log_probs, advantages, returns, _, on_policy), actions, masks, clip, value_gain, _ = steps
         acting, logits = _head(x, *weights[:4])

@@ -25,7 +25,7 @@ N_EXPERIMENTS = 3
 MOST_DOUBTFUL_STATES = 2
 
 
-class Trials(NamedTuple):
+class BootstrapTrials(NamedTuple):
     """`returns`, `changes` and `logged` end in the axes [2, model]. The 2 is whether it reads actions."""
 
     returns: np.ndarray  # by actor, if nothing is unknown
@@ -92,7 +92,7 @@ def _advice(
     )
 
 
-def run_trials(study: Study, actors: Sequence[BatchActor]) -> Trials:
+def run_trials(study: Study, actors: Sequence[BatchActor]) -> BootstrapTrials:
     """Every actor plays in the same bootstrap models, on the same random numbers."""
     n_choices = study.corpus.n_actions * study.model.n_states
     returns, logged = np.empty((len(actors), 2, N_MODELS)), np.empty((2, N_MODELS))
@@ -110,11 +110,13 @@ def run_trials(study: Study, actors: Sequence[BatchActor]) -> Trials:
             choices[i] += np.bincount(playout.choices[np.isfinite(playout.tried)], minlength=n_choices)
             uncovered[i] += np.bincount(playout.choices[playout.tried < FEW_TRIALS], minlength=n_choices)
     shares = np.array([choices, uncovered]) / choices.sum(axis=1, keepdims=True)
-    return Trials(returns, changes, logged, *shares.reshape(2, len(actors), study.corpus.n_actions, -1))
+    return BootstrapTrials(
+        returns, changes, logged, *shares.reshape(2, len(actors), study.corpus.n_actions, -1)
+    )
 
 
 def interval(returns: np.ndarray, changes: np.ndarray, extra_margin: float = 0.0) -> Interval:
-    """From one actor's part of `Trials`, or from the difference between two."""
+    """From one actor's part of `BootstrapTrials`, or from the difference between two."""
     worst = returns + changes.min(axis=1).sum(axis=0).clip(max=0)
     best = returns + changes.max(axis=1).sum(axis=0).clip(min=0)
 
@@ -126,12 +128,12 @@ def interval(returns: np.ndarray, changes: np.ndarray, extra_margin: float = 0.0
     return Interval(-upper_end(*-worst), returns[0].mean(), upper_end(*best))
 
 
-def gain_over_rule(trials: Trials, rule: int) -> Interval:
+def gain_over_rule(trials: BootstrapTrials, rule: int) -> Interval:
     """The unknown after a choice is the same for both, so only a difference in its use counts."""
     return interval(trials.returns[0] - trials.returns[rule], trials.changes[0] - trials.changes[rule])
 
 
-def gain_over_operator(study: Study, trials: Trials) -> Interval:
+def gain_over_operator(study: Study, trials: BootstrapTrials) -> Interval:
     """Resampling shows most of the operator's margin, and pairs it with the policy's. The rest is added."""
     logged = study.logged
     shown = ndtri(0.95) ** 2 * (logged.influence**2).sum()
@@ -140,7 +142,7 @@ def gain_over_operator(study: Study, trials: Trials) -> Interval:
     return interval(trials.returns[0] - centered, trials.changes[0], rest)
 
 
-def _verdict(study: Study, name: str, trials: Trials, actor: int, check: Interval) -> Verdict:
+def _verdict(study: Study, name: str, trials: BootstrapTrials, actor: int, check: Interval) -> Verdict:
     low, estimate, high = np.clip(
         interval(trials.returns[actor], trials.changes[actor]), *study.unknown.bounds
     ).tolist()

@@ -80,10 +80,9 @@ def test_an_old_agent_acts_and_predicts_as_it_did(path):
     observations, state = np.array(then["observations"]), None
     for observation, actions in zip(observations, then["actions"], strict=True):
         # They were recorded with every action allowed.
-        masks = (
-            np.ones((len(observation), agent.action_space.n)) if getattr(agent, "needs_masks", 0) else None
-        )
-        chosen, state = agent.predict(observation, state, deterministic=True, action_masks=masks)
+        has_masks = getattr(agent, "needs_masks", False)
+        masks = {"action_masks": np.ones((len(observation), agent.action_space.n))} if has_masks else {}
+        chosen, state = agent.predict(observation, state, deterministic=True, **masks)
         assert chosen.tolist() == actions
         if hasattr(agent, "with_reward"):
             state = agent.with_reward(state, np.ones(len(observation)))

@@ -118,4 +118,5 @@ def test_a_new_reward_unit_changes_no_value_of_the_critic():
     given = torch.ones(2, 64), np.arange(2)
     before = policy.critic_values(*given) * policy.reward_unit
     policy.notice_reward(100.0)
+    policy.notice_returns(50.0)
     torch.testing.assert_close(policy.critic_values(*given) * policy.reward_unit, before)

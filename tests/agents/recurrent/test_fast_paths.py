@@ -17,7 +17,7 @@ from agents.recurrent.actor import make_actor
 from agents.recurrent.compiled.block_linear import BlockLinear
 from agents.recurrent.compiled_collector import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
-from agents.recurrent.plain_ppo import PlainPPOUpdate, PPOLosses, Steps
+from agents.recurrent.plain_ppo import LossInputs, PlainPPOUpdate, PPOLosses
 from agents.recurrent.rollout import flatten
 from agents.recurrent.update import Targets, Update
 from pomdp_gym import make_model
@@ -237,7 +237,7 @@ def test_plain_ppos_compiled_losses_have_the_values_and_gradients_of_those_in_to
 def test_plain_ppos_losses_pass_gradcheck():
     torch.manual_seed(0)
     targets = Targets(*np.float32([[-1.1, -3], [1, 2], [0.5, -1], [0, 0], [1, 1]]))
-    steps = Steps(targets, np.array([0, 2]), np.ones((2, 3), bool), 0.5, 2.0, 1.0)
+    steps = LossInputs(targets, np.array([0, 2]), np.ones((2, 3), bool), 0.5, 2.0, 1.0)
     shapes = (2, 4), (5, 4), (5,), (3, 5), (3,), (5, 4), (5,), (1, 5), (1,)
     given = [(0.3 * torch.randn(shape)).requires_grad_() for shape in shapes]
     assert torch.autograd.gradcheck(

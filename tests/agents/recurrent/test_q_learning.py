@@ -92,10 +92,9 @@ def test_a_new_reward_unit_or_gain_changes_no_prediction(algorithm):
     agent = algorithm("MlpLstmPolicy", Counter(), seed=0, **TINY).learn(100)
     before = agent.trace([0, 1], [1])
     agent.policy.notice_reward(1000.0)
-    if algorithm is PredictiveQ:  # a critic's values move with their gain
-        agent.policy.notice_returns(50.0)
-        assert agent.policy.value_gain > 2
+    agent.policy.notice_returns(50.0)
     after = agent.trace([0, 1], [1])
     assert agent.policy.reward_unit == 1000
+    assert agent.policy.value_gain > 2
     for name in ("values", "rewards", "action_probabilities", "ending_probabilities"):
         np.testing.assert_allclose(getattr(after, name), getattr(before, name), rtol=1e-4)
