@@ -23,7 +23,7 @@ SWITCHES = {
 }
 CELL = {"the compiled cell": {"agents.memory.rnn.GatedRNN._runs_compiled": lambda *_: False}}
 BLOCKS = {"the chosen blocks": {"agents.predictive.models.is_plain": lambda *_: False}}
-PPO_LOSSES = {"the compiled losses": {"agents.predictive.algorithms.is_plain_ppo": lambda *_: False}}
+PPO_LOSSES = {"the gradient by hand": {"agents.predictive.algorithms.is_plain_ppo": lambda *_: False}}
 
 
 def speed(agent, replaced):

@@ -94,7 +94,7 @@ class Update:
     def _steps(self) -> Iterator[Metrics]:
         for index, part in enumerate(self._parts()):
             losses, moved = self.losses(part)
-            if index and self.target_kl is not None and moved["approx_kl"] > 1.5 * self.target_kl:
+            if index and self.has_moved_too_far(moved):
                 return
             yield self._descend(losses) | moved
 
@@ -110,8 +110,12 @@ class Update:
         policy, minibatch = self.policy, self._minibatch(part)
         policy_loss, moved = self._policy_loss(minibatch)
         entropy = policy.actions.entropy(minibatch.parameters).mean()
-        losses = self.weighted(policy_loss, self._value_losses(minibatch), entropy)
-        losses |= self.further_losses(minibatch)
+        losses = {
+            "policy_loss": (1.0, policy_loss),
+            **{name: (self.value_weight, loss) for name, loss in self._value_losses(minibatch).items()},
+            "entropy": (-self.entropy_bonus, entropy),
+            **self.further_losses(minibatch),
+        }
         if isinstance(policy.actions, ContinuousActions):
             losses["bound_loss"] = BOUND_COEF, policy.actions.bound_loss(minibatch.parameters).mean()
         for auxiliary in policy.auxiliaries_of("rollout"):
@@ -120,16 +124,13 @@ class Update:
             losses = merged(losses, {name: (weight, each.mean()) for name, (weight, each) in found})
         return losses, moved
 
-    def weighted(
-        self, policy_loss: Tensor, value_losses: dict[str, Tensor], entropy: Tensor
-    ) -> WeightedLosses:
-        # The critic's error counts as a share of the values' size.
-        value_weight = self.settings.vf_coef / float(self.policy.value_gain) ** 2
-        return {
-            "policy_loss": (1.0, policy_loss),
-            **{name: (value_weight, loss) for name, loss in value_losses.items()},
-            "entropy": (-self.entropy_bonus, entropy),
-        }
+    @property
+    def value_weight(self) -> float:
+        """The critic's error counts as a share of the values' size."""
+        return self.settings.vf_coef / float(self.policy.value_gain) ** 2
+
+    def has_moved_too_far(self, moved: Metrics) -> bool:
+        return self.target_kl is not None and moved["approx_kl"] > 1.5 * self.target_kl
 
     def movement(self, log_ratio: np.ndarray, on_policy: np.ndarray) -> Metrics:
         moved, n_own = np.expm1(log_ratio), max(1, int(on_policy.sum()))

@@ -110,9 +110,8 @@ def run_trials(study: Study, actors: Sequence[BatchActor]) -> BootstrapTrials:
             choices[i] += np.bincount(playout.choices[np.isfinite(playout.tried)], minlength=n_choices)
             uncovered[i] += np.bincount(playout.choices[playout.tried < FEW_TRIALS], minlength=n_choices)
     shares = np.array([choices, uncovered]) / choices.sum(axis=1, keepdims=True)
-    return BootstrapTrials(
-        returns, changes, logged, *shares.reshape(2, len(actors), study.corpus.n_actions, -1)
-    )
+    shares = shares.reshape(2, len(actors), study.corpus.n_actions, -1)
+    return BootstrapTrials(returns, changes, logged, *shares)
 
 
 def interval(returns: np.ndarray, changes: np.ndarray, extra_margin: float = 0.0) -> Interval:

@@ -17,9 +17,9 @@ from agents.recurrent.actor import make_actor
 from agents.recurrent.compiled.block_linear import BlockLinear
 from agents.recurrent.compiled_collector import can_compile
 from agents.recurrent.optimizer import descend, gradients_of, make_optimizer
-from agents.recurrent.plain_ppo import LossInputs, PlainPPOUpdate, PPOLosses
+from agents.recurrent.plain_ppo import PlainPPOUpdate
 from agents.recurrent.rollout import flatten
-from agents.recurrent.update import Targets, Update
+from agents.recurrent.update import Update
 from pomdp_gym import make_model
 from tests.agents.toy_envs import TINY, Calls, Counter, Noise, in_torch, rollouts, weights
 
@@ -214,35 +214,27 @@ class MaskedNoise(Noise):
         return np.arange(3) != self.np_random.integers(4)
 
 
-@pytest.mark.parametrize("critic_gradient", [0, 0.5])
-def test_plain_ppos_compiled_losses_have_the_values_and_gradients_of_those_in_torch(critic_gradient):
+@pytest.mark.parametrize(("cell", "critic_gradient"), [("lstm", 0), ("gru", 0.5)])
+def test_plain_ppos_gradient_by_hand_equals_autograds(cell, critic_gradient):
     given = {"hidden_size": 20, "n_steps": 80, "random_share": 0.3, "critic_gradient": critic_gradient}
-    agent = PredictivePPO("MlpLstmPolicy", MaskedNoise(spaces.Discrete(4)), targets=None, seed=0, **given)
-    policy = agent.learn(80).policy
+    env = MaskedNoise(spaces.Discrete(4))
+    agent = PredictivePPO("MlpLstmPolicy", env, targets=None, cell=cell, seed=0, **given)
+    policy = agent.learn(160).policy
     policy.value_gain.fill_(3)
     policy.action_net[-1].weight.data.normal_()  # so that some ratios are clipped
-    fast, part = agent._update(), np.arange(len(agent.rollout_buffer.rollout.sequences.lengths))
-    assert type(fast) is PlainPPOUpdate
+    update, first = agent._update(), agent.rollout_buffer.rollout.sequences.first
+    assert type(update) is PlainPPOUpdate and first.any() and not first.all()
 
-    def results(update):
-        losses, moved = update.losses(part)
-        assert 0 < moved["clip_fraction"] < 1
-        total = sum(weight * loss for weight, loss in losses.values())
-        return losses, moved, torch.autograd.grad(total, list(policy.parameters()))
-
-    torch.testing.assert_close(results(fast), results(Update(**vars(fast))), atol=1e-5, rtol=1e-3)
-
-
-@pytest.mark.filterwarnings("ignore:Input #")
-def test_plain_ppos_losses_pass_gradcheck():
-    torch.manual_seed(0)
-    targets = Targets(*np.float32([[-1.1, -3], [1, 2], [0.5, -1], [0, 0], [1, 1]]))
-    steps = LossInputs(targets, np.array([0, 2]), np.ones((2, 3), bool), 0.5, 2.0, 1.0)
-    shapes = (2, 4), (5, 4), (5,), (3, 5), (3,), (5, 4), (5,), (1, 5), (1,)
-    given = [(0.3 * torch.randn(shape)).requires_grad_() for shape in shapes]
-    assert torch.autograd.gradcheck(
-        lambda *each: PPOLosses.apply(steps, *each)[:3], given, eps=1e-3, atol=3e-3
+    part = np.arange(len(first))[::-1]
+    gradients, metrics = update.gradients(part)
+    losses, moved = Update.losses(update, part)
+    assert 0 < moved["clip_fraction"] < 1
+    assert metrics == pytest.approx(
+        {name: loss.item() for name, (_, loss) in losses.items()} | moved, abs=1e-4
     )
+    parameters = list(policy.parameters())
+    expected = torch.autograd.grad(sum(weight * loss for weight, loss in losses.values()), parameters)
+    torch.testing.assert_close([gradients[each] for each in parameters], expected, atol=1e-5, rtol=1e-3)
 
 
 def test_a_gradient_step_equals_torchs_clip_and_adam():
