@@ -77,5 +77,6 @@ RULES: dict[str, Callable[[], Any]] = {
     "pump": partial(Threshold, "noise", ("run", "repair"), (1.5,), {None: 0, "repair": 0}),
     "subscriber": partial(Threshold, "minutes", ("gift", "mail", "wait"), (14, 22), {None: 25}),
     "pupil": partial(Controller, "mark", _UNTIL_A_PASS),
+    "queue": partial(Threshold, "waiting", ("alone", "helper"), (6,), {None: 4}),
     "orchard": partial(Threshold, "probe", ("water", "leave", "drain"), (25, 42), {None: 30, "water": 30}),
 }

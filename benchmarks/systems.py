@@ -449,5 +449,16 @@ def orchard() -> System:
     return System(actions, start, transition(0.2), reward, sensors, 20, 0.96, 0.5, context=plot)
 
 
-TUNING = machine, tiger, fork, patient, courier, clinic
-UNTUNED = fishery, radio, tangle, pump, subscriber, pupil, orchard
+def queue() -> System:
+    """Demand that is slack, steady or surging. A helper costs a wage, and an advert may raise demand."""
+    drift = [[0.85, 0.15, 0], [0.15, 0.7, 0.15], [0, 0.3, 0.7]]
+    advert = [[0.4, 0.5, 0.1], [0.05, 0.6, 0.35], [0, 0.15, 0.85]]
+    reward = [[0.2, 1.5, -1], [-1, 0.7, 3], [-0.6, 0.7, -1.8]]
+    phone = Category("phone", ("quiet", "busy"), [[0.85, 0.15], [0.55, 0.45], [0.2, 0.8]])
+    sensors = Real("waiting", [2, 5, 9], 2.2), phone
+    actions, start = ("alone", "helper", "advert"), [0.4, 0.4, 0.2]
+    return System(actions, start, [drift, drift, advert], reward, sensors, 30, reward_noise=0.8)
+
+
+TUNING = machine, tiger, fork, patient, courier, clinic, pump
+UNTUNED = fishery, radio, tangle, subscriber, pupil, orchard, queue

@@ -33,21 +33,11 @@ class Advice(Verdict):
     gain: float
     gain_high: float
     doubly_robust_gain: Interval
-    needs_confirming: bool
-    """The fit has one or two states, and the operator reacted to what they saw.
-
-    They may then have kept the system out of a state that the fit lacks, and that the policy would reach.
-    """
     plan: SituatedPlan = field(repr=False)
 
     @property
     def is_gain(self) -> bool:
-        """Whether the gain's interval lies above 0, and the doubly robust one is not wholly below it.
-
-        Where the model `needs_confirming`, the doubly robust interval must lie above 0 too.
-        """
-        if self.needs_confirming and self.doubly_robust_gain.low <= 0:
-            return False
+        """Whether the gain's interval lies above 0, and the doubly robust one is not wholly below it."""
         return 0 < self.gain_low <= self.doubly_robust_gain.high
 
     @property
@@ -58,11 +48,6 @@ class Advice(Verdict):
     def conclusion(self) -> str:
         if self.is_gain:
             return "The log shows that the policy is a gain."
-        if 0 < self.gain_low <= self.doubly_robust_gain.high:
-            return (
-                "The model shows a gain, but so few states may miss what the operator prevented, "
-                "and the doubly robust check does not confirm it. So the log cannot show one."
-            )
         if self.gain_low > 0:
             return (
                 "The model shows a gain, but the doubly robust check disagrees, so the log cannot show one."
@@ -117,7 +102,7 @@ class Advice(Verdict):
         ]
 
     def _cautions(self) -> list[str]:
-        return self.cautions() + (self.against.cautions() if self.against else [])
+        return [*dict.fromkeys(self.cautions() + (self.against.cautions() if self.against else []))]
 
     def _suggestions(self) -> list[str]:
         return (

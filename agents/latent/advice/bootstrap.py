@@ -54,9 +54,14 @@ def bootstrap_model(study: Study, reads_actions: bool, rng: np.random.Generator)
             anywhere = counts.transition.mean(axis=2, keepdims=True)
             counts = counts._replace(transition=(1 - BLUR) * counts.transition + BLUR * anywhere)
         counts = trainer.step(counts, pieces)
+    taken = counts.transition.sum(axis=2).reshape(-1, corpus.n_actions, counts.n_states).sum(axis=0)
+    # Actions pin the twins so sharply that what follows a rare one is learned from a handful of steps.
+    # Without them, twins that matter to readings or rewards stay apart, and the others share their steps.
+    trainer = replace(trainer, reads_actions=False)
+    for _ in range(n_steps // 4 if reads_actions else 0):
+        counts = trainer.step(counts, pieces)
     fitted = study.model.average
     average = fitted._replace(factors=finished(trainer.average(counts), fitted.openings, fitted.events))
-    taken = counts.transition.sum(axis=2).reshape(-1, corpus.n_actions, counts.n_states).sum(axis=0)
     holders = corpus.pieces.begin.searchsorted(study.starts.begin, "right") - 1
     return BootstrapModel(
         ConditionalModel.of(average, counts, trainer),

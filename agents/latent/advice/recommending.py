@@ -22,7 +22,7 @@ from agents.latent.parameters import normalized
 
 N_MODELS = 10  # of each of two kinds
 N_EXPERIMENTS = 3
-MOST_DOUBTFUL_STATES = 2
+MOST_DOUBTFUL_STATES, MOST_DOUBTFUL_STEPS = 2, 10_000
 
 
 class BootstrapTrials(NamedTuple):
@@ -40,7 +40,7 @@ class BootstrapTrials(NamedTuple):
 def evaluate_rule(study: Study, make: MakeRule) -> Verdict:
     rule, check = RuleActor(study, make), DoublyRobust(study)
     checked = check.estimate(rule)  # first, since a rule that fails does so here at once
-    return _verdict(study, rule.name, run_trials(study, [rule]), 0, checked)
+    return _verdict(study, rule.name, run_trials(study, [rule]), 0, checked, _is_in_doubt(study, check))
 
 
 def recommend(study: Study, *baselines: MakeRule | None) -> list[Advice]:
@@ -49,35 +49,33 @@ def recommend(study: Study, *baselines: MakeRule | None) -> list[Advice]:
     check = DoublyRobust(study)
     checks = [*map(check.estimate, rules.values())]
     policy = PlanActor(study, plan := cautious_plan(study))
-    trials, logged = run_trials(study, [policy, *rules.values()]), study.logged
-    own, advice = _verdict(study, "recommended policy", trials, 0, check.estimate(policy)), []
-    in_doubt = study.model.n_states <= MOST_DOUBTFUL_STATES and check.operator_reacts
+    trials, in_doubt = run_trials(study, [policy, *rules.values()]), _is_in_doubt(study, check)
+    own, advice = _verdict(study, "recommended policy", trials, 0, check.estimate(policy), in_doubt), []
     for make in baselines:
         if make is None:
-            baseline = Interval(logged.mean - logged.margin, logged.mean, logged.mean + logged.margin)
-            advice.append(_advice(own, plan, gain_over_operator(study, trials), baseline, None, in_doubt))
+            advice.append(_advice(own, plan, gain_over_operator(study, trials), None))
         else:
             i = [*rules].index(make)
-            other = _verdict(study, rules[make].name, trials, 1 + i, checks[i])
-            advice.append(
-                _advice(own, plan, gain_over_rule(trials, 1 + i), other.doubly_robust, other, in_doubt)
-            )
+            other = _verdict(study, rules[make].name, trials, 1 + i, checks[i], in_doubt)
+            advice.append(_advice(own, plan, gain_over_rule(trials, 1 + i), other))
     return advice
 
 
-def _advice(
-    own: Verdict,
-    plan: SituatedPlan,
-    gain: Interval,
-    baseline: Interval,
-    other: Verdict | None,
-    in_doubt: bool,
-) -> Advice:
+def _is_in_doubt(study: Study, check: DoublyRobust) -> bool:
+    is_small = study.model.n_states <= MOST_DOUBTFUL_STATES and study.episodes.n_steps <= MOST_DOUBTFUL_STEPS
+    return is_small and check.operator_reacts
+
+
+def _advice(own: Verdict, plan: SituatedPlan, gain: Interval, other: Verdict | None) -> Advice:
     study, logged = own.study, own.study.logged
+    operator = Interval(logged.mean - logged.margin, logged.mean, logged.mean + logged.margin)
+    checked = _difference(own.doubly_robust, other.doubly_robust if other else operator)
+    if own.in_doubt:
+        gain = gain._replace(low=min(gain.low, checked.low))
     # The gain can be no more extreme than the two returns allow.
-    least, most = study.unknown.bounds
-    others = (other.low, other.high) if other else (baseline.low, baseline.high)
-    low, estimate, high = np.clip(gain, least - min(others[1], most), most - max(others[0], least)).tolist()
+    (least, most), baseline = study.unknown.bounds, other.interval if other else operator
+    limits = least - min(baseline.high, most), most - max(baseline.low, least)
+    low, estimate, high = np.clip(gain, *limits).tolist()
     return Advice(
         **vars(own),
         logged=logged.mean,
@@ -86,8 +84,7 @@ def _advice(
         gain_low=low,
         gain=estimate,
         gain_high=high,
-        doubly_robust_gain=_difference(own.doubly_robust, baseline),
-        needs_confirming=in_doubt,
+        doubly_robust_gain=checked,
         plan=plan,
     )
 
@@ -141,7 +138,9 @@ def gain_over_operator(study: Study, trials: BootstrapTrials) -> Interval:
     return interval(trials.returns[0] - centered, trials.changes[0], rest)
 
 
-def _verdict(study: Study, name: str, trials: BootstrapTrials, actor: int, check: Interval) -> Verdict:
+def _verdict(
+    study: Study, name: str, trials: BootstrapTrials, actor: int, check: Interval, in_doubt: bool
+) -> Verdict:
     low, estimate, high = np.clip(
         interval(trials.returns[actor], trials.changes[actor]), *study.unknown.bounds
     ).tolist()
@@ -157,11 +156,12 @@ def _verdict(study: Study, name: str, trials: BootstrapTrials, actor: int, check
 
     return Verdict(
         name=name,
-        low=low,
+        low=min(low, check.low) if in_doubt else low,
         estimate=estimate,
         high=high,
         horizon=study.horizon,
         doubly_robust=check,
+        in_doubt=in_doubt,
         uncovered_share=float(trials.uncovered[actor].sum()),
         uncovered=most(trials.uncovered[actor] * (trials.uncovered[actor] > 1e-3)),
         experiments=most(visits / (1 + tried)),

@@ -31,6 +31,11 @@ class Verdict:
     horizon: int
     doubly_robust: Interval
     """The same from a check that does not lean on the model."""
+    in_doubt: bool
+    """The log is short, the fit has one or two states, and the operator reacted to what they saw.
+
+    They may have kept the system out of a state that the fit lacks, so `low` is at most the check's.
+    """
     uncovered_share: float
     """Of the policy's steps, those whose action the log hardly tried in such a place."""
     uncovered: tuple[Experiment, ...]
@@ -76,6 +81,11 @@ class Verdict:
 
     def cautions(self) -> list[str]:
         lines = []
+        if self.in_doubt:
+            lines.append(
+                "So few states may miss what the operator prevented, "
+                "so each lower end is at most that of the doubly robust check."
+            )
         if self.doubly_robust.high < self.low or self.doubly_robust.low > self.high:
             lines.append(
                 f"The doubly robust check disagrees with the model about {self._subject}, so trust neither."

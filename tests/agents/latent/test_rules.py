@@ -167,7 +167,8 @@ def test_an_operator_who_repairs_in_time_gives_no_gain_to_never_repairing():
     system, rng = pump(), np.random.default_rng([500, 9, 20, *b"expert"])
     log = read_log(system.log(with_noise(system.planner(0), 0.02, 2, rng), 20, rng), **system.keywords)
     advice = fit_pomdp(log, system.discount, 500).recommend(system.steps)
-    assert advice.gain_low > 0 and not advice.is_gain and "does not confirm" in str(advice)
+    assert advice.gain > 0 and not advice.is_gain and "what the operator prevented" in str(advice)
+    assert advice.low < 11.1 < advice.high and advice.gain_low < 11.1 - 13.3 < advice.gain_high
 
 
 def test_propensities_expose_a_gain_that_is_only_the_operators_hidden_knowledge():
