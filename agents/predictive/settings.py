@@ -89,6 +89,7 @@ Q: dict[str, Any] = {
     "halving_updates": 275,
     "input_init": 1.2,
     "gae_lambda": 0.8,
+    "novelty_coef": 2.0,
     "vf_coef": 10.0,
     "max_grad_norm": 1.0,
     "replay_size": 800,
@@ -119,6 +120,7 @@ PAPER: dict[str, Any] = {
     "strong_init": False,
     "memory_init": 0,
     "random_share": 0.0,
+    "novelty_coef": 0.0,
     "planning_coef": 0.0,
     "scale_inputs": False,
     "standardize_symbols": False,
@@ -167,6 +169,8 @@ def settings_read_by(algo: str, has_auxiliaries: bool = False) -> set[str]:
     elif state not in ("replay", "reference"):
         unread += [*PredictorSettings.names(), *PlanningSettings.names()]
         unread += [] if has_auxiliaries else ReplaySettings.names()  # one may be trained from the replay
+    if update != "q":
+        unread += ["novelty_coef"]
     if state in ("belief", "window"):
         unread += set(MemorySettings.names()).difference(HeadSettings.names())
     return set(Settings.names()).difference(unread)

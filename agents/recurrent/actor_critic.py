@@ -94,7 +94,8 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         rollout, rate = buffer.rollout, self.step_size(settings.learning_rate)
         set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
         if settings.scale_rewards and rate:
-            policy.notice_returns(float(np.sqrt(np.square(buffer.returns).mean())) / policy.reward_unit)
+            size = float(np.sqrt(np.square(buffer.returns).mean())) / policy.reward_unit
+            policy.notice_returns(size, keeps_values=settings.centering_rate > 0)  # or centering diverges
         if learner:
             learner.remember(rollout, settings)
 

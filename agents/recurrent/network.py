@@ -369,12 +369,18 @@ class PolicyNetwork(BasePolicy):
                 auxiliary.rescale(old / size)
         self.reward_scale.clamp_(min=size)
 
-    def notice_returns(self, size: float) -> None:
-        """Move the critic's gain toward this size, in reward units, and keep its values as they are."""
+    def notice_returns(self, size: float, keeps_values: bool = True) -> None:
+        """Move the critic's gain toward this size, in reward units.
+
+        Unless it `keeps_values`, their differences grow with the gain, as the returns' do.
+        """
         old = float(self.value_gain)
         self.value_gain.fill_(max(1.0, old + GAIN_RATE * (size - old)))
         factor = old / float(self.value_gain)
-        if self.architecture.greedy and self.spec.action_columns:  # a shared head's scores have no gain
+        if not keeps_values:
+            for bias in self._critic_biases():
+                bias.data.mul_(factor)
+        elif self.architecture.greedy and self.spec.action_columns:  # a shared head's scores have no gain
             scale_outputs(self.value_net, factor)
         else:
             self._scale_values(factor)
@@ -388,10 +394,12 @@ class PolicyNetwork(BasePolicy):
 
     def shift_values(self, amount: float) -> None:
         """Add to all a critic's values, if its last layer has a bias that is trained."""
-        for net in self._critics():
-            bias = getattr(last_linear(net), "bias", None)
-            if bias is not None and bias.requires_grad:
-                bias.data.add_(amount / self.value_gain)
+        for bias in self._critic_biases():
+            bias.data.add_(amount / self.value_gain)
+
+    def _critic_biases(self) -> list[nn.Parameter]:
+        biases = (getattr(last_linear(net), "bias", None) for net in self._critics())
+        return [bias for bias in biases if bias is not None and bias.requires_grad]
 
     def opening(self, sequences: Sequences) -> tuple[Tensor, Any]:
         """The memory's input for each row of the sequences, and its state before each sequence."""

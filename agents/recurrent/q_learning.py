@@ -13,22 +13,24 @@ from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.auxiliary import Auxiliary, Batch, merged
 from agents.recurrent.layers import masked
 from agents.recurrent.learner import ReplayLearner
+from agents.recurrent.novelty import Novelty
 from agents.recurrent.optimizer import set_learning_rate
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.returns import discounted_sums
-from agents.recurrent.rollout import Overrides, Rollout
+from agents.recurrent.rollout import Overrides, Rollout, flatten
 from agents.recurrent.sequences import Sequences
+from agents.recurrent.shared_head import SharedHead
 
 
 class QLoss(Auxiliary):
     """The squared error to double Q(λ) returns, whose values come from a frozen copy of the policy."""
 
     source = "replay"
-    trace_decay = 0.0
+    trace_decay = novelty_coef = 0.0
 
-    def __init__(self, policy: RecurrentPolicy) -> None:
+    def __init__(self, policy: RecurrentPolicy, novelty: Novelty) -> None:
         super().__init__(policy.spec)
-        self.policy = policy
+        self.policy, self.novelty = policy, novelty
         left_out = {id(policy.auxiliaries): torch.nn.ModuleDict()}
         self.target = copy.deepcopy(policy, left_out).requires_grad_(False).eval()
 
@@ -42,9 +44,12 @@ class QLoss(Auxiliary):
         policy, target, sequences = self.policy, self.target, batch.sequences
         rows = sequences.later_rows()
         with torch.no_grad():
-            greedy = masked(policy.action_outputs(batch.outputs), sequences.masks).argmax(1)
+            frozen = target.batch(sequences)
+            # A shared head that is being trained does not score as it acts, and its target does.
+            chooser, read = (target, frozen) if self.spec.action_columns else (policy, batch)
+            greedy = masked(chooser.action_outputs(read.outputs), sequences.masks).argmax(1)
             best = greedy[rows]
-            next_values = target.chosen_values(target.batch(sequences).next_i_states, best, best)
+            next_values = target.chosen_values(frozen.next_i_states, best, best)
         returns, known = self.returns(sequences, best.cpu().numpy(), next_values.cpu().numpy())
         values = policy.chosen_values(batch.i_states, batch.held_actions, greedy[rows - 1])
         errors = policy.tensor(known) * (values - policy.tensor(returns)) / policy.value_gain
@@ -59,11 +64,17 @@ class QLoss(Auxiliary):
         the masks that follow it, and so Q'.
         """
         rows, ended = sequences.later_rows(), sequences.at_last_steps(sequences.terminated)
+        if self.spec.action_columns:
+            # Counts tell the time, so the value after the last step is never trained, and would run away.
+            ended |= sequences.at_last_steps(sequences.truncated)
         known = ended | sequences.masks[rows].any(axis=1)
         follows = np.roll(sequences.on_policy[rows], -1) | (np.roll(sequences.actions[rows], -1) == best)
         follows[sequences.lengths.cumsum() - 1] = False
         traces, discounts = self.trace_decay * (follows & np.roll(known, -1)), self.spec.gamma * ~ended
-        one_step = sequences.rewards[rows] / self.policy.reward_unit + discounts * (1 - traces) * next_values
+        rewards = sequences.rewards[rows] / self.policy.reward_unit
+        if self.novelty_coef:
+            rewards = rewards + self.novelty_coef * self.novelty.bonuses(sequences)
+        one_step = rewards + discounts * (1 - traces) * next_values
         return discounted_sums(one_step, discounts * traces).astype(np.float32), known
 
 
@@ -72,6 +83,7 @@ class QLearning(RecurrentAlgorithm):
 
     family = "q"
     learner: ReplayLearner
+    symbol_counts: np.ndarray  # saved with the agent, or it would explore anew
 
     def _policy_keywords(self) -> dict[str, Any]:
         return super()._policy_keywords() | {"greedy": True}
@@ -80,7 +92,9 @@ class QLearning(RecurrentAlgorithm):
         if not isinstance(self.policy.actions, EnumerableActions):
             needed = f"a Discrete or MultiDiscrete space of at most {MAX_ENUMERABLE:,} actions"
             raise ValueError(f"Q-learning needs {needed}, and not {self.action_space}")
-        self._q_loss = QLoss(self.policy)
+        encoder = self.policy.encoder
+        vars(self).setdefault("symbol_counts", np.ones(encoder.one_hot_size))
+        self._q_loss = QLoss(self.policy, Novelty(encoder, self.symbol_counts))
         return ReplayLearner(self.policy, self.settings, [self._q_loss, *self.policy.auxiliaries_of()])
 
     def override_actions(self, shape: tuple[int, int]) -> Overrides:
@@ -98,16 +112,45 @@ class QLearning(RecurrentAlgorithm):
         policy, settings, learner, q_loss = self.policy, self.settings, self.learner, self._q_loss
         rollout, rate = self._rollout, self.step_size(settings.learning_rate)
         set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
+        with torch.no_grad():
+            values = policy.values(policy.tensor(flatten(rollout.i_states)))
+        if isinstance(policy.action_net, SharedHead) and rate:
+            self._weigh_terms(policy.action_net, values.view(rollout.done.shape))
         if settings.scale_rewards and rate:
-            with torch.no_grad():
-                values = policy.values(policy.tensor(rollout.i_states).flatten(0, 1))
             policy.notice_returns(float(values.square().mean().sqrt()))
         q_loss.weight, q_loss.trace_decay = settings.vf_coef, settings.gae_lambda
+        q_loss.novelty_coef = settings.novelty_coef
+        q_loss.novelty.notice(rollout.sequences)
         q_loss.renew_target()
         learner.remember(rollout, settings)
         with self._training(rollout):
             metrics = learner.descend(policy.optimizer, settings.max_grad_norm, settings, self._rng)
         self._finish_update(merged(metrics, {"learning_rate": rate}))
+
+    @torch.no_grad()
+    def _weigh_terms(self, head: SharedHead, values: Tensor) -> None:
+        """On the rollout's steps whose next value is at hand."""
+        policy, rollout, tensor = self.policy, self._rollout, self.policy.tensor
+        kept = rollout.done.copy()
+        kept[:-1] = True
+        if not kept.any():
+            return
+        rewards = tensor(rollout.rewards) / policy.reward_unit
+        errors = rewards + policy.spec.gamma * tensor(~rollout.done) * values.roll(-1, 0) - values
+        terms, allowed = head.terms(tensor(rollout.i_states[kept])), tensor(rollout.masks[kept])
+        own = terms[:, range(len(allowed)), tensor(rollout.actions[kept]).long()]
+        symbols = policy.encoder(tensor(rollout.next_codes[kept]))[:, : head.n_symbols]
+        came = torch.cat([rewards[tensor(kept)][None], symbols.T])
+        # What a random action's correction has above the mean is a surprise too.
+        drawn = tensor(~rollout.on_policy[kept]) * (own[-1] - (terms[-1] * allowed).sum(1) / allowed.sum(1))
+        head.term_weights.update(torch.cat([came - own[:-1], drawn[None]]), errors[tensor(kept)])
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"symbol_counts": torch.from_numpy(self.symbol_counts)}
+
+    def _restore_progress(self, state: dict[str, Any]) -> None:
+        super()._restore_progress(state)
+        self.symbol_counts[:] = state["symbol_counts"]
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_q_loss", "_rollout"]

@@ -20,7 +20,7 @@ class UpdateSettings(Checked):
     n_envs: int = setting(8, least=1, most=65_536)
     """Copies of the env that are stepped together."""
     n_steps: int | None = setting(None, least=1, most=MAX_ROLLOUT_STEPS)
-    """Steps of each env between updates. None: 400 over all envs, and at least 50 each."""
+    """Steps of each env between updates. None: 400 over all, and at least 50 each; twice with counts."""
     gamma: float | None = setting(None, least=0, most=1)
     """Discount for learning. None: the model's, or 0.99 where the env has no model."""
     gae_lambda: float = setting(0.8, least=0, most=1)
@@ -125,6 +125,8 @@ class ExplorationSettings(Checked):
     """Scales the share of random actions. They teach auxiliary losses, but not the policy."""
     longest_repeat: int = setting(10, least=1, most=10_000)
     """The most steps for which a random action is held. 1: each is drawn anew."""
+    novelty_coef: float = setting(0.0, least=0)
+    """Q-learning: the bonus for a symbol that was never seen, in units of the largest reward. It fades."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from agents.recurrent.architecture import Architecture
 from agents.recurrent.auxiliary import Auxiliary, AuxiliarySpec, Batch
 from agents.recurrent.compiled.block_linear import block_outputs
 from agents.recurrent.layers import LEAKY_RELU, Standardizer, head
+from agents.recurrent.term_weights import TermWeights
 
 WIDTH, N_LOCAL = 16, 3
 REWARD_WEIGHT = 5.0
@@ -17,9 +18,9 @@ Q_GAIN = 0.1  # of the correction, since Adam's noise in it would drown the gaps
 class SharedHead(nn.Module):
     """Scores each action from its own counts and a few learned numbers, by weights that all actions share.
 
-    The same hidden layer forecasts the action's reward and, if the observation is one of a few symbols, that
-    symbol. A score is the forecast reward plus a learned correction, so the head begins as the policy with
-    the shortest horizon.
+    A score is a weighted sum of *terms*: the forecast reward, the forecast probability of each symbol if the
+    observation is one of a few, and a correction that the RL loss learns. At first only the reward and the
+    correction count, so the head begins as the policy with the shortest horizon.
     """
 
     def __init__(self, standardizer: Standardizer, spec: AuxiliarySpec, architecture: Architecture) -> None:
@@ -27,7 +28,7 @@ class SharedHead(nn.Module):
         assert spec.action_columns is not None
         _, n_actions, size = self.columns = spec.action_columns
         sizes = spec.encoder.symbol_sizes
-        n_symbols = sizes[0] if len(sizes) == 1 and sizes[0] <= WIDTH else 0
+        self.n_symbols = sizes[0] if len(sizes) == 1 and sizes[0] <= WIDTH else 0
         *layers, trunk_size = architecture.layers("pi") or [0]
         activation = architecture.activation_fn or LEAKY_RELU
         self.gain = Q_GAIN if architecture.greedy else 1.0
@@ -36,15 +37,25 @@ class SharedHead(nn.Module):
         self.activation = activation()
         self.local = nn.Linear(trunk_size + n_actions * size, n_actions * N_LOCAL)
         self.shared = nn.Linear(size + N_LOCAL, WIDTH, bias=False)
-        self.forecast = nn.Linear(WIDTH, 1 + n_symbols)
+        self.term_weights = TermWeights(self.n_symbols)
+        self.forecast = nn.Linear(WIDTH, 1 + self.n_symbols)
         self.correction = nn.Linear(WIDTH, 1, bias=False)
         self.local.weight.data *= 0.1
         self.correction.weight.data.zero_()
 
     def forward(self, i_states: Tensor, actions: Tensor | None = None) -> Tensor:
         """The scores [N, actions], or [N] for an action each, which costs far less."""
-        weight = self.forecast.weight.detach()[0] + self.gain * self.correction.weight[0]
-        return self.hidden(i_states, actions) @ weight
+        terms = self.terms(i_states, actions)
+        return self.term_weights(terms.flatten(1)).view(terms.shape[1:])
+
+    def terms(self, i_states: Tensor, actions: Tensor | None = None) -> Tensor:
+        """[terms, N, actions] or [terms, N]. The terms come first, since torch is slow on narrow rows."""
+        hidden = self.hidden(i_states, actions)
+        columns = hidden.reshape(-1, WIDTH).T
+        forecasts = torch.addmm(self.forecast.bias[:, None], self.forecast.weight, columns).detach()
+        symbols = [forecasts[1:].softmax(0)] if self.n_symbols else []
+        terms = torch.cat([forecasts[:1], *symbols, self.gain * self.correction.weight @ columns])
+        return terms.unflatten(1, hidden.shape[:-1])
 
     def hidden(self, i_states: Tensor, actions: Tensor | None = None) -> Tensor:
         common, n_actions, size = self.columns
@@ -81,3 +92,4 @@ class Forecasts(Auxiliary):
     def rescale(self, factor: float) -> None:
         for parameter in self.head.forecast.parameters():
             parameter.data[0] *= factor
+        self.head.term_weights.forget()

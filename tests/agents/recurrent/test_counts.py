@@ -13,6 +13,7 @@ from agents import MlpLstmPolicy, PredictiveA2C, PredictivePPO, PredictiveQ, eva
 from agents.memory import LSTM
 from agents.memory.base import Memory
 from agents.recurrent.actor import Actor
+from agents.recurrent.term_weights import TermWeights
 from tests.agents.toy_envs import Noise, in_torch, rollouts, weights
 
 SMALL = {
@@ -106,7 +107,8 @@ class NoRepeats(gym.Env):
 def test_a_rule_about_each_of_many_actions_is_learned_at_once(kind):
     """Random play earns 6.7 of the 24."""
     envs = DummyVecEnv([NoRepeats] * 8)
-    agent = kind("MlpLstmPolicy", envs, seed=0, counts=True, targets=None, hidden_size=8).learn(12_000)
+    agent = kind("MlpLstmPolicy", envs, seed=0, counts=True, targets=None, hidden_size=8, n_steps=50)
+    agent.learn(12_000)
     assert evaluate(agent, NoRepeats(), episodes=2, deterministic=True).mean == 24
 
 
@@ -125,3 +127,59 @@ def test_an_agent_with_counts_goes_on_exactly_from_a_checkpoint_and_acts_alike_o
     agent.save(tmp_path / "agent.zip")
     traces = [each.trace([0, 0], [3]) for each in (agent, kind.load(tmp_path / "agent.zip"))]
     np.testing.assert_array_equal(*(each.action_probabilities for each in traces))
+
+
+class ThreeSteps(gym.Env):
+    """Each step costs 1, and the time limit is 3."""
+
+    observation_space, action_space = spaces.Discrete(1), TEN
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return 0, -1.0, False, self.time == 3, {}
+
+
+def test_with_counts_the_values_end_at_the_time_limit():
+    given = SMALL | {"targets": None, "replay_batches": 6, "novelty_coef": 0}
+    agent = PredictiveQ("MlpLstmPolicy", ThreeSteps(), gamma=1, **given).learn(1000)
+    np.testing.assert_allclose(agent.trace([0, 0, 0], [0, 1]).values, [-3, -2, -1], atol=0.2)
+
+
+def test_the_term_weights_are_the_slopes_of_the_errors_whatever_their_bias():
+    """A reward is worth 0.5, one symbol is worth 2 more than the other, and the correction is noise."""
+    rng, weights = np.random.default_rng(0), TermWeights(n_symbols=3).eval()
+    for _ in range(50):
+        reward, correction, noise = rng.normal(size=(3, 400))
+        hit = (rng.random(400) < 0.3) - 0.3
+        surprises = np.array([reward, hit, -hit, np.full(400, -1e-3), correction])
+        weights.update(*(torch.tensor(x).float() for x in (surprises, 7 + 0.5 * reward + 2 * hit + noise)))
+    np.testing.assert_allclose(weights(torch.eye(5)), [0.5, 1, -1, 0, 0], atol=0.1)
+
+
+class Hits(gym.Env):
+    """The first two actions hit, and the observation shows it. Only the end pays, for each hit."""
+
+    observation_space, action_space = spaces.Discrete(2), TEN
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hits = []
+        return 0, {}
+
+    def step(self, action):
+        self.hits.append(int(self.np_random.random() < (0.8 if action < 2 else 0.2)))
+        is_over = len(self.hits) == 10
+        return self.hits[-1], float(is_over * sum(self.hits)), is_over, False, {}
+
+
+def test_the_forecast_of_a_symbol_guides_the_policy_when_the_reward_comes_late():
+    given = {"targets": None, "counts": True, "hidden_size": 8, "n_steps": 20, "replay_batch_size": 160}
+    agent = PredictiveQ("MlpLstmPolicy", DummyVecEnv([Hits] * 8), seed=0, **given).learn(6000)
+    agent.policy.action_net.correction.weight.data.zero_()
+    agent.policy.action_net.term_weights.weights[0] = 0
+    assert evaluate(agent, Hits(), episodes=20).mean > 7  # the best is 8, and random play earns 3.2

@@ -8,11 +8,15 @@ from gymnasium.wrappers import TimeLimit
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from agents import PredictiveA2C, PredictiveQ
+from agents.recurrent.encoding import Encoder
+from agents.recurrent.novelty import Novelty
 from agents.recurrent.rollout import Overrides
+from agents.recurrent.sequences import Sequences, joined
 from pomdp_gym import POMDP, Outcome, POMDPEnv
 from tests.agents.toy_envs import TINY, Counter, Noise, weights
 
 SMALL = {"hidden_size": 16, "n_envs": 4, "n_steps": 20, "replay_batch_size": 60, "targets": None, "seed": 0}
+SMALL["novelty_coef"] = 0  # the values would hold the bonus too
 
 
 def test_the_values_of_an_episode_that_ends_are_its_discounted_sums():
@@ -98,3 +102,34 @@ def test_a_new_reward_unit_or_gain_changes_no_prediction(algorithm):
     assert agent.policy.value_gain > 2
     for name in ("values", "rewards", "action_probabilities", "ending_probabilities"):
         np.testing.assert_allclose(getattr(after, name), getattr(before, name), rtol=1e-4)
+
+
+def test_a_symbol_pays_once_in_a_history_and_less_the_more_histories_have_shown_it():
+    def history(*symbols):
+        rows, no = np.zeros(len(symbols)), np.zeros(1, bool)
+        codes, lengths = np.array(symbols, np.float32)[:, None], np.array([len(symbols) - 1])
+        return Sequences(codes, *[rows] * 5, lengths, ~no, no, no, np.zeros((0, 1)))
+
+    novelty = Novelty(Encoder(spaces.Discrete(4)), np.ones(4))
+    novelty.notice(joined([history(0, 1, 1, 1)] * 3))
+    bonuses = novelty.bonuses(joined([history(0, 1, 0, 2, 1), history(3, 1)]))
+    assert bonuses.tolist() == [1 / 2, 0, 1, 0, 1 / 2]
+
+
+def test_novelty_leads_through_a_lock_that_pays_nothing_and_a_saved_agent_remembers_it(tmp_path):
+    """One of four actions leads on from each of 8 cells, and the others back to the first."""
+
+    def rules(state, action):
+        following = min(state + 1, 7) if action == [1, 3, 0, 2][state % 4] else 0
+        return [Outcome(following, following, 1.0, 0)]
+
+    lock = POMDP.from_rules(rules, states=8, actions=4, observations=8, start=np.eye(8)[0], discount=0.9)
+    agent, plain = (
+        PredictiveQ("MlpLstmPolicy", TimeLimit(POMDPEnv(lock), 10), **SMALL | {"novelty_coef": coef}).learn(
+            4000
+        )
+        for coef in (2, 0)
+    )
+    assert agent.symbol_counts[7] > 10 > plain.symbol_counts[7]
+    agent.save(tmp_path / "agent.zip")
+    assert PredictiveQ.load(tmp_path / "agent.zip").symbol_counts.tolist() == agent.symbol_counts.tolist()
