@@ -23,7 +23,7 @@ class RunSelection(Checked):
     """The env's parameters, such as `width=3 height=3`. `max_episode_steps=-1` lifts the time limit."""
     wrappers: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Gymnasium wrappers, the innermost first, each before its own keywords: `my_lab:Noise scale=0.1`."""
-    algo: tuple[str, ...] = ("replay-a2c",)
+    algo: tuple[str, ...] = ("replay-q",)
     """One or more algorithms, of which module:Class is any Stable-Baselines3 algorithm."""
     preset: Literal["default", "paper"] = "default"
     """Where a deep agent's settings start from: our defaults, or the poster's method without our additions.
@@ -38,7 +38,7 @@ class RunSelection(Checked):
         if self.seed + self.n_seeds > 2**32:
             raise ValueError(f"the last seed is {self.seed + self.n_seeds - 1}; it should be below 2**32")
         if not (self.env and self.algo):
-            raise ValueError("name an env and an algorithm, as in --env Shopping --algo replay-a2c")
+            raise ValueError("name an env and an algorithm, as in --env Shopping --algo replay-q")
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class QLearning(RecurrentAlgorithm):
     def _build_learner(self) -> ReplayLearner:
         if not isinstance(self.policy.actions, EnumerableActions):
             needed = f"a Discrete or MultiDiscrete space of at most {MAX_ENUMERABLE:,} actions"
-            raise ValueError(f"Q-learning needs {needed}, and not {self.action_space}")
+            raise ValueError(f"Q-learning needs {needed}, and not {self.action_space}; use replay-ppo")
         encoder = self.policy.encoder
         vars(self).setdefault("symbol_counts", np.ones(encoder.one_hot_size))
         self._q_loss = QLoss(self.policy, Novelty(encoder, self.symbol_counts))
