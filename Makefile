@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 JOBS ?= 2
-SWEEPS := $(basename $(notdir $(wildcard results/sweeps/*.toml)))
-SPEED := simulator recurrent cells other_envs memory fit pasql planner files jobs report command_line
+SWEEPS := $(patsubst results/%/runs.csv,%,$(wildcard results/*/runs.csv))
+SPEED := simulator recurrent cells fit
 QUICK := pomdp_gym/test_model pomdp_gym/test_wrappers pomdp_gym/formats/test_writer \
 	agents/core/test_settings agents/core/test_evaluation agents/planning/test_point_based agents/latent/test_messages \
 	agents/predictive/test_losses agents/recurrent/test_targets agents/tabular/test_analysis
@@ -45,7 +45,8 @@ results: $(SWEEPS:%=sweep-%) $(SPEED:%=speed-%) benchmark-runs pasql-results sim
 
 sweep-%: $(INSTALLED)
 	PYTHONPATH=benchmarks $(BIN)/python train.py --sweep results/sweeps/$*.toml --out runs/results/$* --jobs $(JOBS)
-	$(BIN)/pomdp-gym report runs/results/$* --out results/$* --overwrite --planner-iterations 100
+	$(BIN)/pomdp-gym report runs/results/$* --planner-iterations 100
+	$(BIN)/python benchmarks/keep.py runs/results/$*/report/runs.csv runs/results/$*/report/curves.csv results/$*
 
 # A script that fails leaves the committed file as it was.
 speed-%: $(INSTALLED)
@@ -54,24 +55,20 @@ speed-%: $(INSTALLED)
 # The suite needs POMDP_FILES.
 benchmark-runs: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
-	$(BIN)/python benchmarks/latent.py > results/latent/domains.csv
+	$(BIN)/python benchmarks/latent.py --seeds 300 301 > results/latent/domains.csv
 	$(BIN)/python benchmarks/recommend.py > results/logs/recommend.csv
-	$(BIN)/python benchmarks/recommend.py --seeds 501 --systems pump clinic --sizes 20 60 150 > results/logs/hardest.csv
 	$(BIN)/python benchmarks/trial.py > results/logs/trial.csv
-	$(BIN)/python benchmarks/sensors.py > results/logs/sensors.csv
-	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
-	$(BIN)/python benchmarks/suite.py --algo replay-a2c --seeds 303 > results/suite/replay-a2c.csv
+	$(BIN)/python benchmarks/suite.py --seeds 303 > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-q --seeds 303 > results/suite/replay-q.csv
-	$(BIN)/python benchmarks/many_facts.py > results/popgym/replay-q.csv
-	$(BIN)/python benchmarks/ablation.py > results/ablation/scores.csv
+	$(BIN)/python benchmarks/deep.py > results/deep/tasks.csv
+	PYTHONPATH=benchmarks $(BIN)/python benchmarks/plain_ppo.py > results/plain_ppo/ours.csv
+	$(BIN)/python benchmarks/confirm.py > results/confirmed.csv
+	$(BIN)/python benchmarks/ablation.py > results/deep/ablation.csv
 
 memory-results: $(INSTALLED)
-	$(BIN)/pomdp-gym bench --seed 200 --out results/memory --overwrite --jobs $(JOBS)
-	$(BIN)/python train.py --sweep results/memory/ppo.toml --out runs/results/memory --jobs $(JOBS)
-	$(BIN)/pomdp-gym report runs/results/memory
-	cp runs/results/memory/report/runs.csv runs/results/memory/report/curves.csv results/memory/ppo
-	rows="$$(PYTHONPATH=. $(BIN)/python benchmarks/linear_cells.py)" && echo "$$rows" > results/memory/linear_cells.csv
-	$(BIN)/python benchmarks/memory_ranking.py
+	$(BIN)/pomdp-gym bench --seed 200 --out runs/results/memory --jobs $(JOBS)
+	$(BIN)/python benchmarks/keep.py runs/results/memory/scores.csv runs/results/memory/costs.csv results/memory
+	cp runs/results/memory/table.md runs/results/memory/profile.png results/memory
 
 pasql-results: $(INSTALLED)
 	$(BIN)/python benchmarks/pasql_results.py

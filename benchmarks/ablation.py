@@ -1,52 +1,69 @@
-"""Each addition of replay-a2c switched off in turn, on the tasks of `tasks.py`. It needs POMDP_FILES.
+"""Each part of the deep agents switched off in turn, with a CSV row for each run. It needs POMDP_FILES.
 
-It prints a CSV row for each run. It serves to choose the defaults, so its seed is a tuning seed.
+A score is 0 at a task's floor, the blind baseline's return, and 1 at its ceiling. That is the planner's
+return or, on POPGym, a scripted player's.
 """
 
 import argparse
-import time
+import os
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
 
-import gymnasium as gym
-import torch
 from rows import print_row
-from tasks import TASKS, UNTUNED, Task
+from suite import MODELS
+from timed_runs import timed_run
 
-from agents import evaluate
-from agents.core.vec_env import make_vec_env
-from agents.predictive.build import build_agent
-from agents.predictive.settings import for_algorithm
 
-ALGO = "replay-a2c"
-OFF = {
-    "planning": {"planning_coef": 0.0},
-    "random actions": {"random_share": 0.0},
-    "held actions": {"longest_repeat": 1},
-    "standardized i-states": {"standardize_i_states": False},
-    "centering": {"centering_rate": 0.0},
-    "strong initialization": {"strong_init": False},
-    "memory spans": {"memory_init": 0},
-    "annealing": {"anneal": False},
+class Task(NamedTuple):
+    env: str
+    steps: int
+    floor: float
+    ceiling: float
+    keywords: tuple[str, ...] = ()
+    episodes: int = 1000
+
+
+def public(name: str, steps: int) -> Task:
+    discount, blind, planner = MODELS[name]
+    path = Path(os.environ["POMDP_FILES"], f"{name}.pomdp")
+    return Task(str(path), steps, blind, planner, (f"discount={discount}",))
+
+
+TASKS = {
+    "Hallway2": Task("Hallway2", 150_000, 0.0275, 0.470),
+    "TMaze": Task("TMaze", 150_000, 0, 3.55, ("length=10", "discount=0.99")),
+    "iff": public("iff", 150_000),
+    "HeavenHell": Task("HeavenHell", 500_000, 0, 3.695, ("size=3",)),
+    "Battleship": Task("popgym:popgym-BattleshipEasy-v0", 100_000, -0.5, 0.46, episodes=100),
 }
-VARIANTS = {ALGO: {}} | {f"without {name}": given for name, given in OFF.items()}
-
-
-def run(task: Task, given: dict, seed: int) -> dict:
-    began, settings = time.process_time(), for_algorithm(ALGO, **given)
-    env = make_vec_env(task.env, settings.n_envs, seed, env_kwargs=task.env_kwargs)
-    agent = build_agent(ALGO, env, settings, seed).learn(task.steps, log_interval=None)
-    mean = evaluate(agent, gym.make(task.env, **task.env_kwargs), task.episodes, seed).mean
-    score, seconds = (mean - task.floor) / (task.ceiling - task.floor), time.process_time() - began
-    return {"return": round(mean, 4), "score": round(score, 3), "cpu_seconds": round(seconds, 1)}
-
+A2C_PARTS = {
+    "nothing": "",
+    "held actions": "--longest-repeat 1",
+    "standardized i-states": "--no-standardize-i-states",
+    "centering": "--centering-rate 0",
+    "strong initialization": "--no-strong-init",
+    "memory spans": "--memory-init 0",
+    "annealing": "--no-anneal",
+}
+# The algorithm, the part that is off, the flags that do so, and the task.
+TRIALS = [
+    *(("replay-a2c", *part, task) for part in A2C_PARTS.items() for task in ("Hallway2", "TMaze", "iff")),
+    ("replay-q", "nothing", "", "Battleship"),
+    ("replay-q", "counts", "--no-counts", "Battleship"),
+    ("replay-q", "nothing", "", "HeavenHell"),
+    ("replay-q", "novelty", "--novelty-coef 0", "HeavenHell"),
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), metavar="NAME")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS), metavar="NAME")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
+    parser.add_argument("--trials", type=int, nargs="+", default=range(len(TRIALS)), help="places in TRIALS")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[300, 301, 302])
     options = parser.parse_args()
-    torch.set_num_threads(1)
-    runs = [(v, name, seed) for v in options.variants for name in options.tasks for seed in options.seeds]
-    for index, (variant, name, seed) in enumerate(runs):
-        row = {"variant": variant, "task": name, "untuned": name in UNTUNED, "seed": seed}
-        print_row(row | run(TASKS[name], VARIANTS[variant], seed), header=not index)
+    for index, (place, seed) in enumerate(product(options.trials, options.seeds)):
+        algo, part, flags, name = TRIALS[place]
+        task = TASKS[name]
+        words = [*flags.split(), "--env-kwargs", *task.keywords]
+        run = timed_run(task.env, algo, task.steps, seed, words, task.episodes)
+        score = round((run["return"] - task.floor) / (task.ceiling - task.floor), 3)
+        print_row({"without": part, "task": name, **run, "score": score}, header=not index)

@@ -1,10 +1,7 @@
-"""Two envs for the deep agents' benchmarks. With this folder in PYTHONPATH, an id is `extra_envs:NAME`."""
-
-from typing import Any
+"""An env for the deep agents' benchmarks. With this folder in PYTHONPATH, it is `extra_envs:Machine-v0`."""
 
 import gymnasium as gym
 import numpy as np
-from minigrid.envs import MemoryEnv
 from systems import machine
 
 
@@ -34,20 +31,4 @@ class Machine(gym.Env):
         return self.readings
 
 
-class CachedMemory(MemoryEnv):
-    """MiniGrid's Memory, step for step. It works out each view only once, which is most of a step's cost."""
-
-    def __init__(self) -> None:
-        super().__init__(size=7)
-        self.views: dict[tuple, dict[str, Any]] = {}
-
-    def gen_obs(self) -> dict[str, Any]:
-        cue = self.grid.get(1, self.height // 2 - 1).type  # nothing in the maze can be moved
-        key = *self.agent_pos, self.agent_dir, cue, self.success_pos
-        if key not in self.views:
-            self.views[key] = super().gen_obs()
-        return self.views[key] | {"image": self.views[key]["image"].copy()}
-
-
 gym.register("Machine-v0", Machine, max_episode_steps=100)
-gym.register("CachedMemoryS7-v0", CachedMemory)

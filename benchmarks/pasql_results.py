@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+from rows import MEASURED_WITH
 
 from agents.tabular import PASQL, BehaviorSearch, best_periodic_policy, greedy, pasql_limit, policy_value
 from pomdp_gym.registration import make_model
@@ -92,7 +93,7 @@ def main() -> None:
     OUT.mkdir(parents=True, exist_ok=True)
     for rows in (periods, six_states, convergence, iterates, search):
         start = time.process_time()
-        table = pd.DataFrame(rows()).round(4)
+        table = pd.DataFrame(rows()).round(4).assign(**MEASURED_WITH)
         table.to_csv(OUT / f"{rows.__name__}.csv", index=False)
         print(f"{rows.__name__}, {time.process_time() - start:.1f} s")
 

@@ -141,7 +141,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[500])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[502])
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="episodes in a log")
     parser.add_argument("--systems", nargs="+", help="by default, all")
     parser.add_argument("--summarize", metavar="FILE")

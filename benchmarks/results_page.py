@@ -18,14 +18,13 @@ from agents.tabular.plot import draw
 
 RESULTS = Path(__file__).parents[1] / "results"
 PAGES = [RESULTS.parent / "README.md", *sorted(RESULTS.rglob("README.md"))]
-SWEEPS = sorted(path.parent.name for path in RESULTS.glob("*/runs.csv"))
-SHOWN = [sweep for sweep in SWEEPS if not sweep.endswith("_tuning")]  # the pages only link to those
+SHOWN = ["paper", "paper_tuned", "poster", "reliability", "stock_ppo"]
 PLANNER = "The planner"
 STOCK = "sb3-contrib's RecurrentPPO"
 LABELS = {"sb3_contrib:RecurrentPPO": STOCK}
 COMPARED = ["replay-ppo", "replay-a2c", "recurrent-ppo", STOCK]
 HALLWAYS = ["Hallway", "Hallway2"]
-EARLY, NOTABLE = 100_000, 0.1
+EARLY = 100_000
 # The best of 13 memories within 15M steps, after Morad et al. (2023).
 POPGYM_BEST = {
     "RepeatPrevious": 1.0,
@@ -41,6 +40,7 @@ POPGYM_BEST = {
     "MineSweeper": 0.69,
     "Concentration": -0.04,
 }
+SCRIPTED = {"Battleship": 0.46, "MineSweeper": 0.74, "CountRecall": 1.0, "Concentration": 0.82}
 
 
 def view(sweep: str) -> ReportView:
@@ -97,7 +97,16 @@ def headlines() -> list[dict]:
     speeds = timed.set_index(["measure", "peer"])
     training = speeds.loc["recurrent-ppo, a whole run of 100,000 steps", "RecurrentPPO with one LSTM"]
     stepping = speeds.loc["gym.make: Hallway", "FrozenLake-v1"]
+    popgym_means = deep_runs().groupby("task")["return"].mean()
     rows = [
+        *(
+            (
+                f"[Return on POPGym's {task}](results/deep/README.md)",
+                f"`replay-q`: {popgym_means[task]:.2f}",
+                f"The published best: {POPGYM_BEST[task]:.2f}. A scripted player: {SCRIPTED[task]:.2f}",
+            )
+            for task in ("Battleship", "Concentration")
+        ),
         *(
             (
                 f"[Return on {env}](results/poster/README.md), where the planner has {mean[PLANNER]:.2f}",
@@ -126,53 +135,78 @@ def headlines() -> list[dict]:
 
 
 def plain_ppo() -> list[dict]:
-    """recurrent-ppo beside RecurrentPPO, early and at the end."""
-    runs, curves = joined("poster", "stock_ppo", "plain_ppo")
-    early = curves[curves.steps.between(EARLY, 1.01 * EARLY)]
+    _, curves = joined("stock_ppo", "plain_ppo")
+    early = curves[curves.steps.between(EARLY, 1.01 * EARLY) & (curves.env != "Shopping")]
+    ours = pd.read_csv(RESULTS / "plain_ppo" / "ours.csv")
     columns = {
-        f"{name}, {when}": frame[frame.method.str.startswith(method)].groupby("env").return_mean
-        for when, frame in ((f"at {EARLY:,}", early), ("at the end", runs))
-        for name, method in (("Ours", "recurrent-ppo"), ("RecurrentPPO", "sb3_contrib"))
+        "Ours": ours[ours.critic_memory == "shared"].groupby("env")["return"],
+        'With `critic_memory="own"`': ours[ours.critic_memory == "own"].groupby("env")["return"],
+        "RecurrentPPO": early.groupby("env").return_mean,
     }
     cells = {name: seeds.agg(lambda x: f"{x.mean():.3f} ± {x.sem():.3f}") for name, seeds in columns.items()}
-    return pd.DataFrame(cells).drop("Shopping").reset_index(names="Env").to_dict("records")
+    return pd.DataFrame(cells).reset_index(names="Env").to_dict("records")
+
+
+def deep_runs() -> pd.DataFrame:
+    return pd.read_csv(RESULTS / "deep" / "tasks.csv")
+
+
+def each_seed(task: str, seeds: pd.DataFrame) -> dict:
+    return {
+        "Task": task,
+        "Steps": f"{seeds.steps.max():,}",
+        "Each seed's return": ", ".join(seeds["return"].map("{:.2f}".format)),
+        "CPU seconds": f"{seeds.cpu_seconds.mean():.0f}",
+    }
 
 
 def popgym() -> list[dict]:
-    runs, _ = results.read(RESULTS / "popgym")
-    tasks = runs.env.str.removeprefix("popgym-").str.removesuffix("Easy-v0")
-    ours = runs.assign(task=tasks).pivot_table("return_mean", "task", "method")
-    frame = ours.reindex(POPGYM_BEST).assign(Published=POPGYM_BEST)
-    return frame.map("{:.2f}".format, na_action="ignore").reset_index(names="Easy task").to_dict("records")
-
-
-def many_facts() -> list[dict]:
     return [
-        {
-            "Task": run["task"],
-            "Steps": f"{run['steps']:,}",
-            "Return": f"{run['return']:.2f} ± {run['stderr']:.2f}",
-            "Published": f"{POPGYM_BEST[run['task']]:.2f}" if run["task"] in POPGYM_BEST else "",
-            "CPU seconds": f"{run['cpu_seconds']:.0f}",
-        }
-        for run in pd.read_csv(RESULTS / "popgym" / "replay-q.csv").to_dict("records")
+        each_seed(task, seeds) | {"Published": f"{POPGYM_BEST[task]:.2f}", "Scripted": SCRIPTED.get(task)}
+        for task, seeds in deep_runs().groupby("task")
+        if task in POPGYM_BEST
     ]
 
 
+def domains() -> list[dict]:
+    return [each_seed(task, seeds) for task, seeds in deep_runs().groupby("task") if task not in POPGYM_BEST]
+
+
 def ablation() -> list[dict]:
-    frame = pd.read_csv(RESULTS / "ablation" / "scores.csv")
-    frame["score"] = frame.score.clip(0, 1)
-    scores, untuned = frame.pivot_table("score", "variant", "task", sort=False), frame.task[frame.untuned]
-    changes = scores - scores.iloc[0]
+    frame = pd.read_csv(RESULTS / "deep" / "ablation.csv")
+    scores = frame.groupby(["algo", "without", "task"], sort=False).score
+    cells = scores.agg(lambda x: f"{x.mean():.2f} ± {x.sem():.2f}").unstack(sort=False)
+    return cells.reset_index(names=["Agent", "Without"]).to_dict("records")
+
+
+def confirmed() -> list[dict]:
     return [
         {
-            "Agent": variant,
-            f"All {len(row)} tasks": f"{row.mean():.2f}",
-            f"The {untuned.nunique()} untuned": f"{row[untuned.unique()].mean():.2f}",
-            f"Worse by {NOTABLE}": ", ".join(row.index[changes.loc[variant] <= -NOTABLE]),
-            f"Better by {NOTABLE}": ", ".join(row.index[changes.loc[variant] >= NOTABLE]),
+            "Table": run["sweep"],
+            "Env": run["env"],
+            "Agent": run["algo"],
+            "Its seeds": f"{run['lowest']:.3f} to {run['highest']:.3f}",
+            "Run again": f"{run['return']:.3f}",
         }
-        for variant, row in scores.iterrows()
+        for run in pd.read_csv(RESULTS / "confirmed.csv").to_dict("records")
+    ]
+
+
+def simulators() -> list[dict]:
+    return [
+        {
+            "Task": task,
+            "Seeds": ", ".join(seeds.seed.astype(str)),
+            "Seconds": ", ".join(seeds.seconds.map("{:.0f}".format)),
+            "Return": ", ".join(seeds["return"].map("{:.2f}".format)),
+            "Its standard error": f"{seeds.stderr.max():.2f}",
+            "Score": ", ".join(seeds.score.dropna().map("{:.2f}".format)),
+            "Gain over the rule": ", ".join(
+                f"{run.gain_low:.2f} to {run.gain_high:.2f}"
+                for run in seeds.dropna(subset="rule").itertuples()
+            ),
+        }
+        for task, seeds in pd.read_csv(RESULTS / "simulators" / "learned.csv").groupby("task", sort=False)
     ]
 
 
@@ -214,7 +248,7 @@ def suite() -> list[dict]:
 
 
 def pasql(name: str) -> pd.DataFrame:
-    return pd.read_csv(RESULTS / "pasql" / f"{name}.csv")
+    return pd.read_csv(RESULTS / "pasql" / f"{name}.csv").drop(columns=["version", "processor"])
 
 
 def periods() -> list[dict]:
@@ -264,8 +298,8 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
-    **{rows.__name__: rows for rows in (headlines, returns, plain_ppo, popgym, ablation, latent, suite)},
-    **{rows.__name__: rows for rows in (many_facts, periods, six_states, search, speed)},
+    **{rows.__name__: rows for rows in (headlines, returns, plain_ppo, popgym, domains, ablation, latent)},
+    **{rows.__name__: rows for rows in (suite, simulators, confirmed, periods, six_states, search, speed)},
 }
 
 
@@ -293,15 +327,15 @@ def draw_iterates() -> None:
     draw(steps, cells, values, limit).savefig(RESULTS / "pasql" / "iterates.png")
 
 
-def draw_front_page() -> None:
+def draw_curves() -> None:
     with mpl.rc_context(style.RC):
+        for sweep in ("paper", "poster"):
+            figure.draw(view(sweep)).savefig(RESULTS / sweep / "curves.png", dpi=200)
         figure.draw(select(*compared(), HALLWAYS, COMPARED)).savefig(RESULTS / "curves.png", dpi=200)
 
 
 if __name__ == "__main__":
     for page in PAGES:
         page.write_text(rebuilt(page.read_text(encoding="utf-8")), encoding="utf-8")
-    draw_front_page()
-    for sweep in SWEEPS:
-        figure.write(RESULTS / sweep, view(sweep))
+    draw_curves()
     draw_iterates()

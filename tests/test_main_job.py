@@ -12,7 +12,7 @@ from agents import PredictiveA2C
 TRAIN = Path(__file__).parents[1] / "train.py"
 
 
-def test_the_default_agent_solves_shopping(tmp_path):
+def test_the_first_command_solves_shopping(tmp_path):
     flags = ["--env", "Shopping", "--algo", "replay-a2c", "--steps", "250000", "--out", tmp_path]
     subprocess.run([sys.executable, TRAIN, *flags], check=True)
     (summary,) = tmp_path.rglob("summary.json")

@@ -1,6 +1,7 @@
 """Numbering the values of a discrete Gymnasium space, and storing a space as JSON."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -107,3 +108,10 @@ class NoEnv(gym.Env):
 
     def reset(self, **_: Any) -> Any:
         raise ValueError("this agent was loaded without an env; to learn, use load(path, env)")
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """A value of a space, or a batch of them, with `function` applied to each of its arrays."""
+    if isinstance(value, dict):
+        return {key: mapped(function, part) for key, part in value.items()}
+    return tuple(mapped(function, part) for part in value) if isinstance(value, tuple) else function(value)

@@ -22,6 +22,13 @@ _OTHER_KINDS = {
 }
 
 
+def free_path(path: str | PathLike[str], overwrite: bool, keyword: str = "overwrite=True") -> Path:
+    """The path, unless writing there would replace a file without leave."""
+    if (file := Path(path).expanduser()).exists() and not overwrite:
+        raise FileExistsError(f"{file} exists; give another path, or {keyword}")
+    return file
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to. Its file takes the place of `path` only once all of it is on the disk."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from agents.core.evaluation import Evaluation
+from agents.core.spaces import mapped
 from agents.informed.columns import observation_rows
 from agents.informed.filter import NO_ACTION
 from agents.informed.networks import Networks
@@ -106,16 +108,11 @@ def _steps(
         yield visits, episodes, rewards
         if not len(on := np.flatnonzero(~terminated & (time + 1 < lengths[episodes]))):
             break
-        episodes, states, observations, rewards = _rows((episodes, states, observations, rewards), on)
+        episodes, states, rewards = episodes[on], states[on], rewards[on]
+        observations = mapped(partial(np.take, indices=on, axis=0), observations)
         previous = values.index_select(0, torch.from_numpy(actions[on]))
         memories = memories.index_select(0, torch.from_numpy(on))
 
 
 def action_rows(actions: ActionList) -> Tensor:
     return torch.tensor(actions.values.reshape(len(actions.values), -1))
-
-
-def _rows(batch: Any, kept: np.ndarray) -> Any:
-    if isinstance(batch, dict):
-        return {key: _rows(part, kept) for key, part in batch.items()}
-    return tuple(_rows(part, kept) for part in batch) if isinstance(batch, tuple) else np.asarray(batch)[kept]

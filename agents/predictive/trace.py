@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from agents.core.lookup import find_model
+from agents.core.spaces import mapped
 from agents.predictive.policy import MlpLstmPolicy
 from agents.recurrent.actions import EnumerableActions
-from agents.recurrent.encoding import mapped
 from agents.recurrent.tracker import NetworkTracker
 
 

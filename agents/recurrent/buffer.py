@@ -9,8 +9,8 @@ import torch
 from sb3_contrib.common.recurrent.type_aliases import RecurrentRolloutBufferSamples, RNNStates
 from torch import Tensor
 
+from agents.core.spaces import mapped
 from agents.recurrent.actor import make_actor
-from agents.recurrent.encoding import mapped
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.returns import discounted_sums
 from agents.recurrent.rollout import Rollout, flatten

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback, EvalCallback
 
+from agents.core.spaces import mapped
 from agents.recurrent.actor import Actor
 from agents.recurrent.collector import CollectedStep
-from agents.recurrent.encoding import mapped
 
 
 def needs_steps(callback: BaseCallback) -> bool:

@@ -1,6 +1,6 @@
 """Observations of any supported space, as the arrays that the agent stores and the networks read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -11,6 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space, maybe_transpose
 from torch import Tensor, nn
 
+from agents.core.spaces import mapped
 from agents.recurrent.actions import symbol_ranges
 
 MAX_INPUTS = 100_000
@@ -155,13 +156,6 @@ class Encoder(nn.Module):
             old = self.variance[columns] + share * shift**2
             self.variance[columns] = (1 - share) * old + share * batch.var(0, correction=0)
             self.mean[columns] += share * shift
-
-
-def mapped(function: Callable[[Any], Any], observation: Any) -> Any:
-    """The observation with `function` applied to each of its parts."""
-    if isinstance(observation, dict):
-        return {key: function(part) for key, part in observation.items()}
-    return tuple(map(function, observation)) if isinstance(observation, tuple) else function(observation)
 
 
 def channels_first(shape: tuple[int, ...]) -> bool:

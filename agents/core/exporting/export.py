@@ -21,7 +21,7 @@ from gymnasium import spaces
 from agents.core.exporting import runtime
 from agents.core.exporting.numpy_code import NumpyCode
 from agents.core.exporting.step import WholeStep, bounds, example
-from agents.core.storage import replacing
+from agents.core.storage import free_path, replacing
 
 CHECKED_STEPS = 4
 
@@ -47,11 +47,9 @@ def export(agent: Any, path: str | PathLike[str], overwrite: bool = False) -> No
 
 def checked_path(path: str | PathLike[str], overwrite: bool, keyword: str = "overwrite=True") -> Path:
     """The path, if `export` can write there."""
-    path = Path(path).expanduser()
-    if path.suffix not in (".py", ".onnx"):
+    if Path(path).suffix not in (".py", ".onnx"):
         raise ValueError(f"the path is {path}; it should end in .py or .onnx")
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists; give another path, or {keyword}")
+    path = free_path(path, overwrite, keyword)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the path of a file")
     if path.suffix == ".onnx" and find_spec("onnxscript") is None:

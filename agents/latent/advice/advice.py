@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
-from agents.core.storage import replacing
+from agents.core.storage import free_path, replacing
 from agents.latent.advice.doubly_robust import Interval
 from agents.latent.advice.exporting import policy_tables, write_policy
 from agents.latent.advice.planning import SituatedPlan
@@ -60,13 +59,13 @@ class Advice(Verdict):
 
     def export(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the policy as one Python file that needs only numpy."""
-        write_policy(_free(path, overwrite), self._tables)
+        write_policy(free_path(path, overwrite), self._tables)
 
     def plot(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Draw each state's readings, transitions and action, and the beliefs along one episode."""
         from agents.latent.advice.picture import draw
 
-        draw(_free(path, overwrite), self.study, self.plan)
+        draw(free_path(path, overwrite), self.study, self.plan)
 
     def report(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write one HTML page with the states, the policy in words, the intervals and the assumptions."""
@@ -74,7 +73,7 @@ class Advice(Verdict):
         from agents.latent.advice.picture import picture
         from agents.latent.advice.wording import policy_in_words
 
-        file, number = _free(path, overwrite), self.number
+        file, number = free_path(path, overwrite), self.number
         headline = (
             f"{self.conclusion} Its gain over {self.baseline} is {number(self.gain)}, "
             f"and lies between {number(self.gain_low)} and {number(self.gain_high)}."
@@ -112,9 +111,3 @@ class Advice(Verdict):
     @cached_property
     def _tables(self) -> str:
         return policy_tables(self.study, self.plan)
-
-
-def _free(path: str | PathLike[str], overwrite: bool) -> Path:
-    if (file := Path(path).expanduser()).exists() and not overwrite:
-        raise FileExistsError(f"{file} exists; give another path, or overwrite=True")
-    return file

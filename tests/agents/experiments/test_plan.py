@@ -57,16 +57,16 @@ def test_help_loads_no_heavy_library():
 
 
 def test_flags_override_the_preset_even_with_a_default_value():
-    default = Settings().reward_coef
-    (config,) = configs(f"--env Shopping --preset paper --reward-coef {default} --ent-coef None")
+    default, flags = Settings().reward_coef, "--env Shopping --algo replay-a2c --preset paper"
+    (config,) = configs(f"{flags} --reward-coef {default} --ent-coef None")
     assert config.settings == vars(for_algorithm("replay-a2c", "paper", reward_coef=default, ent_coef=None))
-    assert config.settings != configs("--env Shopping --preset paper")[0].settings
+    assert config.settings != configs(flags)[0].settings
 
 
 def test_spelling_does_not_make_a_new_run():
     first = configs("--env Shopping --steps 250000 --vf-coef 1 --env-kwargs width=3 episodic=True")
     second = configs(
-        "--env pomdp_gym:POMDP/Shopping-v0 shopping --algo REPLAY-A2C --steps 2.5e5 --vf_coef=1.0 "
+        "--env pomdp_gym:POMDP/Shopping-v0 shopping --algo REPLAY-Q --steps 2.5e5 --vf_coef=1.0 "
         "--env-kwargs episodic=true width=3 --jobs 2 --checkpoint-seconds 1"
     )
     assert [config.folder for config in first] == [config.folder for config in second]

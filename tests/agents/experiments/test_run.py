@@ -41,7 +41,7 @@ def test_a_run_leaves_its_folder_and_is_not_repeated(tmp_path, capsys):
     flags = TINY.replace("--evaluations 1", "--evaluations 3") + " --seed 7"
     assert train(flags, tmp_path) == 0
     (folder,), printed = run_folders(tmp_path), capsys.readouterr().out
-    assert folder.relative_to(tmp_path).match("Tiger/replay-a2c/*/7")
+    assert folder.relative_to(tmp_path).match("Tiger/replay-q/*/7")
     assert [path.name for path in tmp_path.iterdir()] == ["Tiger"]
     config, result = json.loads((folder / "config.json").read_text()), summary(folder)
     assert config["settings"].keys() == vars(Settings()).keys()
@@ -63,12 +63,12 @@ def test_a_run_leaves_its_folder_and_is_not_repeated(tmp_path, capsys):
 def test_every_line_names_the_cell(tmp_path, capsys):
     assert train(f"{TINY} --cell gru --n-seeds 2", tmp_path) == 0
     printed = capsys.readouterr()
-    assert "replay-a2c cell=gru: return" in printed.out
-    assert "replay-a2c cell=gru seed 1" in printed.err
+    assert "replay-q cell=gru: return" in printed.out
+    assert "replay-q cell=gru seed 1" in printed.err
 
 
 def test_measuring_a_run_changes_nothing_that_it_learns(tmp_path):
-    assert train(f"{TINY} {OFTEN}", tmp_path) == 0
+    assert train(f"{TINY} {OFTEN} --algo replay-a2c", tmp_path) == 0
     (folder,) = run_folders(tmp_path)
     settings = json.loads((folder / "config.json").read_text())["settings"]
     env = make_vec_env("POMDP/Tiger-v0", 2, env_kwargs={"max_episode_steps": 7})
@@ -83,7 +83,7 @@ def test_tensorboard_shows_each_step_of_a_resumed_run_once_and_its_settings(tmp_
     assert [train(f"{TINY} {OFTEN}", tmp_path) for _ in range(2)] == [1, 0]
     (folder,) = run_folders(tmp_path)
     events = EventAccumulator(str(folder)).Reload()
-    for tag in ("eval/return_mean", "rollout/ep_rew_mean", "train/entropy", "train/observation_loss"):
+    for tag in ("eval/return_mean", "rollout/ep_rew_mean", "train/q_loss", "train/observation_loss"):
         assert [event.step for event in events.Scalars(tag)] == list(logged(folder, tag))
         assert [event.value for event in events.Scalars(tag)] == pytest.approx(
             list(logged(folder, tag).values())
@@ -100,6 +100,7 @@ def test_tensorboard_shows_each_step_of_a_resumed_run_once_and_its_settings(tmp_
     [
         *(f"{TINY} --algo {algo}" for algo in FIRST_ALGORITHMS if algo != "pasql"),
         f"{TINY} --preset paper",
+        f"{TINY} --preset paper --algo replay-a2c",
         f"{TIGER} --steps 600 --algo pasql --period 2 --window 2",
         f"{TIGER} --steps 600 --algo latent",
         f"{TIGER} --steps 600 --algo pasql --search --trial-steps 100",
