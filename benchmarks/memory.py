@@ -43,9 +43,10 @@ if __name__ == "__main__":
         row("replay-ppo on 56 × 56 pixels, 200,000 steps", peak, "MB", "import sb3_contrib", imports)
     sweep = f"--env Hallway --algo reference-a2c --steps 4000 {short} --n-seeds"
     row("a sweep of 60 short runs", train(f"{sweep} 60"), "MB", "one of them", train(f"{sweep} 1"))
+    store, chain = "Shopping --env-kwargs width=20 height=20", "PASQLChain --env-kwargs length=100000"
     for name, flags in {
-        "Shopping 20 × 20, replay-a2c": "--env Shopping --env-kwargs width=20 height=20",
-        "PASQLChain of 100,000 cells, replay-a2c": "--env PASQLChain --env-kwargs length=100000",
-        "PASQLChain of 100,000 cells, pasql": "--env PASQLChain --env-kwargs length=100000 --algo pasql",
+        "Shopping 20 × 20, replay-a2c": f"--env {store} --algo replay-a2c",
+        "PASQLChain of 100,000 cells, replay-a2c": f"--env {chain} --algo replay-a2c",
+        "PASQLChain of 100,000 cells, pasql": f"--env {chain} --algo pasql",
     }.items():
         row(name, train(f"{flags} --steps 800 {short}"), "MB", "import sb3_contrib", imports)

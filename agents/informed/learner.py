@@ -33,7 +33,7 @@ DECAYING, LAST_RATE = 0.7, 0.03  # the learning rates fall in this last part, to
 
 HINDSIGHT = 0.3, 0.0  # the weight, in a value's target, of the action that turned out best
 WANDERERS = 0.5, 0.05  # the share of episodes that begin at random
-LOWEST_HOLD_RATE, HIGHEST_HOLD_RATE = 0.005, (0.4, 0.07)
+LOWEST_HOLD_RATE, HIGHEST_HOLD_RATE = 0.03, (0.4, 0.2)  # an action that is never taken is soon misread
 TEMPERATURE = 1.0, 0.5  # in margins
 
 
@@ -108,13 +108,13 @@ class Learner:
         weights = nn.functional.normalize(gaps.isfinite().float(), p=1)
         values = returns[:, 0].lerp(returns.amax(dim=1), self._scheduled(HINDSIGHT))
         advantages = returns - ADVANTAGE_LEARNING * gaps.clamp(max=WIDEST_GAP * self._margin)
-        self._rescale(values, _variance(advantages, weights).sqrt())
+        self._rescale(values, visits.times, _variance(advantages, weights).sqrt())
 
         q, columns = self.trained.q, (visits.beliefs, visits.times, actions, weights, values, advantages)
         batches = zip(*(each.tensor_split(_batches(len(values), Q_BATCH)) for each in columns), strict=True)
         for beliefs, times, actions, weights, values, advantages in batches:
             hidden = q(beliefs, times)
-            value_error = (q.values(hidden) - values).square().mean()
+            value_error = (q.values(hidden, times) - values).square().mean()
             advantage_error = _variance(q.advantages(hidden, actions) - advantages, weights)
             # Each error counts against its own size, but values that are nearly exact do not take over.
             size = advantage_error.detach() + (self._margin / 100) ** 2
@@ -124,9 +124,11 @@ class Learner:
         self.metrics["train/value_error"] = value_error.item() ** 0.5
         self.metrics["train/advantage_error"] = advantage_error.item() ** 0.5
 
-    def _rescale(self, values: Tensor, advantage_spread: Tensor) -> None:
-        spreads = values.std(correction=0) + self._margin, advantage_spread + self._margin / 10
-        scales = np.array([values.mean(), *spreads], float)
+    def _rescale(self, values: Tensor, times: Tensor, advantage_spread: Tensor) -> None:
+        shares = self.trained.q.shares_left(times)
+        center = values.sum() / shares.sum()
+        value_spread = (values - center * shares).std(correction=0)
+        scales = np.array([center, value_spread + self._margin, advantage_spread + self._margin / 10], float)
         self._scales = (
             scales if self._scales is None else self._scales + SCALE_AVERAGING * (scales - self._scales)
         )

@@ -47,7 +47,7 @@ def try_actions(
     times = (visits.times + 1).repeat_interleave(count)
     rewards = torch.from_numpy(np.stack([step.rewards for step in steps], axis=1)).float()
     terminated = torch.from_numpy(np.stack([step.terminated for step in steps], axis=1))
-    values = q.values(q(beliefs, times))
+    values = q.values(q(beliefs, times), times)
     if networks.limit is not None:
         values = values * (times < networks.limit)
     return Trials(actions, gaps, rewards + model.discount * values.view(n, count) * ~terminated, terminated)

@@ -45,17 +45,23 @@ class QNetwork(nn.Module):
 
     def forward(self, beliefs: Tensor, times: Tensor) -> Tensor:
         """What the heads read. Past the time limit, the time is as at the start."""
-        clock = self.clock.index_select(0, torch.where(times < len(self.clock), times, 0))
-        return self.layers(torch.cat([beliefs, clock], dim=1))
+        return self.layers(torch.cat([beliefs, self._clock_at(times)], dim=1))
+
+    def shares_left(self, times: Tensor) -> Tensor:
+        """Of the discount's weight, what the time limit leaves at these times."""
+        return 1 - self._clock_at(times)[:, 0]
+
+    def _clock_at(self, times: Tensor) -> Tensor:
+        return self.clock.index_select(0, torch.where(times < len(self.clock), times, 0))
 
     def preferences(self, beliefs: Tensor, times: Tensor) -> Tensor:
         """The advantages of all actions, [n, A]."""
         outputs = self.advantage_unit * self.advantage_head(self(beliefs, times))
         return outputs @ self.sums if self.is_joint else outputs
 
-    def values(self, hidden: Tensor) -> Tensor:
-        """[n]."""
-        return self.center + self.value_unit * self.value_head(hidden)[:, 0]
+    def values(self, hidden: Tensor, times: Tensor) -> Tensor:
+        """[n]. Values shrink toward the limit by far more than beliefs move them, so that is built in."""
+        return self.center * self.shares_left(times) + self.value_unit * self.value_head(hidden)[:, 0]
 
     def advantages(self, hidden: Tensor, actions: Tensor) -> Tensor:
         """Of the actions at these positions, [n, K]."""
@@ -65,7 +71,7 @@ class QNetwork(nn.Module):
 
     @torch.no_grad()
     def rescale(self, center: float, value_unit: float, advantage_unit: float) -> None:
-        """Change the heads' units and keep their outputs, as PopArt does."""
+        """Change the heads' units and keep their outputs at the start, as PopArt does."""
         self.value_head.bias.add_((self.center - center) / self.value_unit)
         for head, unit, new in (
             (self.value_head, self.value_unit, value_unit),

@@ -7,7 +7,7 @@ from agents.recurrent.sequences import Sequences
 
 
 class Novelty:
-    """Pays 1 / √N for a symbol's first showing in a history, where N histories have shown it.
+    """Pays 1 / √N for a symbol's first showing in a history, where N noticed sequences have shown it.
 
     That is the bonus of MBIE-EB (Strehl and Littman, 2008), but once in a history: it pays more for a tour
     than for a stay, and a tour puts a cue and the reward that it foretells into the same history.

@@ -115,9 +115,9 @@ def test_branches_are_steps_and_new_units_keep_the_values(workshop):
     beliefs, _ = networks.filter.step(actions, seen, memory.repeat_interleave(3, dim=0))
     assert torch.allclose(networks.filter.branches(actions, seen, memory), beliefs, atol=1e-4)
     q, times = networks.q, torch.arange(6)
-    values, advantages = q.values(q(beliefs, times)), q.preferences(beliefs, times)
+    values, advantages = q.values(q(beliefs, times), 0 * times), q.preferences(beliefs, times)
     q.rescale(5.0, 30.0, 0.01)
-    assert torch.allclose(q.values(q(beliefs, times)), values, atol=1e-4)
+    assert torch.allclose(q.values(q(beliefs, times), 0 * times), values, atol=1e-4)
     assert torch.allclose(
         q.advantages(q(beliefs, times), torch.arange(6).expand(6, 6)), advantages, atol=1e-4
     )
