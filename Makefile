@@ -63,7 +63,6 @@ benchmark-runs: $(INSTALLED)
 	$(BIN)/python benchmarks/deep.py > results/deep/tasks.csv
 	PYTHONPATH=benchmarks $(BIN)/python benchmarks/plain_ppo.py > results/plain_ppo/ours.csv
 	$(BIN)/python benchmarks/confirm.py > results/confirmed.csv
-	$(BIN)/python benchmarks/ablation.py > results/deep/ablation.csv
 
 memory-results: $(INSTALLED)
 	$(BIN)/pomdp-gym bench --seed 200 --out runs/results/memory --jobs $(JOBS)

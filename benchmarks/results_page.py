@@ -172,13 +172,6 @@ def domains() -> list[dict]:
     return [each_seed(task, seeds) for task, seeds in deep_runs().groupby("task") if task not in POPGYM_BEST]
 
 
-def ablation() -> list[dict]:
-    frame = pd.read_csv(RESULTS / "deep" / "ablation.csv")
-    scores = frame.groupby(["algo", "without", "task"], sort=False).score
-    cells = scores.agg(lambda x: f"{x.mean():.2f} ± {x.sem():.2f}").unstack(sort=False)
-    return cells.reset_index(names=["Agent", "Without"]).to_dict("records")
-
-
 def confirmed() -> list[dict]:
     return [
         {
@@ -298,7 +291,7 @@ def speed() -> list[dict]:
 
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
-    **{rows.__name__: rows for rows in (headlines, returns, plain_ppo, popgym, domains, ablation, latent)},
+    **{rows.__name__: rows for rows in (headlines, returns, plain_ppo, popgym, domains, latent)},
     **{rows.__name__: rows for rows in (suite, simulators, confirmed, periods, six_states, search, speed)},
 }
 

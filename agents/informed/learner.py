@@ -28,11 +28,11 @@ TINY = 1e-9
 
 # Shares of the run:
 EXPLORING = 0.6  # what is given below as a pair goes from the first value to the second in this time
-FOLLOWING, FOLLOWERS = 0.1, 0.25  # in this time, the episodes that follow a rule go from that share to 0
 DECAYING, LAST_RATE = 0.7, 0.03  # the learning rates fall in this last part, to that share
 
 HINDSIGHT = 0.3, 0.0  # the weight, in a value's target, of the action that turned out best
 WANDERERS = 0.5, 0.05  # the share of episodes that begin at random
+FOLLOWERS = 0.25, 0.0  # and that follow the user's rule
 LOWEST_HOLD_RATE, HIGHEST_HOLD_RATE = 0.03, (0.4, 0.2)  # an action that is never taken is soon misread
 TEMPERATURE = 1.0, 0.5  # in margins
 
@@ -68,7 +68,7 @@ class Learner:
 
     def _play(self, n: int, rule: RuleAgent | None) -> Played:
         task, rng = self.task, self.rng
-        followers = 0 if rule is None else round(n * FOLLOWERS * max(1 - self._progress / FOLLOWING, 0))
+        followers = 0 if rule is None else round(n * self._scheduled(FOLLOWERS))
         own = n - followers
         wanders = rng.random(own) < self._scheduled(WANDERERS)
         exploration = Exploration(

@@ -95,7 +95,8 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
         if settings.scale_rewards and rate:
             size = float(np.sqrt(np.square(buffer.returns).mean())) / policy.reward_unit
-            policy.notice_returns(size, keeps_values=settings.centering_rate > 0)  # or centering diverges
+            # PPO's critic learns faster if its weights are not shrunk. A2C's, or a centered one, overshoots.
+            policy.notice_returns(size, keeps_values=self.family == "a2c" or settings.centering_rate > 0)
         if learner:
             learner.remember(rollout, settings)
 

@@ -76,7 +76,7 @@ def test_it_learns_the_posterior_and_buys_information_in_a_tiny_unit():
 
 
 def test_a_rule_shows_it_a_reward_that_it_would_not_find():
-    agent = InformedQ(Lock(), **SMALL).learn(8000, rule=Code)
+    agent = InformedQ(Lock(), seed=0).learn(8000, rule=Code)  # smaller networks find it on only some seeds
     assert evaluate(agent, POMDPEnv(Lock()), 2, horizon=9).mean == pytest.approx(0.9**5)
 
 

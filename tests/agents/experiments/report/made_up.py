@@ -10,7 +10,9 @@ from agents.experiments.sweeps.plan import plan
 
 def write_runs(out, returns, summary=(), **flags):
     """Folders of runs whose return rises from 0 at step 0 to the given one. None: unfinished."""
-    runs, _ = plan({"env": ["Shopping"], "steps": 100, "n_seeds": len(returns), **flags})
+    runs, _ = plan(
+        {"env": ["Shopping"], "algo": ["replay-a2c"], "steps": 100, "n_seeds": len(returns), **flags}
+    )
     folders = [out / run.config.folder for run in runs]
     for run, folder, value in zip(runs, folders, returns, strict=True):
         run.config.create(folder, run.model_path)

@@ -34,12 +34,10 @@ def test_the_first_releases_files_give_its_table_with_the_old_mark(tmp_path, cap
     assert "the old mark" in capsys.readouterr().out
 
 
-def test_the_committed_results_keep_their_shares_solved(tmp_path):
-    assert report(ROOT / "results" / "hard", "--out", tmp_path) == 0
-    committed = table(ROOT / "results" / "hard")
-    assert {k: row["solved"] for k, row in table(tmp_path).items()} == {
-        k: row["solved"] for k, row in committed.items()
-    }
+def test_the_committed_results_can_be_drawn_again(tmp_path):
+    assert report(ROOT / "results" / "paper_tuned", "--out", tmp_path) == 0
+    solved = {method: float(row["solved"]) for (_, method), row in table(tmp_path).items()}
+    assert solved == {"recurrent-a2c (paper)": 0, "reference-a2c (paper)": 1, "replay-a2c (paper)": 0.8}
 
 
 def test_the_input_is_never_written(tmp_path):
