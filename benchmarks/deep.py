@@ -40,12 +40,11 @@ TASKS = dict(
         popgym("PositionOnlyPendulum", 1_000_000),
     ]
 ) | {
-    "our Battleship": Task("Battleship", 400_000, 3, 1000),
+    "our Battleship": Task("Battleship", 400_000, 1, 1000),
     "RockSample(7, 8)": Task("RockSample", 300_000, 1, 1000),
-    "HeavenHell": Task("HeavenHell", 500_000, 5, 1000, "size=3"),
+    "HeavenHell": Task("HeavenHell", 500_000, 2, 1000, "size=3"),
     "TMaze": Task("TMaze", 200_000, 3, 2000, "length=10 discount=0.99"),
     "Shopping": Task("Shopping", 150_000, 3, 4000),
-    "Shopping 5 × 5": Task("Shopping", 1_000_000, 1, 2000, "width=5 height=5"),
     "Hallway": Task("Hallway", 1_000_000, 1, 4000),
 }
 FIRST_SEED = 300

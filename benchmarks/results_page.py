@@ -93,9 +93,9 @@ def returns() -> list[dict]:
 
 def headlines() -> list[dict]:
     means, scores = mean_returns(), suite_runs().pivot_table("score", "model", "agent")
-    timed = pd.concat(pd.read_csv(RESULTS / "speed" / f"{name}.csv") for name in ("recurrent", "simulator"))
+    timed = pd.concat(pd.read_csv(RESULTS / "speed" / f"{name}.csv") for name in ("pobax_peer", "simulator"))
     speeds = timed.set_index(["measure", "peer"])
-    training = speeds.loc["recurrent-ppo, a whole run of 100,000 steps", "RecurrentPPO with one LSTM"]
+    training = speeds.loc["recurrent-ppo, the built-in GRU", "pobax"]
     stepping = speeds.loc["gym.make: Hallway", "FrozenLake-v1"]
     popgym_means = deep_runs().groupby("task")["return"].mean()
     rows = [
@@ -123,7 +123,7 @@ def headlines() -> list[dict]:
         (
             "[Training steps a second](results/speed/README.md), at matched settings",
             f"`recurrent-ppo`: {training.value:,.0f}",
-            f"RecurrentPPO with one LSTM: {training.peer_value:,.0f}",
+            f"pobax, in JAX: {training.peer_value:,.0f}",
         ),
         (
             "[Env steps a second](results/speed/README.md)",

@@ -27,9 +27,8 @@ from pomdp_gym import POMDP, GenerativePOMDP, POMDPEnv, make_model
 from pomdp_gym.domains.maintenance import FAILED, INSPECT, LEAVE, PARTS, REPLACE, UNSEEN, WORN
 
 RUNS = """
-fleet:290:100 fleet-from-rule:60:100 fleet-plain:45:100 maintenance-1:70:100 maintenance-3:150:100
-maintenance-4:40:100 maintenance-5-of-7:45:100 maintenance-5-of-7:170:101 RockSample:290:100
-LightDark:120:100 Tiger:20:100 Shopping:12:100 CheeseMaze:12:100 TMaze:12:100
+fleet-from-rule:295:101 RockSample:295:101 fleet:295:101 maintenance-1:150:101 maintenance-3:100:101
+maintenance-4:50:101 Tiger:15:101 Shopping:12:101 CheeseMaze:10:101 TMaze:45:101 LightDark:100:101
 """
 TABLES = "Tiger", "Shopping", "TMaze", "CheeseMaze"
 STEPS, FILE_STEPS = 1_000_000, 20_000  # the most that the agent and its file play
