@@ -129,24 +129,10 @@ def test_an_agent_with_counts_goes_on_exactly_from_a_checkpoint_and_acts_alike_o
     np.testing.assert_array_equal(*(each.action_probabilities for each in traces))
 
 
-class ThreeSteps(gym.Env):
-    """Each step costs 1, and the time limit is 3."""
-
-    observation_space, action_space = spaces.Discrete(1), TEN
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.time = 0
-        return 0, {}
-
-    def step(self, action):
-        self.time += 1
-        return 0, -1.0, False, self.time == 3, {}
-
-
 def test_with_counts_the_values_end_at_the_time_limit():
     given = SMALL | {"targets": None, "replay_batches": 6, "novelty_coef": 0}
-    agent = PredictiveQ("MlpLstmPolicy", ThreeSteps(), gamma=1, **given).learn(1000)
+    costly = gym.wrappers.TransformReward(Noise(spaces.Discrete(1), TEN, ending=0), lambda _: -1.0)
+    agent = PredictiveQ("MlpLstmPolicy", gym.wrappers.TimeLimit(costly, 3), gamma=1, **given).learn(1000)
     np.testing.assert_allclose(agent.trace([0, 0, 0], [0, 1]).values, [-3, -2, -1], atol=0.2)
 
 
