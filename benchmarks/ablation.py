@@ -1,41 +1,47 @@
 """Each part of the deep agents switched off in turn, with a CSV row for each run. It needs POMDP_FILES.
 
-A score is 0 at a task's floor, the blind baseline's return, and 1 at its ceiling. That is the planner's
-return or, on POPGym, a scripted player's.
+A score is 0 at the blind baseline's return, and 1 at the planner's.
 """
 
 import argparse
 import os
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 from rows import print_row
 from suite import MODELS
-from timed_runs import timed_run
+from timed_runs import Task
+
+from agents import PredictiveQ
 
 
-class Task(NamedTuple):
-    env: str
-    steps: int
-    floor: float
-    ceiling: float
-    keywords: tuple[str, ...] = ()
-    episodes: int = 1000
+class WithoutAdvantageLearning(PredictiveQ):
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        self.policy.gap_gain.fill_(1)
 
 
-def public(name: str, steps: int) -> Task:
+class WithoutTermWeights(PredictiveQ):
+    def _weigh_terms(self, head, values) -> None:
+        pass
+
+
+def public(name: str) -> tuple[Task, float, float]:
     discount, blind, planner = MODELS[name]
     path = Path(os.environ["POMDP_FILES"], f"{name}.pomdp")
-    return Task(str(path), steps, blind, planner, (f"discount={discount}",))
+    return Task(str(path), 150_000, keywords=f"discount={discount}"), blind, planner
 
 
-TASKS = {
-    "Hallway2": Task("Hallway2", 150_000, 0.0275, 0.470),
-    "TMaze": Task("TMaze", 150_000, 0, 3.55, ("length=10", "discount=0.99")),
-    "iff": public("iff", 150_000),
-    "HeavenHell": Task("HeavenHell", 500_000, 0, 3.695, ("size=3",)),
-    "Battleship": Task("popgym:popgym-BattleshipEasy-v0", 100_000, -0.5, 0.46, episodes=100),
+# With the returns of the blind baseline and of the planner.
+A2C_TASKS = {
+    "Hallway2": (Task("Hallway2", 150_000), 0.0275, 0.470),
+    "TMaze": (Task("TMaze", 150_000, keywords="length=10 discount=0.99"), 0, 3.55),
+    **{name: public(name) for name in ("iff", "stand_tiger_95", "saci_s100_a10_z31", "query_s3")},
+}
+TASKS = A2C_TASKS | {
+    "Hallway": (Task("Hallway", 250_000, 4000), 0.0457, 0.923),
+    "HeavenHell": (Task("HeavenHell", 250_000, keywords="size=3"), 0, 3.695),
+    "Battleship": (Task("Battleship", 150_000, 300), 6.73, 57.3),
 }
 A2C_PARTS = {
     "nothing": "",
@@ -48,11 +54,16 @@ A2C_PARTS = {
 }
 # The algorithm, the part that is off, the flags that do so, and the task.
 TRIALS = [
-    *(("replay-a2c", *part, task) for part in A2C_PARTS.items() for task in ("Hallway2", "TMaze", "iff")),
-    ("replay-q", "nothing", "", "Battleship"),
-    ("replay-q", "counts", "--no-counts", "Battleship"),
+    *(("replay-a2c", *part, task) for task in A2C_TASKS for part in A2C_PARTS.items()),
+    ("replay-q", "nothing", "", "Hallway"),
+    ("ablation:WithoutAdvantageLearning", "advantage learning", "", "Hallway"),
+    ("replay-q", "annealing", "--no-anneal", "Hallway"),
     ("replay-q", "nothing", "", "HeavenHell"),
     ("replay-q", "novelty", "--novelty-coef 0", "HeavenHell"),
+    ("replay-q", "memory spans", "--memory-init 0", "HeavenHell"),
+    ("replay-q", "nothing", "", "Battleship"),
+    ("replay-q", "counts and the shared head", "--no-counts", "Battleship"),
+    ("ablation:WithoutTermWeights", "the terms' weights", "", "Battleship"),
 ]
 
 if __name__ == "__main__":
@@ -62,8 +73,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for index, (place, seed) in enumerate(product(options.trials, options.seeds)):
         algo, part, flags, name = TRIALS[place]
-        task = TASKS[name]
-        words = [*flags.split(), "--env-kwargs", *task.keywords]
-        run = timed_run(task.env, algo, task.steps, seed, words, task.episodes)
-        score = round((run["return"] - task.floor) / (task.ceiling - task.floor), 3)
+        task, blind, planner = TASKS[name]
+        run = task.run(algo, seed, flags.split())
+        score = round((run["return"] - blind) / (planner - blind), 3)
         print_row({"without": part, "task": name, **run, "score": score}, header=not index)

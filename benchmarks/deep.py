@@ -4,48 +4,34 @@ That is replay-q, or replay-ppo where the actions are continuous. Other flags go
 """
 
 import argparse
-from typing import NamedTuple
 
 from rows import print_row
-from timed_runs import timed_run, warm_up
+from timed_runs import Task, warm_up
 
-
-class Task(NamedTuple):
-    env: str
-    steps: int
-    n_seeds: int = 1
-    episodes: int = 200
-    keywords: str = ""
-    algo: str = "replay-q"
-
-
-def popgym(name: str, steps: int, n_seeds: int = 1) -> tuple[str, Task]:
-    algo = "replay-ppo" if name.endswith("Pendulum") else "replay-q"
-    return name, Task(f"popgym:popgym-{name}Easy-v0", steps, n_seeds, algo=algo)
-
-
-TASKS = dict(
-    [
-        popgym("Battleship", 200_000, 3),
-        popgym("Concentration", 100_000, 3),
-        popgym("CountRecall", 600_000),
-        popgym("MineSweeper", 600_000),
-        popgym("MultiarmedBandit", 200_000),
-        popgym("Autoencode", 600_000),
-        popgym("HigherLower", 100_000),
-        popgym("RepeatFirst", 100_000),
-        popgym("RepeatPrevious", 100_000),
-        popgym("PositionOnlyCartPole", 200_000),
-        popgym("NoisyPositionOnlyCartPole", 400_000),
-        popgym("PositionOnlyPendulum", 1_000_000),
-    ]
-) | {
-    "our Battleship": Task("Battleship", 400_000, 1, 1000),
-    "RockSample(7, 8)": Task("RockSample", 300_000, 1, 1000),
-    "HeavenHell": Task("HeavenHell", 500_000, 2, 1000, "size=3"),
-    "TMaze": Task("TMaze", 200_000, 3, 2000, "length=10 discount=0.99"),
-    "Shopping": Task("Shopping", 150_000, 3, 4000),
-    "Hallway": Task("Hallway", 1_000_000, 1, 4000),
+POPGYM_STEPS = {
+    "Battleship": 200_000,
+    "Concentration": 100_000,
+    "CountRecall": 400_000,
+    "MineSweeper": 300_000,
+    "MultiarmedBandit": 200_000,
+    "Autoencode": 700_000,
+    "HigherLower": 150_000,
+    "RepeatFirst": 100_000,
+    "RepeatPrevious": 100_000,
+    "PositionOnlyCartPole": 150_000,
+    "NoisyPositionOnlyCartPole": 400_000,
+    "PositionOnlyPendulum": 1_000_000,
+}
+TASKS = {name: Task(f"popgym:popgym-{name}Easy-v0", steps, 200) for name, steps in POPGYM_STEPS.items()}
+TASKS["MineSweeper"] = TASKS["MineSweeper"]._replace(episodes=2000)  # they are short, and vary much
+TASKS |= {
+    "our Battleship": Task("Battleship", 400_000),
+    "RockSample(7, 8)": Task("RockSample", 200_000),
+    "HeavenHell": Task("HeavenHell", 400_000, keywords="size=3"),
+    "TMaze": Task("TMaze", 200_000, 2000, "length=10 discount=0.99"),
+    "Shopping": Task("Shopping", 150_000, 4000),
+    "Shopping, 5 × 5": Task("Shopping", 1_200_000, keywords="width=5 height=5"),
+    "Hallway": Task("Hallway", 500_000, 4000),
 }
 FIRST_SEED = 300
 
@@ -59,9 +45,8 @@ if __name__ == "__main__":
     warm_up(options.algo or "replay-q", flags)
     first = True
     for name in options.tasks:
-        task = TASKS[name]
-        words = ["--env-kwargs", *task.keywords.split(), *flags] if task.keywords else flags
-        algo, steps = options.algo or task.algo, options.steps or task.steps
-        for seed in options.seeds or range(FIRST_SEED, FIRST_SEED + task.n_seeds):
-            print_row({"task": name, **timed_run(task.env, algo, steps, seed, words, task.episodes)}, first)
+        task = TASKS[name]._replace(steps=options.steps or TASKS[name].steps)
+        algo = options.algo or ("replay-ppo" if name.endswith("Pendulum") else "replay-q")
+        for seed in options.seeds or range(FIRST_SEED, FIRST_SEED + (10 if name == "HeavenHell" else 3)):
+            print_row({"task": name, **task.run(algo, seed, flags)}, first)
             first = False

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from agents.experiments.cli import main
 
@@ -28,6 +29,17 @@ def timed_run(env: str, algo: str, steps: int, seed: int, flags: list[str], epis
         summary = json.loads(next(Path(out).rglob("summary.json")).read_text())
     returns = {"return": round(summary["return_mean"], 4), "stderr": round(summary["return_stderr"], 4)}
     return {"algo": algo, "steps": steps, "seed": seed, **returns, "cpu_seconds": round(seconds, 1)}
+
+
+class Task(NamedTuple):
+    env: str
+    steps: int
+    episodes: int = 1000
+    keywords: str = ""
+
+    def run(self, algo: str, seed: int, flags: list[str]) -> dict:
+        words = ["--env-kwargs", *self.keywords.split(), *flags] if self.keywords else flags
+        return timed_run(self.env, algo, self.steps, seed, words, self.episodes)
 
 
 def warm_up(algo: str, flags: list[str]) -> None:

@@ -54,8 +54,6 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
             return keywords
         if issubclass(self.policy_class, MlpPolicy):
             raise ValueError("MlpPolicy has no memory to train by prediction; pass targets=None")
-        if self.family != "q" and settings.planning_coef and not settings.ending_coef:
-            raise ValueError("planning must know when an episode ends; set ending_coef above 0")
         models = {ObservationModel: {}, RewardModel: {"given_observation": settings.ending_coef > 0}}
         return {"standardize": True} | keywords | {"auxiliaries": models | settings.auxiliaries}
 

@@ -32,9 +32,11 @@ class PredictiveActorCritic(PredictiveAlgorithm, ActorCritic):  # type: ignore[m
     _planned: Planned | None = None
 
     def _build_learner(self) -> ReplayLearner | None:
-        if self.targets:
-            return PredictiveLearner(self.policy, self.targets, self.settings)
-        return super()._build_learner()
+        if not self.targets:
+            return super()._build_learner()
+        if self.settings.planning_coef and not self.settings.ending_coef:
+            raise ValueError("planning must know when an episode ends; set ending_coef above 0")
+        return PredictiveLearner(self.policy, self.targets, self.settings)
 
     @property
     def rl_trains_memory(self) -> bool:

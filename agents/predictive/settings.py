@@ -89,7 +89,7 @@ Q: dict[str, Any] = {
     "halving_updates": 275,
     "input_init": 1.2,
     "gae_lambda": 0.8,
-    "novelty_coef": 2.0,
+    "novelty_coef": 1.5,
     "vf_coef": 10.0,
     "max_grad_norm": 1.0,
     "replay_size": 800,

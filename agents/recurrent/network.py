@@ -42,6 +42,7 @@ from agents.recurrent.shared_head import Forecasts, SharedHead
 
 FEW_INPUTS = 16
 GAIN_RATE = 0.05
+GAP_GAIN = 0.4  # 1 − α of advantage learning, which widens the gaps in a head's outputs by its inverse
 NEEDS_STATES = "needs the true states of an env with a model, which gives them state_features"
 CELL_SETTINGS = ("n_layers", "strong_init", "input_init", "memory_init")
 # The methods whose work a fast path does without calling them
@@ -56,6 +57,7 @@ class PolicyNetwork(BasePolicy):
 
     reward_scale: Tensor
     value_gain: Tensor
+    gap_gain: Tensor
     _longest_checked = 0
 
     def __init__(
@@ -96,6 +98,8 @@ class PolicyNetwork(BasePolicy):
         # The critic works in units of this many rewards. 0 until a reward is seen.
         self.register_buffer("reward_scale", torch.zeros((), dtype=torch.float64))
         self.register_buffer("value_gain", torch.ones(()))  # reward units in one unit of the critic's output
+        if built.greedy:
+            self.register_buffer("gap_gain", torch.tensor(GAP_GAIN))
 
     def _build_features(self) -> None:
         built, encoder = self.architecture, self.encoder
@@ -147,18 +151,22 @@ class PolicyNetwork(BasePolicy):
                 *readers, *head(inputs, built.layers(part), outputs, built.activation_fn or LEAKY_RELU)
             )
 
-        self.action_net: Any = build("pi", 0, self.actions.n_outputs)
+        self.action_net: Any = (
+            SharedHead(self.standardizer, self.spec, built)
+            if columns
+            else build("pi", 0, self.actions.n_outputs)
+        )
         self.value_net = build("vf", 1, 1)
+        dense = [self.value_net] if columns else [self.action_net, self.value_net]
         if built.ortho_init:
-            for part in (self.extractors, self.action_net, self.value_net):
+            for part in (self.extractors, *dense):
                 part.apply(partial(self.init_weights, gain=math.sqrt(2)))
-            self.init_weights(self.action_net[-1], gain=0.01)
-            self.init_weights(self.value_net[-1], gain=1)
+            for net in dense:
+                self.init_weights(net[-1], gain=1 if net is self.value_net else 0.01)
         elif built.strong_init:
-            for net in [self.action_net, self.value_net] if built.greedy else [self.action_net]:
-                scale_outputs(net, 0.01)  # a random Q would drown a rare reward
-        if columns:
-            self.action_net = SharedHead(self.standardizer, self.spec, built)
+            for net in dense:
+                if built.greedy or net is self.action_net:
+                    scale_outputs(net, 0.01)  # a random Q would drown a rare reward
         if isinstance(self.actions, ContinuousActions):
             self.log_std = nn.Parameter(torch.full((self.actions.size,), float(built.log_std_init)))
 
@@ -333,25 +341,27 @@ class PolicyNetwork(BasePolicy):
 
         With counts it is V + A − max A, whose gradient needs the scores of only two actions.
         """
-        outputs = self.action_outputs(i_states)
+        outputs = self.gap_gain * self.action_outputs(i_states)
         if self.spec.action_columns:
             return self.values(i_states)[:, None] + outputs - outputs.amax(1, keepdim=True)
         advantages = self.value_gain * outputs
         return self.values(i_states)[:, None] + advantages - advantages.mean(1, keepdim=True)
 
-    def chosen_values(self, i_states: Tensor, actions: Tensor, greedy: Tensor) -> Tensor:
-        """Q for an action each, [N]. `greedy` holds the best actions that the masks allow."""
+    def values_and_gaps(self, i_states: Tensor, actions: Tensor, greedy: Tensor) -> tuple[Tensor, Tensor]:
+        """The Q of `greedy`, the best actions that the masks allow, and how far `actions` trail them."""
         if not self.spec.action_columns:
-            return self.action_values(i_states).gather(1, actions[:, None])[:, 0]
-        rows = (actions != greedy).nonzero()[:, 0]  # in the others Q is V
+            best, own = self.action_values(i_states).gather(1, torch.stack([greedy, actions], dim=1)).T
+            return best, best - own
+        values, rows = self.values(i_states), (actions != greedy).nonzero()[:, 0]
+        gaps = torch.zeros_like(values)
         if not len(rows):
-            return self.values(i_states)
-        both, read = torch.cat([actions[rows], greedy[rows]]), i_states[rows.repeat(2)]
+            return values, gaps
+        both, read = torch.cat([greedy[rows], actions[rows]]), i_states[rows.repeat(2)]
         if is_plain(self.action_net, SharedHead) and self.allows_fast_paths:
             scores = self.action_net(read, both)
         else:
             scores = self.action_outputs(read).gather(1, both[:, None])[:, 0]
-        return self.values(i_states).index_add(0, rows, scores[: len(rows)] - scores[len(rows) :])
+        return values, self.gap_gain * gaps.index_add(0, rows, scores[: len(rows)] - scores[len(rows) :])
 
     def choose(self, outputs: Tensor, deterministic: bool) -> Tensor:
         """Actions from `action_outputs`. A greedy policy never samples."""

@@ -5,12 +5,15 @@ import numpy as np
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.sequences import Sequences
 
+KNOWN = 1000  # histories
+
 
 class Novelty:
-    """Pays 1 / √N for a symbol's first showing in a history, where N noticed sequences have shown it.
+    """Pays 1 / √N for a symbol's first showing in a history, where N noticed histories have shown it.
 
     That is the bonus of MBIE-EB (Strehl and Littman, 2008), but once in a history: it pays more for a tour
     than for a stay, and a tour puts a cue and the reward that it foretells into the same history.
+    As in R-max, a symbol is at last `KNOWN` and pays nothing, so the bonus leaves no bias in the policy.
     An observation of several symbols gets the mean over them. Reals and pictures get nothing.
     """
 
@@ -24,7 +27,8 @@ class Novelty:
     def bonuses(self, sequences: Sequences) -> np.ndarray:
         """For each step, by the counts as they are now, so that a replayed bonus is never stale."""
         rows, columns = self._first_showings(sequences)
-        totals = np.bincount(rows, self.counts[columns] ** -0.5, len(sequences.codes))
+        counts = self.counts[columns]
+        totals = np.bincount(rows, (counts < KNOWN) * counts**-0.5, len(sequences.codes))
         return totals[sequences.later_rows()] / max(self.encoder.n_symbols, 1)
 
     def _first_showings(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:

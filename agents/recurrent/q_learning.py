@@ -18,12 +18,18 @@ from agents.recurrent.optimizer import set_learning_rate
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.returns import discounted_sums
 from agents.recurrent.rollout import Overrides, Rollout, flatten
-from agents.recurrent.sequences import Sequences
+from agents.recurrent.sequences import Sequences, joined
+from agents.recurrent.settings import ReplaySettings
 from agents.recurrent.shared_head import SharedHead
 
 
 class QLoss(Auxiliary):
-    """The squared error to double Q(λ) returns, whose values come from a frozen copy of the policy."""
+    """The squared error to double Q(λ) returns, whose values come from a frozen copy of the policy.
+
+    The error also counts how far the gap to the best action has moved from the copy's. That is advantage
+    learning (Baird, 1999), scaled so that the true Q is still its fixed point. It averages the gaps over many
+    copies, and weighs them above the values, whose noise would otherwise decide between the actions.
+    """
 
     source = "replay"
     trace_decay = novelty_coef = 0.0
@@ -48,11 +54,14 @@ class QLoss(Auxiliary):
             # A shared head that is being trained does not score as it acts, and its target does.
             chooser, read = (target, frozen) if self.spec.action_columns else (policy, batch)
             greedy = masked(chooser.action_outputs(read.outputs), sequences.masks).argmax(1)
-            best = greedy[rows]
-            next_values = target.chosen_values(frozen.next_i_states, best, best)
-        returns, known = self.returns(sequences, best.cpu().numpy(), next_values.cpu().numpy())
-        values = policy.chosen_values(batch.i_states, batch.held_actions, greedy[rows - 1])
-        errors = policy.tensor(known) * (values - policy.tensor(returns)) / policy.value_gain
+            taken = policy.tensor(np.roll(sequences.actions, -1)).long()
+            frozen_values, frozen_gaps = target.values_and_gaps(frozen.outputs, taken, greedy)
+        returns, known = self.returns(
+            sequences, greedy[rows].cpu().numpy(), frozen_values[rows].cpu().numpy()
+        )
+        values, gaps = policy.values_and_gaps(batch.i_states, batch.held_actions, greedy[rows - 1])
+        moved = (1 / policy.gap_gain - 1) * (gaps - frozen_gaps[rows - 1])
+        errors = policy.tensor(known) * (values - gaps - moved - policy.tensor(returns)) / policy.value_gain
         return {"q_loss": errors.square()}
 
     def returns(
@@ -78,6 +87,18 @@ class QLoss(Auxiliary):
         return discounted_sums(one_step, discounts * traces).astype(np.float32), known
 
 
+class QLearner(ReplayLearner):
+    """Shows each history to the bonus, once."""
+
+    def __init__(self, policy: RecurrentPolicy, settings: ReplaySettings, q_loss: QLoss) -> None:
+        super().__init__(policy, settings, [q_loss, *policy.auxiliaries_of()])
+        self.novelty = q_loss.novelty
+
+    def add(self, histories: list[Sequences]) -> None:
+        self.novelty.notice(joined(histories))
+        super().add(histories)
+
+
 class QLearning(RecurrentAlgorithm):
     """One optimizer trains everything, on replayed episodes alone. The policy is greedy."""
 
@@ -95,7 +116,7 @@ class QLearning(RecurrentAlgorithm):
         encoder = self.policy.encoder
         vars(self).setdefault("symbol_counts", np.ones(encoder.one_hot_size))
         self._q_loss = QLoss(self.policy, Novelty(encoder, self.symbol_counts))
-        return ReplayLearner(self.policy, self.settings, [self._q_loss, *self.policy.auxiliaries_of()])
+        return QLearner(self.policy, self.settings, self._q_loss)
 
     def override_actions(self, shape: tuple[int, int]) -> Overrides:
         """Hook: the actions that replace the greedy ones in the next rollout, [T, N]."""
@@ -120,7 +141,6 @@ class QLearning(RecurrentAlgorithm):
             policy.notice_returns(float(values.square().mean().sqrt()))
         q_loss.weight, q_loss.trace_decay = settings.vf_coef, settings.gae_lambda
         q_loss.novelty_coef = settings.novelty_coef
-        q_loss.novelty.notice(rollout.sequences)
         q_loss.renew_target()
         learner.remember(rollout, settings)
         with self._training(rollout):

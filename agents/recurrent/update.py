@@ -20,7 +20,7 @@ from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Rollout, flatten
 from agents.recurrent.settings import RecurrentSettings
 
-BOUND_COEF = 0.1
+BOUND_COEF = 0.003  # enough where no other gradient is left; more holds back bang-bang control
 
 WeightedLosses = dict[str, tuple[float, Tensor]]
 Metrics = dict[str, float]

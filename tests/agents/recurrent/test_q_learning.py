@@ -66,6 +66,16 @@ def test_within_an_update_the_targets_come_from_the_network_before_it():
     assert values == pytest.approx([1, 1.5, 1.75], abs=0.1)
 
 
+def test_an_update_moves_the_gap_between_two_actions_only_part_of_the_way():
+    """The gap is 1. Advantage learning with α = 0.6 leaves that share of its error after each update."""
+    bandit = POMDP.from_arrays([[[1]]] * 2, [[[1]]] * 2, [[0, 1]], discount=0)
+    given = SMALL | {"replay_batches": 80, "scale_rewards": False}
+    agent = PredictiveQ("MlpLstmPolicy", TimeLimit(POMDPEnv(bandit), 1), **given)
+    updates = (agent.learn(1, reset_num_timesteps=False) for _ in range(4))
+    gaps = [np.diff(each.trace([None], []).action_values).item() for each in updates]
+    assert gaps == pytest.approx([1 - 0.6**n for n in range(1, 5)], abs=0.05)
+
+
 def test_a_checkpoint_goes_on_exactly_and_a_saved_agent_acts_alike(tmp_path):
     def build():
         given = {"cell": "mingru", "auxiliaries": ["lambda-discrepancy"], "replay_batches": 2}
@@ -114,6 +124,14 @@ def test_a_symbol_pays_once_in_a_history_and_less_the_more_histories_have_shown_
     novelty.notice(joined([history(0, 1, 1, 1)] * 3))
     bonuses = novelty.bonuses(joined([history(0, 1, 0, 2, 1), history(3, 1)]))
     assert bonuses.tolist() == [1 / 2, 0, 1, 0, 1 / 2]
+    novelty.notice(joined([history(0, 1)] * 1000))
+    assert novelty.bonuses(history(0, 1, 2)).tolist() == [0, 1]
+
+
+def test_an_episode_is_counted_once_however_many_rollouts_it_spans():
+    envs = DummyVecEnv([lambda: TimeLimit(Noise(spaces.Discrete(1), ending=0), 4)] * 2)
+    agent = PredictiveQ("MlpLstmPolicy", envs, **SMALL | {"n_envs": 2, "n_steps": 1}).learn(24)
+    assert agent.symbol_counts.tolist() == [1 + 24 // 4]
 
 
 def test_novelty_leads_through_a_lock_that_pays_nothing_and_a_saved_agent_remembers_it(tmp_path):
