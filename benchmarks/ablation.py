@@ -40,8 +40,8 @@ A2C_TASKS = {
 }
 TASKS = A2C_TASKS | {
     "Hallway": (Task("Hallway", 250_000, 4000), 0.0457, 0.923),
-    "HeavenHell": (Task("HeavenHell", 250_000, keywords="size=3"), 0, 3.695),
-    "Battleship": (Task("Battleship", 150_000, 300), 6.73, 57.3),
+    "HeavenHell": (Task("HeavenHell", 200_000, keywords="size=3"), 0, 3.695),
+    "Battleship": (Task("Battleship", 100_000, 300), 6.73, 57.3),
 }
 A2C_PARTS = {
     "nothing": "",

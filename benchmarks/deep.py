@@ -11,7 +11,7 @@ from timed_runs import Task, warm_up
 POPGYM_STEPS = {
     "Battleship": 200_000,
     "Concentration": 100_000,
-    "CountRecall": 400_000,
+    "CountRecall": 300_000,
     "MineSweeper": 300_000,
     "MultiarmedBandit": 200_000,
     "Autoencode": 700_000,
@@ -26,12 +26,12 @@ TASKS = {name: Task(f"popgym:popgym-{name}Easy-v0", steps, 200) for name, steps 
 TASKS["MineSweeper"] = TASKS["MineSweeper"]._replace(episodes=2000)  # they are short, and vary much
 TASKS |= {
     "our Battleship": Task("Battleship", 400_000),
-    "RockSample(7, 8)": Task("RockSample", 200_000),
+    "RockSample(7, 8)": Task("RockSample", 150_000),
     "HeavenHell": Task("HeavenHell", 400_000, keywords="size=3"),
     "TMaze": Task("TMaze", 200_000, 2000, "length=10 discount=0.99"),
     "Shopping": Task("Shopping", 150_000, 4000),
     "Shopping, 5 × 5": Task("Shopping", 1_200_000, keywords="width=5 height=5"),
-    "Hallway": Task("Hallway", 500_000, 4000),
+    "Hallway": Task("Hallway", 400_000, 4000),
 }
 FIRST_SEED = 300
 

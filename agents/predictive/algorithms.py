@@ -36,6 +36,8 @@ class PredictiveActorCritic(PredictiveAlgorithm, ActorCritic):  # type: ignore[m
             return super()._build_learner()
         if self.settings.planning_coef and not self.settings.ending_coef:
             raise ValueError("planning must know when an episode ends; set ending_coef above 0")
+        if self.settings.planning_coef and self.settings.novelty_coef:
+            raise ValueError("planning cannot see the novelty bonus, and shuns it; set planning_coef=0")
         return PredictiveLearner(self.policy, self.targets, self.settings)
 
     @property

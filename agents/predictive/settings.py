@@ -169,8 +169,6 @@ def settings_read_by(algo: str, has_auxiliaries: bool = False) -> set[str]:
     elif state not in ("replay", "reference"):
         unread += [*PredictorSettings.names(), *PlanningSettings.names()]
         unread += [] if has_auxiliaries else ReplaySettings.names()  # one may be trained from the replay
-    if update != "q":
-        unread += ["novelty_coef"]
     if state in ("belief", "window"):
         unread += set(MemorySettings.names()).difference(HeadSettings.names())
     return set(Settings.names()).difference(unread)

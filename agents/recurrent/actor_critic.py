@@ -86,7 +86,16 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     @torch.no_grad()
     def _receive(self, rollout: Rollout, rollout_buffer: Any) -> None:
         rollout_buffer.gamma, rollout_buffer.gae_lambda = self.gamma, self.gae_lambda
-        rollout_buffer.fill(rollout, self.reward_bonus(rollout), self.expected_values(rollout))
+        bonus = self.reward_bonus(rollout) + self._novelty_bonus(rollout)
+        rollout_buffer.fill(rollout, bonus, self.expected_values(rollout))
+
+    def _novelty_bonus(self, rollout: Rollout) -> np.ndarray | float:
+        """The part of an episode that lies in one rollout counts as a history."""
+        if not self.settings.novelty_coef:
+            return 0.0
+        self._novelty.notice(rollout.sequences)
+        by_env = self._novelty.bonuses(rollout.sequences).reshape(self.n_envs, -1)
+        return self.settings.novelty_coef * by_env.T
 
     def train(self) -> None:
         """One update from the rollout in the buffer."""

@@ -28,9 +28,10 @@ from agents.recurrent.architecture import in_our_names
 from agents.recurrent.callbacks import check_evaluations, needs_steps, step_locals
 from agents.recurrent.collector import CollectedStep, collect, fingerprints, reset_marks, starting_cursor
 from agents.recurrent.compiled_collector import can_compile, collect_compiled
-from agents.recurrent.construction import as_vec_env, checked_policy, fitted_to
+from agents.recurrent.construction import as_vec_env, checked_policy, fitted_to, with_rollout_length
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.network import NEEDS_STATES
+from agents.recurrent.novelty import Novelty
 from agents.recurrent.optimizer import current, make_optimizer
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.rollout import Cursor, Overrides, Rollout, flatten
@@ -55,6 +56,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
     """Whether it was built on an env with action masks, and so cannot act without them."""
     n_states: int | None = None
     state_size = 0
+    symbol_counts: np.ndarray  # saved with the agent, or it would explore anew
 
     dump_logs: Any = OnPolicyAlgorithm.dump_logs  # it reads nothing that is on-policy
 
@@ -121,6 +123,9 @@ class RecurrentAlgorithm(BaseAlgorithm):
             raise ValueError(f"this agent is privileged, and {NEEDS_STATES}")
         self.policy = policy = self.build_policy(self._seed_streams(self.seed))
         self.privileged = policy.privileged
+        self.settings = with_rollout_length(self.settings, has_counts=bool(policy.spec.action_columns))
+        counts = vars(self).setdefault("symbol_counts", np.ones(policy.encoder.one_hot_size))
+        self._novelty = Novelty(policy.encoder, counts)
         self.learner = self._build_learner()
         elsewhere = set(self.learner.trained if self.learner else ())
         parts = policy.action_net, policy.value_net, policy.dynamics, policy  # in the order of stored moments
@@ -423,7 +428,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
     def _excluded_save_params(self) -> list[str]:
         place = ["_cursor", "_cursor_observations", "_last_obs", "_last_episode_starts"]
         place += ["_reset_marks", "_left_at"]
-        return [*super()._excluded_save_params(), "settings", "learner", "_rng", *place]
+        return [*super()._excluded_save_params(), "settings", "learner", "_novelty", "_rng", *place]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []
@@ -465,6 +470,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
             "n_updates": self._n_updates,
             "rng": self._rng.bit_generator.state,
             "cursor": self._cursor,
+            "symbol_counts": self.symbol_counts,
             "episodes": [[float(info["r"]), int(info["l"])] for info in self.ep_info_buffer or ()],
             "learner": self.learner.state_dict() if self.learner else None,
         }
@@ -480,6 +486,7 @@ class RecurrentAlgorithm(BaseAlgorithm):
     def _restore_progress(self, state: dict[str, Any]) -> None:
         self.num_timesteps, self._n_updates = state["num_timesteps"], state["n_updates"]
         self._rng.bit_generator.state = state["rng"]
+        self.symbol_counts[:] = state["symbol_counts"]
         self._cursor = self._last_obs = None
         self._reset_marks, self._left_at = [], []
         if state["cursor"] is not None:

@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 import warnings
 from collections.abc import Mapping
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 import torch
@@ -66,15 +66,11 @@ def build_cell(
     return built
 
 
-def has_many_actions(actions: Actions) -> TypeGuard[EnumerableActions]:
-    return isinstance(actions, EnumerableActions) and actions.n >= FEWEST_COUNTED_ACTIONS
-
-
 def counts_for(
     input_size: int, first: int, symbol_sizes: list[int], n_reals: int, actions: Actions
 ) -> Counts | None:
     """For an input whose encoded observation begins at the column `first`. None where they step aside."""
-    if not has_many_actions(actions):
+    if not isinstance(actions, EnumerableActions) or actions.n < FEWEST_COUNTED_ACTIONS:
         return None
     is_board = len(symbol_sizes) >= FEWEST_BOARD_PARTS and len(set(symbol_sizes)) == 1
     n_parts, first_real = len(symbol_sizes) if is_board else 1, first + sum(symbol_sizes)

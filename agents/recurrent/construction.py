@@ -13,8 +13,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from agents.core.lookup import find_any_model
 from agents.core.observations import readable
 from agents.core.vec_env import batched, make_vec_env
-from agents.recurrent.actions import actions_of
-from agents.recurrent.cells import has_many_actions
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.settings import RecurrentSettings
 
@@ -77,15 +75,18 @@ def fitted_to(env: VecEnv, settings: RecurrentSettings) -> RecurrentSettings:
     if settings.hidden_size is None and not hasattr(model, "n_states"):
         raise ValueError("this env has no model with a table to take the hidden size from; give hidden_size")
     discount = model.discount if model else 0.99
-    # A step with counts costs more to learn from, and their forecasts need less replay.
-    longer = 2 if settings.counts and has_many_actions(actions_of(env.action_space)) else 1
     return replace(
         settings,
         n_envs=env.num_envs,
-        n_steps=settings.n_steps or longer * max(50, 400 // env.num_envs),
         gamma=discount if settings.gamma is None else settings.gamma,
         hidden_size=settings.hidden_size or getattr(model, "n_states", None),
     )
+
+
+def with_rollout_length(settings: RecurrentSettings, has_counts: bool) -> RecurrentSettings:
+    """A step with counts costs more to learn from, and their forecasts need less replay."""
+    usual = max(50, 400 // settings.n_envs)
+    return replace(settings, n_steps=settings.n_steps or (2 * usual if has_counts else usual))
 
 
 def checked_policy(policy: Any) -> Any:

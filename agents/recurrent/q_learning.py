@@ -104,7 +104,6 @@ class QLearning(RecurrentAlgorithm):
 
     family = "q"
     learner: ReplayLearner
-    symbol_counts: np.ndarray  # saved with the agent, or it would explore anew
 
     def _policy_keywords(self) -> dict[str, Any]:
         return super()._policy_keywords() | {"greedy": True}
@@ -113,9 +112,7 @@ class QLearning(RecurrentAlgorithm):
         if not isinstance(self.policy.actions, EnumerableActions):
             needed = f"a Discrete or MultiDiscrete space of at most {MAX_ENUMERABLE:,} actions"
             raise ValueError(f"Q-learning needs {needed}, and not {self.action_space}; use replay-ppo")
-        encoder = self.policy.encoder
-        vars(self).setdefault("symbol_counts", np.ones(encoder.one_hot_size))
-        self._q_loss = QLoss(self.policy, Novelty(encoder, self.symbol_counts))
+        self._q_loss = QLoss(self.policy, self._novelty)
         return QLearner(self.policy, self.settings, self._q_loss)
 
     def override_actions(self, shape: tuple[int, int]) -> Overrides:
@@ -164,13 +161,6 @@ class QLearning(RecurrentAlgorithm):
         # What a random action's correction has above the mean is a surprise too.
         drawn = tensor(~rollout.on_policy[kept]) * (own[-1] - (terms[-1] * allowed).sum(1) / allowed.sum(1))
         head.term_weights.update(torch.cat([came - own[:-1], drawn[None]]), errors[tensor(kept)])
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"symbol_counts": torch.from_numpy(self.symbol_counts)}
-
-    def _restore_progress(self, state: dict[str, Any]) -> None:
-        super()._restore_progress(state)
-        self.symbol_counts[:] = state["symbol_counts"]
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_q_loss", "_rollout"]

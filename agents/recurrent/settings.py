@@ -126,7 +126,7 @@ class ExplorationSettings(Checked):
     longest_repeat: int = setting(10, least=1, most=10_000)
     """The most steps for which a random action is held. 1: each is drawn anew."""
     novelty_coef: float = setting(0.0, least=0)
-    """Q-learning: the bonus for a symbol that was never seen, in units of the largest reward. It fades."""
+    """The bonus for a symbol that was never seen, in units of the largest reward. It fades."""
 
 
 @dataclass(frozen=True)

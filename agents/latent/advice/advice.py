@@ -9,8 +9,8 @@ from os import PathLike
 import numpy as np
 
 from agents.core.storage import free_path, replacing
-from agents.latent.advice.doubly_robust import Interval
 from agents.latent.advice.exporting import policy_tables, write_policy
+from agents.latent.advice.interval import Interval
 from agents.latent.advice.planning import SituatedPlan
 from agents.latent.advice.policy import Policy
 from agents.latent.advice.verdict import Verdict
@@ -92,11 +92,10 @@ class Advice(Verdict):
     def _intervals(self) -> list[tuple[str, Interval, Interval | None]]:
         """Each with its name and its check."""
         verdicts = [self, self.against] if self.against else [self]
-        logged = Interval(self.logged - self.logged_margin, self.logged, self.logged + self.logged_margin)
         gain = Interval(self.gain_low, self.gain, self.gain_high)
         return [
             *((each.name, each.interval, each.doubly_robust) for each in verdicts),
-            (OPERATOR, Interval(*np.clip(logged, *self.study.unknown.bounds)), None),
+            (OPERATOR, Interval(*np.clip(self.study.logged.interval, *self.study.unknown.bounds)), None),
             (f"gain over {self.baseline}", gain, self.doubly_robust_gain),
         ]
 

@@ -8,13 +8,13 @@ operator did as the policy would. The estimate is right if either those values o
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, ndtri
 
 from agents.latent.advice.actors import BatchActor, Situation, Taken, first_situation
+from agents.latent.advice.interval import Interval
 from agents.latent.advice.logged import TOLERANCE, piece_times
 from agents.latent.advice.study import Study
 from agents.latent.scoring import Reader, as_columns
@@ -24,14 +24,6 @@ MOST_CATEGORIES, MOST_BACKUPS = 16, 1000
 LEAST_PROPENSITY = 0.01  # that is fitted
 REACTING_SHARE = 0.15  # of the actions' entropy; a regression explains less of random ones
 MEMORIES = 0.5, 0.9  # the share of a running mean that each step keeps
-
-
-class Interval(NamedTuple):
-    """An estimate, and its 90% interval."""
-
-    low: float
-    estimate: float
-    high: float
 
 
 class DoublyRobust:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from agents.latent.advice.interval import Interval
 from agents.latent.corpus import Pieces, cut
 from agents.latent.episodes import Episodes
 from agents.latent.solution import first_steps
@@ -20,6 +21,10 @@ class LoggedReturn(NamedTuple):
     mean: float
     margin: float  # half the width of a 90% interval
     influence: np.ndarray  # for each piece, what a second copy of it would add to the mean
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.mean - self.margin, self.mean, self.mean + self.margin)
 
 
 def stretches(episodes: Episodes, horizon: int) -> Pieces:

@@ -6,7 +6,7 @@ import base64
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from agents.latent.advice.doubly_robust import Interval
+from agents.latent.advice.interval import Interval
 from agents.latent.advice.study import Study
 from agents.latent.advice.verdict import Verdict
 

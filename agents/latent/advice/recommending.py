@@ -12,7 +12,8 @@ from scipy.special import ndtri, stdtrit
 from agents.latent.advice.actors import BatchActor, PlanActor
 from agents.latent.advice.advice import Advice
 from agents.latent.advice.bootstrap import bootstrap_model, tried_actions
-from agents.latent.advice.doubly_robust import DoublyRobust, Interval
+from agents.latent.advice.doubly_robust import DoublyRobust
+from agents.latent.advice.interval import Interval
 from agents.latent.advice.planning import SituatedPlan, cautious_plan
 from agents.latent.advice.rules import MakeRule, RuleActor
 from agents.latent.advice.study import Study
@@ -68,12 +69,11 @@ def _is_in_doubt(study: Study, check: DoublyRobust) -> bool:
 
 def _advice(own: Verdict, plan: SituatedPlan, gain: Interval, other: Verdict | None) -> Advice:
     study, logged = own.study, own.study.logged
-    operator = Interval(logged.mean - logged.margin, logged.mean, logged.mean + logged.margin)
-    checked = _difference(own.doubly_robust, other.doubly_robust if other else operator)
+    checked = _difference(own.doubly_robust, other.doubly_robust if other else logged.interval)
     if own.in_doubt:
         gain = gain._replace(low=min(gain.low, checked.low))
     # The gain can be no more extreme than the two returns allow.
-    (least, most), baseline = study.unknown.bounds, other.interval if other else operator
+    (least, most), baseline = study.unknown.bounds, other.interval if other else logged.interval
     limits = least - min(baseline.high, most), most - max(baseline.low, least)
     low, estimate, high = np.clip(gain, *limits).tolist()
     return Advice(

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agents.latent.advice.doubly_robust import Interval
+from agents.latent.advice.interval import Interval
 from agents.latent.advice.study import Study
 
 FEW_TRIALS, NOTABLE_SHARE = 10, 0.02

@@ -124,6 +124,13 @@ def test_an_old_agent_that_awaits_its_evaluation_is_not_trained_again(release, t
     assert (copy / "agent.zip").read_bytes() == (old / "agent.zip").read_bytes()
 
 
+def test_a_q_agent_from_before_advantage_learning_has_the_values_that_its_own_code_gave():
+    trace = PredictiveQ.load(FIXTURES / "commit-fbd6dda/saved/q.zip").trace([0], [])
+    np.testing.assert_allclose(
+        trace.action_values[0], [-3.2016539573669434, -14.566750526428223, -3.3966569900512695], atol=1e-5
+    )
+
+
 def test_an_old_policy_loads(release):
     policy = PredictivePPO.load(release / "saved/deep.zip", device="cpu").policy
     saved = type(policy).load(release / "saved/policy.pth", device="cpu")

@@ -10,7 +10,8 @@ from scipy import stats
 
 from agents.experiments.cli import main
 from agents.latent import Episodes, fit_pomdp, read_log
-from agents.latent.advice.doubly_robust import DoublyRobust, Interval
+from agents.latent.advice.doubly_robust import DoublyRobust
+from agents.latent.advice.interval import Interval
 from agents.latent.advice.logged import logged_return, stretches
 from agents.latent.advice.recommending import interval
 from agents.latent.advice.rules import RuleActor

@@ -103,6 +103,11 @@ class NoRepeats(gym.Env):
         return 0, reward, len(self.taken) == 24, False, {}
 
 
+@pytest.mark.parametrize(("symbols", "n_steps"), [(3, 100), (500, 50)])
+def test_rollouts_are_longer_only_where_the_counts_do_not_step_aside(symbols, n_steps):
+    assert PredictiveQ("MlpLstmPolicy", Noise(spaces.Discrete(symbols), TEN)).n_steps == n_steps
+
+
 @pytest.mark.parametrize("kind", [PredictiveQ, PredictivePPO])
 def test_a_rule_about_each_of_many_actions_is_learned_at_once(kind):
     """Random play earns 6.7 of the 24."""

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from agents import PredictiveA2C, PredictiveQ
+from agents import PredictiveA2C, PredictivePPO, PredictiveQ
 from agents.recurrent.encoding import Encoder
 from agents.recurrent.novelty import Novelty
 from agents.recurrent.rollout import Overrides
@@ -134,20 +134,25 @@ def test_an_episode_is_counted_once_however_many_rollouts_it_spans():
     assert agent.symbol_counts.tolist() == [1 + 24 // 4]
 
 
-def test_novelty_leads_through_a_lock_that_pays_nothing_and_a_saved_agent_remembers_it(tmp_path):
+@pytest.mark.parametrize("algorithm", [PredictiveQ, PredictivePPO])
+def test_novelty_leads_through_a_lock_that_pays_nothing_and_a_saved_agent_remembers_it(algorithm, tmp_path):
     """One of four actions leads on from each of 8 cells, and the others back to the first."""
 
     def rules(state, action):
         following = min(state + 1, 7) if action == [1, 3, 0, 2][state % 4] else 0
         return [Outcome(following, following, 1.0, 0)]
 
+    def learned(coef):
+        env = TimeLimit(POMDPEnv(lock), 10)
+        return algorithm("MlpLstmPolicy", env, **SMALL | {"novelty_coef": coef}).learn(4000)
+
     lock = POMDP.from_rules(rules, states=8, actions=4, observations=8, start=np.eye(8)[0], discount=0.9)
-    agent, plain = (
-        PredictiveQ("MlpLstmPolicy", TimeLimit(POMDPEnv(lock), 10), **SMALL | {"novelty_coef": coef}).learn(
-            4000
-        )
-        for coef in (2, 0)
-    )
+    agent, plain = learned(2), learned(1e-12)  # which still counts
     assert agent.symbol_counts[7] > 10 > plain.symbol_counts[7]
     agent.save(tmp_path / "agent.zip")
-    assert PredictiveQ.load(tmp_path / "agent.zip").symbol_counts.tolist() == agent.symbol_counts.tolist()
+    assert algorithm.load(tmp_path / "agent.zip").symbol_counts.tolist() == agent.symbol_counts.tolist()
+
+
+def test_novelty_is_refused_beside_a_lookahead_that_would_not_see_it():
+    with pytest.raises(ValueError, match="set planning_coef=0"):
+        PredictiveA2C("MlpLstmPolicy", Counter(), novelty_coef=1)
