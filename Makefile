@@ -52,7 +52,7 @@ sweep-%: $(INSTALLED)
 speed-%: $(INSTALLED)
 	rows="$$($(BIN)/python benchmarks/$*.py)" && echo "$$rows" > results/speed/$*.csv
 
-# The suite needs POMDP_FILES.
+# The suite and the ablation need POMDP_FILES.
 benchmark-runs: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
 	$(BIN)/python benchmarks/latent.py --seeds 300 301 > results/latent/domains.csv
@@ -61,6 +61,7 @@ benchmark-runs: $(INSTALLED)
 	$(BIN)/python benchmarks/suite.py --seeds 303 > results/suite/latent.csv
 	$(BIN)/python benchmarks/suite.py --algo replay-q --seeds 303 > results/suite/replay-q.csv
 	$(BIN)/python benchmarks/deep.py > results/deep/tasks.csv
+	$(BIN)/python benchmarks/ablation.py > results/deep/ablation.csv
 	PYTHONPATH=benchmarks $(BIN)/python benchmarks/plain_ppo.py > results/plain_ppo/ours.csv
 	$(BIN)/python benchmarks/confirm.py > results/confirmed.csv
 
@@ -75,6 +76,7 @@ pasql-results: $(INSTALLED)
 simulator-results: $(INSTALLED)
 	rows="$$(PYTHONPATH=. $(BIN)/python benchmarks/simulators.py)" && echo "$$rows" > results/simulators/learned.csv
 	rows="$$(PYTHONPATH=. $(BIN)/python benchmarks/online.py)" && echo "$$rows" > results/simulators/online.csv
+	$(BIN)/python benchmarks/light_dark.py > results/simulators/light_dark.csv
 
 page: $(INSTALLED)
 	$(BIN)/python benchmarks/results_page.py

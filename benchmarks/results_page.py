@@ -172,6 +172,32 @@ def domains() -> list[dict]:
     return [each_seed(task, seeds) for task, seeds in deep_runs().groupby("task") if task not in POPGYM_BEST]
 
 
+def ablation(is_q: bool) -> pd.DataFrame:
+    runs = pd.read_csv(RESULTS / "deep" / "ablation.csv")
+    return runs[(runs.algo != "replay-a2c") == is_q]
+
+
+def q_parts() -> list[dict]:
+    return [
+        {"Task": task, "Without": part, "Each seed's score": ", ".join(seeds.score.map("{:.2f}".format))}
+        for (task, part), seeds in ablation(is_q=True).groupby(["task", "without"], sort=False)
+    ]
+
+
+def a2c_parts() -> list[dict]:
+    """The change is from the run with the same task and seed that lacks nothing."""
+    scores = ablation(is_q=False).pivot_table("score", ["task", "seed"], "without")
+    changes = scores.sub(scores.pop("nothing"), axis=0)
+    return [
+        {
+            "Without": part,
+            "Change in score": f"{change.mean():.2f} ± {change.sem():.2f}",
+            "Worse by 0.2 on": ", ".join(change.groupby("task").mean().loc[lambda x: x <= -0.2].index),
+        }
+        for part, change in changes.items()
+    ]
+
+
 def confirmed() -> list[dict]:
     return [
         {
@@ -292,6 +318,7 @@ def speed() -> list[dict]:
 TABLES: dict[str, Callable[[], list[dict]]] = {
     **{sweep: partial(reported, sweep) for sweep in SHOWN},
     **{rows.__name__: rows for rows in (headlines, returns, plain_ppo, popgym, domains, latent)},
+    **{rows.__name__: rows for rows in (q_parts, a2c_parts)},
     **{rows.__name__: rows for rows in (suite, simulators, confirmed, periods, six_states, search, speed)},
 }
 
