@@ -1,6 +1,7 @@
 """Each part of the deep agents switched off in turn, with a CSV row for each run. It needs POMDP_FILES.
 
-A score is 0 at the blind baseline's return, and 1 at the planner's.
+A score is 0 at the blind baseline's return, and 1 at the planner's. On Battleship and MineSweeper it is 0 at
+random play's, and on the latter 1 at a scripted player's.
 """
 
 import argparse
@@ -42,6 +43,7 @@ TASKS = A2C_TASKS | {
     "Hallway": (Task("Hallway", 250_000, 4000), 0.0457, 0.923),
     "HeavenHell": (Task("HeavenHell", 200_000, keywords="size=3"), 0, 3.695),
     "Battleship": (Task("Battleship", 100_000, 300), 6.73, 57.3),
+    "MineSweeper": (Task("popgym:popgym-MineSweeperEasy-v0", 300_000, 2000), -0.23, 0.74),
 }
 A2C_PARTS = {
     "nothing": "",
@@ -64,6 +66,8 @@ TRIALS = [
     ("replay-q", "nothing", "", "Battleship"),
     ("replay-q", "counts and the shared head", "--no-counts", "Battleship"),
     ("ablation:WithoutTermWeights", "the terms' weights", "", "Battleship"),
+    ("replay-q", "nothing", "", "MineSweeper"),
+    ("ablation:WithoutAdvantageLearning", "advantage learning", "", "MineSweeper"),
 ]
 
 if __name__ == "__main__":

@@ -157,7 +157,7 @@ class PolicyNetwork(BasePolicy):
             else build("pi", 0, self.actions.n_outputs)
         )
         self.value_net = build("vf", 1, 1)
-        dense = [self.value_net] if columns else [self.action_net, self.value_net]
+        dense: list[Any] = [self.value_net] if columns else [self.action_net, self.value_net]
         if built.ortho_init:
             for part in (self.extractors, *dense):
                 part.apply(partial(self.init_weights, gain=math.sqrt(2)))

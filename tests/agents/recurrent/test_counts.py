@@ -103,7 +103,7 @@ class NoRepeats(gym.Env):
         return 0, reward, len(self.taken) == 24, False, {}
 
 
-@pytest.mark.parametrize(("symbols", "n_steps"), [(3, 100), (500, 50)])
+@pytest.mark.parametrize(("symbols", "n_steps"), [(3, 800), (500, 400)])
 def test_rollouts_are_longer_only_where_the_counts_do_not_step_aside(symbols, n_steps):
     assert PredictiveQ("MlpLstmPolicy", Noise(spaces.Discrete(symbols), TEN)).n_steps == n_steps
 
