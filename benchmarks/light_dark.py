@@ -51,9 +51,9 @@ def arrival_values(rng: np.random.Generator) -> np.ndarray:
         after.append((means - means.mean(1, keepdims=True) + mean, deviations))
     belief = norm(MEANS[:, None], DEVIATIONS)
     stopping = PRIZE * (2 * (belief.cdf(1) - belief.cdf(-1)) - 1)
-    values = stopping.clip(0)
+    values, next_moments = stopping.clip(0), np.stack(after, axis=1)
     for _ in range(HORIZON):
-        arriving = MODEL.discount * looked_up(values, *np.stack(after, axis=1)).mean(2)
+        arriving = MODEL.discount * looked_up(values, *next_moments).mean(2)
         padded = np.pad(arriving, [(PER_MOVE, PER_MOVE), (0, 0)])
         values = np.max([stopping, padded[: -2 * PER_MOVE], padded[2 * PER_MOVE :]], axis=0)
     return arriving

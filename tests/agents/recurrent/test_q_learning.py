@@ -134,8 +134,10 @@ def test_an_episode_is_counted_once_however_many_rollouts_it_spans():
     assert agent.symbol_counts.tolist() == [1 + 24 // 4]
 
 
-@pytest.mark.parametrize("algorithm", [PredictiveQ, PredictivePPO])
-def test_novelty_leads_through_a_lock_that_pays_nothing_and_a_saved_agent_remembers_it(algorithm, tmp_path):
+@pytest.mark.parametrize(("algorithm", "off"), [(PredictiveQ, 0), (PredictivePPO, 1e-12)])
+def test_novelty_leads_through_a_lock_that_pays_nothing_and_a_saved_agent_remembers_it(
+    algorithm, off, tmp_path
+):
     """One of four actions leads on from each of 8 cells, and the others back to the first."""
 
     def rules(state, action):
@@ -147,7 +149,7 @@ def test_novelty_leads_through_a_lock_that_pays_nothing_and_a_saved_agent_rememb
         return algorithm("MlpLstmPolicy", env, **SMALL | {"novelty_coef": coef}).learn(4000)
 
     lock = POMDP.from_rules(rules, states=8, actions=4, observations=8, start=np.eye(8)[0], discount=0.9)
-    agent, plain = learned(2), learned(1e-12)  # which still counts
+    agent, plain = learned(2), learned(off)  # at 0, PPO would count nothing
     assert agent.symbol_counts[7] > 10 > plain.symbol_counts[7]
     agent.save(tmp_path / "agent.zip")
     assert algorithm.load(tmp_path / "agent.zip").symbol_counts.tolist() == agent.symbol_counts.tolist()
