@@ -5,12 +5,10 @@ random play's, and on the latter 1 at a scripted player's.
 """
 
 import argparse
-import os
 from itertools import product
-from pathlib import Path
 
 from rows import print_row
-from suite import MODELS
+from suite import public
 from timed_runs import Task
 
 from agents import PredictiveQ
@@ -19,7 +17,7 @@ from agents import PredictiveQ
 class WithoutAdvantageLearning(PredictiveQ):
     def _setup_model(self) -> None:
         super()._setup_model()
-        self.policy.gap_gain.fill_(1)
+        self._q_loss.gap_averaging = 0
 
 
 class WithoutTermWeights(PredictiveQ):
@@ -27,22 +25,16 @@ class WithoutTermWeights(PredictiveQ):
         pass
 
 
-def public(name: str) -> tuple[Task, float, float]:
-    discount, blind, planner = MODELS[name]
-    path = Path(os.environ["POMDP_FILES"], f"{name}.pomdp")
-    return Task(str(path), 150_000, keywords=f"discount={discount}"), blind, planner
-
-
 # With the returns of the blind baseline and of the planner.
 A2C_TASKS = {
     "Hallway2": (Task("Hallway2", 150_000), 0.0275, 0.470),
     "TMaze": (Task("TMaze", 150_000, keywords="length=10 discount=0.99"), 0, 3.55),
-    **{name: public(name) for name in ("iff", "stand_tiger_95", "saci_s100_a10_z31", "query_s3")},
+    **{name: public(name, 150_000) for name in ("iff", "stand_tiger_95", "saci_s100_a10_z31", "query_s3")},
 }
 TASKS = A2C_TASKS | {
     "Hallway": (Task("Hallway", 250_000, 4000), 0.0457, 0.923),
     "HeavenHell": (Task("HeavenHell", 200_000, keywords="size=3"), 0, 3.695),
-    "Battleship": (Task("Battleship", 100_000, 300), 6.73, 57.3),
+    "Battleship": (Task("Battleship", 400_000), 6.73, 57.3),
     "MineSweeper": (Task("popgym:popgym-MineSweeperEasy-v0", 300_000, 2000), -0.23, 0.74),
 }
 A2C_PARTS = {

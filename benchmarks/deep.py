@@ -11,15 +11,15 @@ from timed_runs import Task, warm_up
 POPGYM_STEPS = {
     "Battleship": 200_000,
     "Concentration": 100_000,
-    "CountRecall": 300_000,
+    "CountRecall": 600_000,
     "MineSweeper": 300_000,
     "MultiarmedBandit": 200_000,
     "Autoencode": 700_000,
     "HigherLower": 150_000,
     "RepeatFirst": 100_000,
     "RepeatPrevious": 100_000,
-    "PositionOnlyCartPole": 150_000,
-    "NoisyPositionOnlyCartPole": 400_000,
+    "PositionOnlyCartPole": 300_000,
+    "NoisyPositionOnlyCartPole": 700_000,
     "PositionOnlyPendulum": 1_000_000,
 }
 TASKS = {name: Task(f"popgym:popgym-{name}Easy-v0", steps, 200) for name, steps in POPGYM_STEPS.items()}

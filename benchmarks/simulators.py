@@ -138,7 +138,7 @@ def measure(task: str, seconds: float, seed: int) -> dict[str, Any]:
         row["score"] = reference_returns(make_model(task), limit, None, 25, 4000).blind_score(result.mean)
     if task in ("fleet", "fleet-from-rule", "maintenance-5-of-7"):
         rule = Threshold if task.startswith("fleet") else tuned_rule(env)
-        both = compare(agent, rule, env, 2000 if task.startswith("fleet") else 10_000, seed)
+        both = compare(agent, rule, env, 2000 if task.startswith("fleet") else 50_000, seed)
         row |= {"rule": both.second.mean, "gain_low": both.low, "gain_high": both.high}
     return {name: f"{value:.6g}" if isinstance(value, float) else value for name, value in row.items()}
 

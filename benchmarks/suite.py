@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from rows import print_row
-from timed_runs import timed_run, warm_up
+from timed_runs import Task, warm_up
 
 # The discount, the blind baseline's exact return, and the sampled return of the planner's policy.
 MODELS = {
@@ -43,6 +43,13 @@ MODELS = {
 UNTUNED = {"paint_95", "shuttle_95", "4x4_95", "saci_s100_a10_z31", "bulkhead_a", "iff", "learning_c3", "cit"}
 
 
+def public(name: str, steps: int, episodes: int = 1000) -> tuple[Task, float, float]:
+    """With the returns of the blind baseline and of the planner."""
+    discount, blind, planner = MODELS[name]
+    path = Path(os.environ["POMDP_FILES"], f"{name}.pomdp")
+    return Task(str(path), steps, episodes, f"discount={discount}"), blind, planner
+
+
 def summarize(label: str, rows: list[dict]) -> None:
     if rows:
         score = statistics.mean(min(max(row["score"], 0), 1) for row in rows)
@@ -61,17 +68,14 @@ if __name__ == "__main__":
     options, flags = parser.parse_known_args()
     if "POMDP_FILES" not in os.environ:
         sys.exit("set POMDP_FILES to the folder of the public .pomdp files")
-    paths = {name: Path(os.environ["POMDP_FILES"], f"{name}.pomdp") for name in options.models}
-    if missing := [str(path) for path in paths.values() if not path.is_file()]:
+    tasks = {name: public(name, options.steps, 2000) for name in options.models}
+    if missing := [task.env for task, *_ in tasks.values() if not Path(task.env).is_file()]:
         sys.exit(f"missing: {', '.join(missing)}")
     warm_up(options.algo, flags)
     rows = []
     for seed in options.seeds:
-        for name, path in paths.items():
-            discount, blind, planner = MODELS[name]
-            run = timed_run(
-                str(path), options.algo, options.steps, seed, ["--env-kwargs", f"discount={discount}", *flags]
-            )
+        for name, (task, blind, planner) in tasks.items():
+            run = task.run(options.algo, seed, flags)
             score = round((run["return"] - blind) / (planner - blind), 4)
             rows.append({"model": name, "untuned": name in UNTUNED, **run, "score": score})
             print_row(rows[-1], header=len(rows) == 1)

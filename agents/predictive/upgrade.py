@@ -2,7 +2,7 @@
 
 Format 1 kept the two models under `predictor`, and Adam's moments as one vector. Formats 1 and 2 could follow
 the budget schedule, and could lack the head for the ending given the observation. Up to format 3, the
-reference kept the rewards' spread, the policy's normalized entropy had another name, and Q had no `gap_gain`.
+reference kept the rewards' spread, and the policy's normalized entropy had another name.
 `train --help` imports this module, so it loads no torch, and numpy only for a checkpoint.
 """
 
@@ -128,8 +128,6 @@ def weights(policy: Any, stored: dict[str, Any], prefix: str, *_: Any) -> None:
         for key in [key for key in stored if key.startswith(prefix + old)]:
             stored[prefix + new + key.removeprefix(prefix + old)] = stored.pop(key)
     stored.setdefault(f"{prefix}value_gain", policy.value_gain.new_ones(()))
-    if policy.architecture.greedy:
-        stored.setdefault(f"{prefix}gap_gain", policy.gap_gain.new_ones(()))
     r_model = f"{prefix}auxiliaries.RewardModel."
     if policy.predictive and f"{r_model}net.0.weight" in stored:
         for name, tensor in policy.r_model.state_dict().items():

@@ -33,6 +33,7 @@ from agents.recurrent.layers import (
     SymbolStandardizer,
     head,
     last_linear,
+    masked,
     scale_gradient,
     scale_outputs,
 )
@@ -42,7 +43,7 @@ from agents.recurrent.shared_head import Forecasts, SharedHead
 
 FEW_INPUTS = 16
 GAIN_RATE = 0.05
-GAP_GAIN = 0.4  # 1 − α of advantage learning, which widens the gaps in a head's outputs by its inverse
+SCORE_GAIN = 0.4  # of a shared head's scores in Q; at full size their noise costs return
 NEEDS_STATES = "needs the true states of an env with a model, which gives them state_features"
 CELL_SETTINGS = ("n_layers", "strong_init", "input_init", "memory_init")
 # The methods whose work a fast path does without calling them
@@ -57,7 +58,6 @@ class PolicyNetwork(BasePolicy):
 
     reward_scale: Tensor
     value_gain: Tensor
-    gap_gain: Tensor
     _longest_checked = 0
 
     def __init__(
@@ -98,8 +98,6 @@ class PolicyNetwork(BasePolicy):
         # The critic works in units of this many rewards. 0 until a reward is seen.
         self.register_buffer("reward_scale", torch.zeros((), dtype=torch.float64))
         self.register_buffer("value_gain", torch.ones(()))  # reward units in one unit of the critic's output
-        if built.greedy:
-            self.register_buffer("gap_gain", torch.tensor(GAP_GAIN))
 
     def _build_features(self) -> None:
         built, encoder = self.architecture, self.encoder
@@ -336,32 +334,29 @@ class PolicyNetwork(BasePolicy):
         is_shared = i_states.requires_grad and self.architecture.critic_memory == "shared"
         return scale_gradient(i_states, self.architecture.critic_gradient) if is_shared else i_states
 
-    def action_values(self, i_states: Tensor) -> Tensor:
+    def action_values(self, i_states: Tensor, masks: np.ndarray | None = None) -> Tensor:
         """A greedy policy's Q, [N, actions], in reward units: V + A − mean A.
 
-        With counts it is V + A − max A, whose gradient needs the scores of only two actions.
+        With counts it is V + A − max A over what the masks allow, so one Q needs the scores of two actions.
         """
-        outputs = self.gap_gain * self.action_outputs(i_states)
+        outputs, values = self.action_outputs(i_states), self.values(i_states)[:, None]
         if self.spec.action_columns:
-            return self.values(i_states)[:, None] + outputs - outputs.amax(1, keepdim=True)
+            allowed = outputs if masks is None else masked(outputs, masks | ~masks.any(1, keepdims=True))
+            return values + SCORE_GAIN * (outputs - allowed.amax(1, keepdim=True))
         advantages = self.value_gain * outputs
-        return self.values(i_states)[:, None] + advantages - advantages.mean(1, keepdim=True)
+        return values + advantages - advantages.mean(1, keepdim=True)
 
-    def values_and_gaps(self, i_states: Tensor, actions: Tensor, greedy: Tensor) -> tuple[Tensor, Tensor]:
-        """The Q of `greedy`, the best actions that the masks allow, and how far `actions` trail them."""
-        if not self.spec.action_columns:
-            best, own = self.action_values(i_states).gather(1, torch.stack([greedy, actions], dim=1)).T
-            return best, best - own
-        values, rows = self.values(i_states), (actions != greedy).nonzero()[:, 0]
-        gaps = torch.zeros_like(values)
+    def gaps(self, i_states: Tensor, actions: Tensor, greedy: Tensor) -> Tensor:
+        """With counts, how far the Q of `actions` trails that of `greedy`, without scoring the others."""
+        rows, gaps = (actions != greedy).nonzero()[:, 0], i_states.new_zeros(len(actions))
         if not len(rows):
-            return values, gaps
+            return gaps
         both, read = torch.cat([greedy[rows], actions[rows]]), i_states[rows.repeat(2)]
         if is_plain(self.action_net, SharedHead) and self.allows_fast_paths:
             scores = self.action_net(read, both)
         else:
             scores = self.action_outputs(read).gather(1, both[:, None])[:, 0]
-        return values, self.gap_gain * gaps.index_add(0, rows, scores[: len(rows)] - scores[len(rows) :])
+        return SCORE_GAIN * gaps.index_add(0, rows, scores[: len(rows)] - scores[len(rows) :])
 
     def choose(self, outputs: Tensor, deterministic: bool) -> Tensor:
         """Actions from `action_outputs`. A greedy policy never samples."""

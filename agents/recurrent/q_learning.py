@@ -32,6 +32,7 @@ class QLoss(Auxiliary):
     """
 
     source = "replay"
+    gap_averaging = 0.6  # α of advantage learning
     trace_decay = novelty_coef = 0.0
 
     def __init__(self, policy: RecurrentPolicy, novelty: Novelty) -> None:
@@ -47,20 +48,25 @@ class QLoss(Auxiliary):
             tensor.copy_(own[name])
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        policy, target, sequences = self.policy, self.target, batch.sequences
-        rows = sequences.later_rows()
+        policy, sequences = self.policy, batch.sequences
+        rows, masks, taken = sequences.later_rows(), sequences.masks, batch.held_actions
         with torch.no_grad():
-            frozen = target.batch(sequences)
+            frozen = self.target.action_values(self.target.batch(sequences).outputs, masks)
+        if self.spec.action_columns:
             # A shared head that is being trained does not score as it acts, and its target does.
-            chooser, read = (target, frozen) if self.spec.action_columns else (policy, batch)
-            greedy = masked(chooser.action_outputs(read.outputs), sequences.masks).argmax(1)
-            taken = policy.tensor(np.roll(sequences.actions, -1)).long()
-            frozen_values, frozen_gaps = target.values_and_gaps(frozen.outputs, taken, greedy)
+            greedy = masked(frozen, masks).argmax(1)
+            values, gaps = policy.values(batch.i_states), policy.gaps(batch.i_states, taken, greedy[rows - 1])
+        else:
+            current = policy.action_values(batch.outputs)
+            greedy = masked(current.detach(), masks).argmax(1)
+            values = _at(current, greedy)[rows - 1]
+            gaps = values - _at(current[rows - 1], taken)
+        frozen_values = _at(frozen, greedy)
+        frozen_gaps = frozen_values[rows - 1] - _at(frozen[rows - 1], taken)
         returns, known = self.returns(
-            sequences, greedy[rows].cpu().numpy(), frozen_values[rows].cpu().numpy()
+            sequences, *(each[rows].cpu().numpy() for each in (greedy, frozen_values))
         )
-        values, gaps = policy.values_and_gaps(batch.i_states, batch.held_actions, greedy[rows - 1])
-        moved = (1 / policy.gap_gain - 1) * (gaps - frozen_gaps[rows - 1])
+        moved = self.gap_averaging / (1 - self.gap_averaging) * (gaps - frozen_gaps)
         errors = policy.tensor(known) * (values - gaps - moved - policy.tensor(returns)) / policy.value_gain
         return {"q_loss": errors.square()}
 
@@ -85,6 +91,10 @@ class QLoss(Auxiliary):
             rewards = rewards + self.novelty_coef * self.novelty.bonuses(sequences)
         one_step = rewards + discounts * (1 - traces) * next_values
         return discounted_sums(one_step, discounts * traces).astype(np.float32), known
+
+
+def _at(table: Tensor, actions: Tensor) -> Tensor:
+    return table.gather(1, actions[:, None])[:, 0]
 
 
 class QLearner(ReplayLearner):

@@ -20,7 +20,7 @@ SMALL["novelty_coef"] = 0  # the values would hold the bonus too
 
 
 def test_the_values_of_an_episode_that_ends_are_its_discounted_sums():
-    agent = PredictiveQ("MlpLstmPolicy", Counter(terminates=True), gamma=0.5, **SMALL).learn(1000)
+    agent = PredictiveQ("MlpLstmPolicy", Counter(terminates=True), gamma=0.5, **SMALL).learn(3000)
     expected = [1 + 2 / 2 + 3 / 4, 2 + 3 / 2, 3]
     np.testing.assert_allclose(agent.trace([0, 1, 2], [0, 1]).action_values.T, [expected] * 2, atol=0.1)
 
