@@ -11,15 +11,15 @@ from timed_runs import Task, warm_up
 POPGYM_STEPS = {
     "Battleship": 200_000,
     "Concentration": 100_000,
-    "CountRecall": 600_000,
+    "CountRecall": 500_000,
     "MineSweeper": 300_000,
     "MultiarmedBandit": 200_000,
     "Autoencode": 700_000,
     "HigherLower": 150_000,
     "RepeatFirst": 100_000,
     "RepeatPrevious": 100_000,
-    "PositionOnlyCartPole": 300_000,
-    "NoisyPositionOnlyCartPole": 700_000,
+    "PositionOnlyCartPole": 250_000,
+    "NoisyPositionOnlyCartPole": 500_000,
     "PositionOnlyPendulum": 1_000_000,
 }
 TASKS = {name: Task(f"popgym:popgym-{name}Easy-v0", steps, 200) for name, steps in POPGYM_STEPS.items()}
@@ -27,7 +27,7 @@ TASKS["MineSweeper"] = TASKS["MineSweeper"]._replace(episodes=2000)  # they are 
 TASKS |= {
     "our Battleship": Task("Battleship", 400_000),
     "RockSample(7, 8)": Task("RockSample", 150_000),
-    "HeavenHell": Task("HeavenHell", 400_000, keywords="size=3"),
+    "HeavenHell": Task("HeavenHell", 500_000, keywords="size=3"),
     "TMaze": Task("TMaze", 200_000, 2000, "length=10 discount=0.99"),
     "Shopping": Task("Shopping", 150_000, 4000),
     "Shopping, 5 × 5": Task("Shopping", 1_200_000, keywords="width=5 height=5"),

@@ -5,7 +5,7 @@ from typing import Any
 from agents.predictive.agent import PredictiveAlgorithm
 from agents.predictive.learner import weigh_models
 from agents.recurrent.q_learning import QLearning
-from agents.recurrent.rollout import flatten
+from agents.recurrent.rollout import Rollout, flatten
 
 
 class PredictiveQ(PredictiveAlgorithm, QLearning):
@@ -18,10 +18,10 @@ class PredictiveQ(PredictiveAlgorithm, QLearning):
     def _policy_keywords(self) -> dict[str, Any]:
         return super()._policy_keywords() | {"standardize": True}
 
-    def train(self) -> None:
+    def _update(self, rollout: Rollout) -> dict[str, float]:
         policy = self.policy
         if self.targets:
             weigh_models(policy, self.settings)
         if self.settings.standardize_i_states:
-            policy.standardizer.update(policy.tensor(flatten(self._rollout.i_states)))
-        super().train()
+            policy.standardizer.update(policy.tensor(flatten(rollout.i_states)))
+        return super()._update(rollout)

@@ -177,7 +177,7 @@ def _from_format_3(state: dict[str, Any]) -> dict[str, Any]:
     if reference := (state["learner"] or {}).get("reference"):
         reference = reference | {"rows": np.delete(reference["rows"], _SPREAD_COLUMN, axis=1)}
         state = state | {"learner": state["learner"] | {"reference": reference}}
-    return state | {"normalized_entropy": state.get("indecision", 1.0), "symbol_counts": 1}
+    return state | {"normalized_entropy": state.get("indecision", 1.0), "symbol_counts": 1, "leads": {}}
 
 
 def _with_masks(tree: Any, n_masks: int) -> Any:

@@ -11,6 +11,7 @@ from agents.recurrent import exploration
 from agents.recurrent.actions import MAX_ENUMERABLE, EnumerableActions
 from agents.recurrent.algorithm import RecurrentAlgorithm
 from agents.recurrent.auxiliary import Auxiliary, Batch, merged
+from agents.recurrent.averaging import latest_weights
 from agents.recurrent.layers import masked
 from agents.recurrent.learner import ReplayLearner
 from agents.recurrent.novelty import Novelty
@@ -123,7 +124,13 @@ class QLearning(RecurrentAlgorithm):
             needed = f"a Discrete or MultiDiscrete space of at most {MAX_ENUMERABLE:,} actions"
             raise ValueError(f"Q-learning needs {needed}, and not {self.action_space}; use replay-ppo")
         self._q_loss = QLoss(self.policy, self._novelty)
+        self._leads: dict[str, Tensor] = {}
         return QLearner(self.policy, self.settings, self._q_loss)
+
+    @property
+    def averaging_rate(self) -> float:
+        """How far an update moves the policy toward the trained weights, whose greedy actions keep flipping."""
+        return self.annealing**2 if self.settings.anneal else 1.0
 
     def override_actions(self, shape: tuple[int, int]) -> Overrides:
         """Hook: the actions that replace the greedy ones in the next rollout, [T, N]."""
@@ -137,7 +144,7 @@ class QLearning(RecurrentAlgorithm):
 
     def train(self) -> None:
         """Add the last rollout to the replay, renew the target, and take `replay_batches` steps."""
-        policy, settings, learner, q_loss = self.policy, self.settings, self.learner, self._q_loss
+        policy, settings = self.policy, self.settings
         rollout, rate = self._rollout, self.step_size(settings.learning_rate)
         set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
         with torch.no_grad():
@@ -146,13 +153,18 @@ class QLearning(RecurrentAlgorithm):
             self._weigh_terms(policy.action_net, values.view(rollout.done.shape))
         if settings.scale_rewards and rate:
             policy.notice_returns(float(values.square().mean().sqrt()))
+        with latest_weights(policy, self._leads, self.averaging_rate if rate else 0):
+            metrics = self._update(rollout)
+        self._finish_update(merged(metrics, {"learning_rate": rate}))
+
+    def _update(self, rollout: Rollout) -> dict[str, float]:
+        settings, learner, q_loss = self.settings, self.learner, self._q_loss
         q_loss.weight, q_loss.trace_decay = settings.vf_coef, settings.gae_lambda
         q_loss.novelty_coef = settings.novelty_coef
         q_loss.renew_target()
         learner.remember(rollout, settings)
         with self._training(rollout):
-            metrics = learner.descend(policy.optimizer, settings.max_grad_norm, settings, self._rng)
-        self._finish_update(merged(metrics, {"learning_rate": rate}))
+            return learner.descend(self.policy.optimizer, settings.max_grad_norm, settings, self._rng)
 
     @torch.no_grad()
     def _weigh_terms(self, head: SharedHead, values: Tensor) -> None:
@@ -173,4 +185,15 @@ class QLearning(RecurrentAlgorithm):
         head.term_weights.update(torch.cat([came - own[:-1], drawn[None]]), errors[tensor(kept)])
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_q_loss", "_rollout"]
+        return [*super()._excluded_save_params(), "_q_loss", "_rollout", "_leads"]
+
+    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
+        super().set_parameters(load_path_or_dict, exact_match, device)
+        self._leads = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"leads": self._leads}
+
+    def _restore_progress(self, state: dict[str, Any]) -> None:
+        super()._restore_progress(state)
+        self._leads = {name: self.policy.tensor(lead) for name, lead in state["leads"].items()}
