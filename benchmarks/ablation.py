@@ -20,6 +20,10 @@ class WithoutAdvantageLearning(PredictiveQ):
         self._q_loss.gap_averaging = 0
 
 
+class WithoutAveraging(PredictiveQ):
+    averaging_rate = 1.0
+
+
 class WithoutTermWeights(PredictiveQ):
     def _weigh_terms(self, head, values) -> None:
         pass

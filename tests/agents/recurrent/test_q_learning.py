@@ -19,6 +19,11 @@ SMALL = {"hidden_size": 16, "n_envs": 4, "n_steps": 20, "replay_batch_size": 60,
 SMALL["novelty_coef"] = 0  # the values would hold the bonus too
 
 
+class AtRandom(PredictiveQ):
+    def override_actions(self, shape):
+        return Overrides(np.ones(shape, bool), self.policy.actions.random(self._rng, shape))
+
+
 def test_the_values_of_an_episode_that_ends_are_its_discounted_sums():
     agent = PredictiveQ("MlpLstmPolicy", Counter(terminates=True), gamma=0.5, **SMALL).learn(3000)
     expected = [1 + 2 / 2 + 3 / 4, 2 + 3 / 2, 3]
@@ -42,10 +47,6 @@ def test_a_time_limit_is_no_ending():
 
 def test_random_play_teaches_the_values_of_the_best_policy():
     """Only action 1, three times in a row, pays. The random policy would earn 1 / 8."""
-
-    class AtRandom(PredictiveQ):
-        def override_actions(self, shape):
-            return Overrides(np.ones(shape, bool), self.policy.actions.random(self._rng, shape))
 
     def rules(state, action):
         return [Outcome((state + 1) % 3, 0, 1.0, action * (state == 2), terminal=state == 2 or not action)]
@@ -76,9 +77,39 @@ def test_an_update_moves_the_gap_between_two_actions_only_part_of_the_way():
     assert gaps == pytest.approx([1 - 0.6**n for n in range(1, 5)], abs=0.05)
 
 
+def averaging_agent(rate):
+    """What it learns from does not depend on the weights that it acts by."""
+    kind = type("Averaging", (AtRandom,), {"averaging_rate": rate})
+    return kind("MlpLstmPolicy", Counter(), **SMALL, scale_rewards=False, standardize_i_states=False)
+
+
+def test_the_policy_is_a_running_average_of_the_weights_that_would_be_trained_without_one():
+    plain, averaged = averaging_agent(1.0), averaging_agent(0.5)
+    trained = [weights(plain.policy)]
+    for _ in range(3):
+        for agent in (plain, averaged):
+            agent.learn(1, reset_num_timesteps=False)
+        trained.append(weights(plain.policy))
+    expected = np.average(trained, axis=0, weights=[1, 1, 2, 4])
+    assert abs(expected - trained[-1]).max() > 0.01
+    np.testing.assert_allclose(weights(averaged.policy), expected, atol=1e-4)
+
+
+def test_weights_that_are_frozen_or_given_stay_as_they_are_under_averaging():
+    agent = averaging_agent(0.5).learn(200)
+    memory = weights(agent.policy.dynamics.requires_grad_(False))
+    np.testing.assert_array_equal(weights(agent.learn(200).policy.dynamics), memory)
+
+    other = averaging_agent(1.0)
+    agent.set_parameters(other.get_parameters())
+    agent.learning_rate = 1e-9
+    np.testing.assert_allclose(weights(agent.learn(1).policy), weights(other.policy), atol=1e-6)
+
+
 def test_a_checkpoint_goes_on_exactly_and_a_saved_agent_acts_alike(tmp_path):
     def build():
         given = {"cell": "mingru", "auxiliaries": ["lambda-discrepancy"], "replay_batches": 2}
+        given["halving_updates"] = 1  # so that the weights are averaged
         return PredictiveQ("MlpLstmPolicy", Counter(), seed=0, **given, **TINY | {"n_steps": 6})
 
     agent, resumed = build().learn(18), build()
