@@ -27,11 +27,13 @@ from pomdp_gym import POMDP, GenerativePOMDP, POMDPEnv, make_model
 from pomdp_gym.domains.maintenance import FAILED, INSPECT, LEAVE, PARTS, REPLACE, UNSEEN, WORN
 
 RUNS = """
-fleet-from-rule:295:101 fleet-from-rule:295:102 RockSample:295:101 RockSample:295:102 fleet:295:101
-fleet:295:102 fleet:295:103 maintenance-1:150:101 maintenance-1:295:102 maintenance-3:100:101
-maintenance-3:100:102 maintenance-4:50:101 maintenance-4:50:102 Tiger:15:101 Shopping:12:101
-CheeseMaze:10:101 TMaze:45:101 LightDark:100:101 LightDark:200:102 maintenance-5-of-7:175:102
-fleet-plain:150:102
+fleet:295:101 fleet:295:102 fleet:295:103 fleet-from-rule:295:101 fleet-from-rule:295:102
+fleet-from-rule:295:103 fleet-plain:295:101 fleet-plain:150:102 maintenance-1:150:101 maintenance-1:295:102
+maintenance-1:295:103 maintenance-3:295:101 maintenance-3:295:102 maintenance-3:295:103 maintenance-4:50:101
+maintenance-4:50:102 maintenance-4:50:103 maintenance-5-of-7:295:101 maintenance-5-of-7:295:102
+maintenance-5-of-7:295:103 RockSample:295:101 RockSample:295:102 RockSample:295:103 LightDark:295:101
+LightDark:295:102 LightDark:295:103 Tiger:30:101 Tiger:30:102 Tiger:30:103 Shopping:12:101 Shopping:12:102
+Shopping:12:103 CheeseMaze:10:101 CheeseMaze:10:102 CheeseMaze:10:103 TMaze:45:101 TMaze:45:102 TMaze:45:103
 """
 TABLES = "Tiger", "Shopping", "TMaze", "CheeseMaze"
 STEPS, FILE_STEPS = 1_000_000, 20_000  # the most that the agent and its file play

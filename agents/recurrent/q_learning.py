@@ -129,7 +129,7 @@ class QLearning(RecurrentAlgorithm):
 
     @property
     def averaging_rate(self) -> float:
-        """How far an update moves the policy toward the trained weights, whose greedy actions keep flipping."""
+        """How far an update moves the policy toward the trained weights, whose greedy actions flip."""
         return self.annealing**2 if self.settings.anneal else 1.0
 
     def override_actions(self, shape: tuple[int, int]) -> Overrides:

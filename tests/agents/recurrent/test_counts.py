@@ -137,7 +137,7 @@ def test_an_agent_with_counts_goes_on_exactly_from_a_checkpoint_and_acts_alike_o
 def test_with_counts_the_values_end_at_the_time_limit():
     given = SMALL | {"targets": None, "replay_batches": 6, "novelty_coef": 0}
     costly = gym.wrappers.TransformReward(Noise(spaces.Discrete(1), TEN, ending=0), lambda _: -1.0)
-    agent = PredictiveQ("MlpLstmPolicy", gym.wrappers.TimeLimit(costly, 3), gamma=1, **given).learn(1000)
+    agent = PredictiveQ("MlpLstmPolicy", gym.wrappers.TimeLimit(costly, 3), gamma=1, **given).learn(3000)
     np.testing.assert_allclose(agent.trace([0, 0, 0], [0, 1]).values, [-3, -2, -1], atol=0.2)
 
 
