@@ -20,10 +20,6 @@ class WithoutAdvantageLearning(PredictiveQ):
         self._q_loss.gap_averaging = 0
 
 
-class WithoutAveraging(PredictiveQ):
-    averaging_rate = 1.0
-
-
 class WithoutTermWeights(PredictiveQ):
     def _weigh_terms(self, head, values) -> None:
         pass
@@ -38,7 +34,7 @@ A2C_TASKS = {
 TASKS = A2C_TASKS | {
     "Hallway": (Task("Hallway", 250_000, 4000), 0.0457, 0.923),
     "HeavenHell": (Task("HeavenHell", 200_000, keywords="size=3"), 0, 3.695),
-    "Battleship": (Task("Battleship", 400_000), 6.73, 57.3),
+    "Battleship": (Task("Battleship", 100_000, 300), 6.73, 57.3),
     "MineSweeper": (Task("popgym:popgym-MineSweeperEasy-v0", 300_000, 2000), -0.23, 0.74),
 }
 A2C_PARTS = {
