@@ -9,10 +9,10 @@ import numpy as np
 from numpy import float32 as f32
 
 from agents.memory.matmul import add_product
-from pomdp_gym.compiling import njit, njit_across_files
+from pomdp_gym.compiling import IN_ORDER, njit, njit_across_files
 
-compiled = njit_across_files(fastmath=True, error_model="numpy")
-inlined = njit(fastmath=True, error_model="numpy", inline="always")
+compiled = njit_across_files(fastmath=IN_ORDER, error_model="numpy")
+inlined = njit(fastmath=IN_ORDER, error_model="numpy", inline="always")
 SPARSE = 0.25  # with fewer nonzero inputs than this share, skipping the zeros beats a matrix product
 
 

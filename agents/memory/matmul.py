@@ -12,7 +12,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from pomdp_gym.compiling import njit
+from pomdp_gym.compiling import IN_ORDER, njit
 
 intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument of the call
 LANES = 16
@@ -71,13 +71,13 @@ def _plus_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
     """total + factor × vector."""
 
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        product = builder.fmul(_repeated(builder, arguments[1]), arguments[2], flags=["fast"])
-        return builder.fadd(arguments[0], product, flags=["fast"])
+        product = builder.fmul(_repeated(builder, arguments[1]), arguments[2], flags=["contract"])
+        return builder.fadd(arguments[0], product, flags=["contract"])
 
     return total(total, types.float32, vector), generate
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=IN_ORDER)
 def add_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     """out += a @ b. Only `a` may be a view that is not contiguous."""
     width = b.shape[1]
@@ -92,7 +92,7 @@ def add_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
             _add_strip(a, b, out, first, min(j, width - LANES), max(0, j + LANES - width))
 
 
-@njit(fastmath=True, inline="always")
+@njit(fastmath=IN_ORDER, inline="always")
 def _add_strip(a: np.ndarray, b: np.ndarray, out: np.ndarray, first: int, j: int, done: int) -> None:
     """DEPTH terms of the sums in LANES columns from j on, but for the `done` that an earlier strip had."""
     last = len(a) - 1

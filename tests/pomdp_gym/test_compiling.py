@@ -1,8 +1,9 @@
-"""numba's cache never runs code that has since been edited."""
+"""numba's cache changes no number, and never runs code that has since been edited."""
 
 import importlib
 import pkgutil
 import runpy
+import subprocess
 import sys
 import tempfile
 
@@ -22,6 +23,23 @@ def outer():
     return passed_on()
 """
 MIDDLE = "from numba import njit\nfrom inner import value\n@njit\ndef passed_on():\n    return value()"
+
+UNROLL = """
+import torch
+from agents.memory import CELLS
+
+torch.manual_seed(0)
+for cell in (CELLS["lstm"](5, 20), CELLS["gru"](5, 20)):
+    outputs, _ = cell.unroll(torch.randn(9, 3, 5), cell.initial_state(3))
+    print([each.tolist() for each in torch.autograd.grad(outputs.sum(), list(cell.parameters()))])
+"""
+
+
+def test_the_run_that_compiles_has_the_same_bits_as_the_run_that_reads_its_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    first, second = (subprocess.check_output([sys.executable, "-c", UNROLL]) for _ in range(2))
+    assert any(tmp_path.rglob("*layer_backward*.nbc"))
+    assert first == second
 
 
 def test_an_edit_two_files_away_is_noticed_and_no_edit_keeps_the_cache(tmp_path, monkeypatch):
