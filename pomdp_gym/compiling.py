@@ -10,7 +10,7 @@ from typing import Any
 import numba
 from numba.extending import is_jitted
 
-# `fastmath` without leave to reorder. numba optimizes a function again inside each caller, and which copy runs
+# `fastmath` with no reordering. numba optimizes a function again inside each caller, and which copy runs
 # depends on what came from the cache. So a function that others call must round alike in all its copies.
 IN_ORDER = {"contract", "nnan", "ninf", "nsz"}
 

@@ -15,6 +15,8 @@ from agents.recurrent.optimizer import make_optimizer, parameters_of, set_learni
 from agents.recurrent.rollout import Rollout, flatten
 from agents.recurrent.sequences import Sequences, joined
 
+MAX_GRAD_NORM = 1.0
+
 
 def weigh_models(policy: Any, settings: Settings) -> None:
     policy.o_model.weight = settings.observation_coef
@@ -73,8 +75,8 @@ class PredictiveLearner(ReplayLearner):
         if settings.standardize_i_states:
             self.policy.standardizer.update(self.policy.tensor(flatten(rollout.i_states)))
         rate = step_size(settings.predictor_learning_rate)
-        set_learning_rate(self.optimizer, rate, settings.extractor_learning_rate)
-        metrics = self.descend(self.optimizer, settings.predictor_max_grad_norm, settings, rng)
+        set_learning_rate(self.optimizer, rate)
+        metrics = self.descend(self.optimizer, MAX_GRAD_NORM, settings, rng)
         self._forget_gradients()
         return metrics
 

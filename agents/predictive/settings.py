@@ -1,6 +1,5 @@
 """The settings of prediction, each algorithm's defaults, and the presets. This module loads no torch."""
 
-import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -37,8 +36,6 @@ class PredictorSettings(Checked):
     """Weight of the loss for predicting that the episode ends, which planning needs."""
     predictor_learning_rate: float | Schedule = setting(0.015, least=0)
     """The step size for the memory, the o-model and the r-model."""
-    predictor_max_grad_norm: float = setting(1.0, above=0, most=math.inf)
-    """Gradient clip for the same."""
 
 
 @dataclass(frozen=True)
@@ -98,8 +95,7 @@ Q: dict[str, Any] = {
 }
 _NOT_FOR_Q = (
     *("normalize_advantage", "centering_rate", "ent_coef", "first_ent_coef", "random_share"),
-    *("critic", "critic_state"),
-    *("joint", "predictor_learning_rate", "predictor_max_grad_norm"),
+    *("critic", "critic_state", "joint", "predictor_learning_rate"),
 )
 
 # The poster's architecture, queues and losses, with every addition of ours off.

@@ -24,7 +24,6 @@ FORMERLY: dict[str, Any] = {
     "critic_gradient": 1.0,
     "critic_memory": "shared",
     "critic_state": False,
-    "extractor_learning_rate": 0.001,
     "first_ent_coef": 0.02,
     "halving_updates": 1100,
     "input_init": 0.5,
@@ -41,7 +40,9 @@ _HEURISTICS = (
     *("barrier_coef", "advantage_memory", "critic_error_limit", "curiosity_coef"),
     *("bayesian_reward", "lookahead_samples"),
 )
-RETIRED = (*_SCHEDULE, *_HEURISTICS, "barrier_updates", "priority_exponent")
+# These are now constants, with the values that were their defaults.
+_FIXED = {"extractor_learning_rate": 0.001, "predictor_max_grad_norm": 1.0}
+RETIRED = (*_SCHEDULE, *_HEURISTICS, "barrier_updates", "priority_exponent", *_FIXED)
 _SPREAD_COLUMN = 2
 _ENDING_HEAD = ("correction.weight", "correction.bias", "has_seen_an_ending")
 _MOVED_WEIGHTS = {
@@ -69,6 +70,7 @@ def run_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A run's settings. A retired one stays if it shaped the numbers, to set the run apart from today's."""
     today = FORMERLY | current_settings(stored)
     today |= {name: stored[name] for name in _HEURISTICS if stored.get(name)}
+    today |= {name: stored[name] for name, value in _FIXED.items() if stored.get(name, value) != value}
     if stored.get("replay") == "prioritized" and stored.get("priority_exponent"):
         today["priority_exponent"] = stored["priority_exponent"]
     if "barrier_coef" in today:

@@ -101,7 +101,7 @@ class ActorCritic(RecurrentAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         """One update from the rollout in the buffer."""
         policy, settings, buffer, learner = self.policy, self.settings, self.rollout_buffer, self.learner
         rollout, rate = buffer.rollout, self.step_size(settings.learning_rate)
-        set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
+        set_learning_rate(policy.optimizer, rate)
         if settings.scale_rewards and rate:
             size = float(np.sqrt(np.square(buffer.returns).mean())) / policy.reward_unit
             # PPO's critic learns faster if its weights are not shrunk. A2C's, or a centered one, overshoots.

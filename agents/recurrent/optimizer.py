@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from agents.recurrent.policy import RecurrentPolicy
 from agents.recurrent.settings import Schedule
 
+LARGEST_EXTRACTOR_STEP = 0.001  # the steps that suit our small networks are too large for a CNN
+
 
 def make_optimizer(policy: RecurrentPolicy, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
     """The policy's `optimizer_class` over `parameters`. Those of its extractors form a second group."""
@@ -40,9 +42,9 @@ def gradients_of(loss: Tensor, parameters: Sequence[nn.Parameter]) -> list[Tenso
     return [next(found) if parameter.requires_grad else None for parameter in parameters]
 
 
-def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float, most_for_extractors: float) -> None:
+def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = float(min(rate, most_for_extractors) if group.get("extracts") else rate)
+        group["lr"] = float(min(rate, LARGEST_EXTRACTOR_STEP) if group.get("extracts") else rate)
 
 
 def descend(optimizer: torch.optim.Optimizer, gradients: Sequence[Tensor | None], max_norm: float) -> None:

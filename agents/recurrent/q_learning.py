@@ -146,7 +146,7 @@ class QLearning(RecurrentAlgorithm):
         """Add the last rollout to the replay, renew the target, and take `replay_batches` steps."""
         policy, settings = self.policy, self.settings
         rollout, rate = self._rollout, self.step_size(settings.learning_rate)
-        set_learning_rate(policy.optimizer, rate, settings.extractor_learning_rate)
+        set_learning_rate(policy.optimizer, rate)
         with torch.no_grad():
             values = policy.values(policy.tensor(flatten(rollout.i_states)))
         if isinstance(policy.action_net, SharedHead) and rate:

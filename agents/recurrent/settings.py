@@ -30,9 +30,7 @@ class UpdateSettings(Checked):
     scale_rewards: bool = True
     """Divide rewards by the largest size seen so far, and the critic's errors by the returns' recent size."""
     learning_rate: float | Schedule = setting(0.01, least=0)
-    """The step size for the policy and the critic."""
-    extractor_learning_rate: float = setting(0.001, above=0)
-    """The largest step size for a features extractor, such as the CNN that reads pictures."""
+    """The step size for the policy and the critic. A features extractor takes at most 0.001."""
     anneal: bool = True
     """Lower the step sizes as the updates add up. An SB3 schedule is followed as it is."""
     halving_updates: int = setting(1100, least=1, most=10**12)

@@ -97,12 +97,13 @@ def test_a_policy_subclass_that_names_its_base_by_the_old_module_opens(tmp_path)
         ("default", {"replay": "prioritized"}, ["priority_exponent"]),
         ("default", {"replay": "prioritized", "priority_exponent": 0.0}, []),
         ("default", {"lookahead_samples": 4}, ["lookahead_samples"]),
+        ("default", {"predictor_max_grad_norm": 5.0}, ["predictor_max_grad_norm"]),
         ("paper", {"schedule": "budget"}, []),
     ],
 )
 def test_a_retired_setting_sets_a_run_apart_only_if_it_shaped_the_numbers(preset, then, kept):
     today = vars(for_algorithm("replay-a2c", preset))
-    values = "adaptive", 0.6, 0.75, True, 0.0, 0.0, None, 0.0, False, 0, 800, 1.0
+    values = "adaptive", 0.6, 0.75, True, 0.0, 0.0, None, 0.0, False, 0, 800, 1.0, 0.001, 1.0
     usual = dict(zip(upgrade.RETIRED, values, strict=True))
     stored = today | usual | then
     assert upgrade.run_settings(stored) == today | {name: stored[name] for name in kept}
