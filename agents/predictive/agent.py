@@ -67,14 +67,21 @@ class PredictiveAlgorithm(RecurrentAlgorithm):
         return diagnose(self.policy, self.env, untrained=lambda: self.build_policy(seed=0))
 
     def trace(
-        self, observations: Sequence[Any], actions: Sequence[Any], rewards: Sequence[float] | None = None
+        self,
+        observations: Sequence[Any],
+        actions: Sequence[Any],
+        rewards: Sequence[float] | None = None,
+        action_masks: Any = None,
     ) -> Trace:
         """The i-states and predictions along a history that begins with the observation from `reset`.
 
         On a known model, observations and actions may be names, and None is a reset that showed nothing.
         `rewards` has one for each action, and only `previous_reward=True` needs it.
+        `action_masks` has the env's for each observation, if it has any.
         """
-        return trace(self.policy, *numbered(self.env, observations, actions), rewards)
+        if action_masks is None and self.needs_masks:
+            raise ValueError("this agent's env has action masks, so give trace those of each observation")
+        return trace(self.policy, *numbered(self.env, observations, actions), rewards, action_masks)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), *upgrade.RETIRED, "indecision"]

@@ -18,10 +18,10 @@ class PredictiveQ(PredictiveAlgorithm, QLearning):
     def _policy_keywords(self) -> dict[str, Any]:
         return super()._policy_keywords() | {"standardize": True}
 
-    def _update(self, rollout: Rollout) -> dict[str, float]:
+    def _prepare(self, rollout: Rollout) -> None:
+        super()._prepare(rollout)
         policy = self.policy
         if self.targets:
             weigh_models(policy, self.settings)
         if self.settings.standardize_i_states:
             policy.standardizer.update(policy.tensor(flatten(rollout.i_states)))
-        return super()._update(rollout)

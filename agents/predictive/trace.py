@@ -10,6 +10,7 @@ from agents.core.lookup import find_model
 from agents.core.spaces import mapped
 from agents.predictive.policy import MlpLstmPolicy
 from agents.recurrent.actions import EnumerableActions
+from agents.recurrent.layers import masked
 from agents.recurrent.tracker import NetworkTracker
 
 
@@ -27,7 +28,9 @@ class Trace(NamedTuple):
     observation_probabilities: np.ndarray | None = None  # [T, A, O]; several symbols lie side by side
     observation_means: np.ndarray | None = None  # [T, A, reals]
     ending_probabilities: np.ndarray | None = None  # [T, A]
-    action_values: np.ndarray | None = None  # [T, A], in the env's units; of Q-learning only
+    action_values: np.ndarray | None = (
+        None  # [T, A], in the env's units; of Q-learning only; −inf if forbidden
+    )
 
 
 @torch.no_grad()
@@ -36,6 +39,7 @@ def trace(
     observations: Sequence[Any],
     actions: Sequence[Any],
     rewards: Sequence[float] | None,
+    action_masks: Any,
 ) -> Trace:
     if len(observations) != len(actions) + 1:
         raise ValueError(
@@ -46,7 +50,10 @@ def trace(
         raise ValueError(f"found {len(rewards)} rewards and {len(actions)} actions; give one for each action")
     i_states, space = policy.tensor(_i_states(policy, observations, actions, rewards)), policy.actions
     enumerable = isinstance(space, EnumerableActions)
-    probabilities = policy.action_outputs(i_states).softmax(-1) if enumerable else None
+    masks = (
+        np.ones((1, 1), bool) if action_masks is None else space.masks_from_env(action_masks, len(i_states))
+    )
+    probabilities = masked(policy.action_outputs(i_states), masks).softmax(-1) if enumerable else None
     columns = [i_states, probabilities, policy.values(i_states) * policy.reward_unit]
     if policy.predictive and enumerable:
         prediction, (reward, ending) = policy.o_model(i_states), policy.r_model(i_states)
@@ -60,7 +67,7 @@ def trace(
     arrays: Any = (None if column is None else column.cpu().numpy() for column in columns)
     if not policy.architecture.greedy:
         return Trace(*arrays)
-    q = policy.action_values(i_states).cpu().numpy() * policy.reward_unit
+    q = np.where(masks, policy.action_values(i_states, masks).cpu().numpy() * policy.reward_unit, -np.inf)
     greedy = np.eye(space.size, dtype=q.dtype)[q.argmax(1)]
     return Trace(*arrays)._replace(action_probabilities=greedy, values=q.max(1), action_values=q)
 

@@ -60,13 +60,10 @@ class QLoss(Auxiliary):
         else:
             current = policy.action_values(batch.outputs)
             greedy = masked(current.detach(), masks).argmax(1)
-            values = _at(current, greedy)[rows - 1]
-            gaps = values - _at(current[rows - 1], taken)
-        frozen_values = _at(frozen, greedy)
-        frozen_gaps = frozen_values[rows - 1] - _at(frozen[rows - 1], taken)
-        returns, known = self.returns(
-            sequences, *(each[rows].cpu().numpy() for each in (greedy, frozen_values))
-        )
+            values, gaps = _values_and_gaps(current[rows - 1], greedy[rows - 1], taken)
+        _, frozen_gaps = _values_and_gaps(frozen[rows - 1], greedy[rows - 1], taken)
+        next_values = _at(frozen[rows], greedy[rows])
+        returns, known = self.returns(sequences, greedy[rows].cpu().numpy(), next_values.cpu().numpy())
         moved = self.gap_averaging / (1 - self.gap_averaging) * (gaps - frozen_gaps)
         errors = policy.tensor(known) * (values - gaps - moved - policy.tensor(returns)) / policy.value_gain
         return {"q_loss": errors.square()}
@@ -96,6 +93,11 @@ class QLoss(Auxiliary):
 
 def _at(table: Tensor, actions: Tensor) -> Tensor:
     return table.gather(1, actions[:, None])[:, 0]
+
+
+def _values_and_gaps(q: Tensor, greedy: Tensor, taken: Tensor) -> tuple[Tensor, Tensor]:
+    values = _at(q, greedy)
+    return values, values - _at(q, taken)
 
 
 class QLearner(ReplayLearner):
@@ -154,17 +156,18 @@ class QLearning(RecurrentAlgorithm):
         if settings.scale_rewards and rate:
             policy.notice_returns(float(values.square().mean().sqrt()))
         with latest_weights(policy, self._leads, self.averaging_rate if rate else 0):
-            metrics = self._update(rollout)
+            self._q_loss.renew_target()  # first, since a new standardization would drag its values down
+            self._prepare(rollout)
+            self.learner.remember(rollout, settings)
+            with self._training(rollout):
+                metrics = self.learner.descend(policy.optimizer, settings.max_grad_norm, settings, self._rng)
         self._finish_update(merged(metrics, {"learning_rate": rate}))
 
-    def _update(self, rollout: Rollout) -> dict[str, float]:
-        settings, learner, q_loss = self.settings, self.learner, self._q_loss
+    def _prepare(self, rollout: Rollout) -> None:
+        """Before an update. A callback may have changed the settings."""
+        settings, q_loss = self.settings, self._q_loss
         q_loss.weight, q_loss.trace_decay = settings.vf_coef, settings.gae_lambda
         q_loss.novelty_coef = settings.novelty_coef
-        q_loss.renew_target()
-        learner.remember(rollout, settings)
-        with self._training(rollout):
-            return learner.descend(self.policy.optimizer, settings.max_grad_norm, settings, self._rng)
 
     @torch.no_grad()
     def _weigh_terms(self, head: SharedHead, values: Tensor) -> None:

@@ -92,8 +92,19 @@ def test_the_losses_are_those_of_the_policy_over_the_allowed_actions(policy):
 def test_a_q_value_counts_only_what_is_allowed_next():
     agent = PredictiveQ("MlpLstmPolicy", Offer(), targets=None, gamma=1.0, seed=0, hidden_size=16, n_steps=20)
     agent.learn(1500)
-    assert agent.trace([0], []).action_values[0, 2] == pytest.approx(2 + 1, abs=0.15)
+    trace = agent.trace([0, 0], [2], action_masks=[[1, 1, 1], [1, 1, 0]])
+    assert trace.action_values[:, 2] == pytest.approx([2 + 1, -np.inf], abs=0.15)
+    assert trace.values == pytest.approx([2 + 1, 1], abs=0.15)
     assert evaluate(agent, Offer(), 2).mean == 3
+
+
+@pytest.mark.parametrize("algorithm", AGENTS)
+def test_a_trace_needs_the_masks_and_gives_no_chance_to_what_they_forbid(algorithm):
+    agent = algorithm("MlpLstmPolicy", three(), seed=0, **TINY)
+    trace = agent.trace([0, 0, 0], [0, 1], action_masks=np.eye(3))
+    np.testing.assert_array_equal(trace.action_probabilities, np.eye(3))
+    with pytest.raises(ValueError, match="give trace those of each observation"):
+        agent.trace([0], [])
 
 
 def test_an_auxiliary_sees_the_masks_of_replayed_steps():
