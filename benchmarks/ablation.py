@@ -7,6 +7,7 @@ random play's, and on the latter 1 at a scripted player's.
 import argparse
 from itertools import product
 
+import deep
 from rows import print_row
 from suite import public
 from timed_runs import Task
@@ -18,6 +19,10 @@ class WithoutAdvantageLearning(PredictiveQ):
     def _setup_model(self) -> None:
         super()._setup_model()
         self._q_loss.gap_averaging = 0
+
+
+class WithoutAveraging(PredictiveQ):
+    averaging_rate = 1.0
 
 
 class WithoutTermWeights(PredictiveQ):
@@ -33,9 +38,10 @@ A2C_TASKS = {
 }
 TASKS = A2C_TASKS | {
     "Hallway": (Task("Hallway", 250_000, 4000), 0.0457, 0.923),
-    "HeavenHell": (Task("HeavenHell", 200_000, keywords="size=3"), 0, 3.695),
-    "Battleship": (Task("Battleship", 100_000, 300), 6.73, 57.3),
-    "MineSweeper": (Task("popgym:popgym-MineSweeperEasy-v0", 300_000, 2000), -0.23, 0.74),
+    "HeavenHell": (Task("HeavenHell", 250_000, keywords="size=3"), 0, 3.695),
+    "TMaze of 20": (Task("TMaze", 25_000, keywords="length=20 discount=0.99"), 0, 3.207),
+    "Battleship": (deep.TASKS["our Battleship"], 6.73, 57.3),
+    "MineSweeper": (deep.TASKS["MineSweeper"], -0.23, 0.74),
 }
 A2C_PARTS = {
     "nothing": "",
@@ -51,10 +57,12 @@ TRIALS = [
     *(("replay-a2c", *part, task) for task in A2C_TASKS for part in A2C_PARTS.items()),
     ("replay-q", "nothing", "", "Hallway"),
     ("ablation:WithoutAdvantageLearning", "advantage learning", "", "Hallway"),
-    ("replay-q", "annealing", "--no-anneal", "Hallway"),
+    ("ablation:WithoutAveraging", "averaging", "", "Hallway"),
+    ("replay-q", "annealing and averaging", "--no-anneal", "Hallway"),
     ("replay-q", "nothing", "", "HeavenHell"),
     ("replay-q", "novelty", "--novelty-coef 0", "HeavenHell"),
-    ("replay-q", "memory spans", "--memory-init 0", "HeavenHell"),
+    ("replay-q", "nothing", "", "TMaze of 20"),
+    ("replay-q", "memory spans", "--memory-init 0", "TMaze of 20"),
     ("replay-q", "nothing", "", "Battleship"),
     ("replay-q", "counts and the shared head", "--no-counts", "Battleship"),
     ("ablation:WithoutTermWeights", "the terms' weights", "", "Battleship"),

@@ -156,8 +156,10 @@ class QLearning(RecurrentAlgorithm):
         if settings.scale_rewards and rate:
             policy.notice_returns(float(values.square().mean().sqrt()))
         with latest_weights(policy, self._leads, self.averaging_rate if rate else 0):
-            self._q_loss.renew_target()  # first, since a new standardization would drag its values down
             self._prepare(rollout)
+            # A copy from before the i-states are standardized anew finds rare rewards far later.
+            # The price is that values lag by a few percent until the steps anneal.
+            self._q_loss.renew_target()
             self.learner.remember(rollout, settings)
             with self._training(rollout):
                 metrics = self.learner.descend(policy.optimizer, settings.max_grad_norm, settings, self._rng)
