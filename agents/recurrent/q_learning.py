@@ -157,7 +157,7 @@ class QLearning(RecurrentAlgorithm):
             policy.notice_returns(float(values.square().mean().sqrt()))
         with latest_weights(policy, self._leads, self.averaging_rate if rate else 0):
             self._prepare(rollout)
-            # A copy from before the i-states are standardized anew finds rare rewards far later.
+            # A copy from before the i-states are standardized anew solves HeavenHell far less often.
             # The price is that values lag by a few percent until the steps anneal.
             self._q_loss.renew_target()
             self.learner.remember(rollout, settings)
