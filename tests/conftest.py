@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,11 @@ import pytest
 
 # One thread a process: the tests run in parallel, and small networks are faster so.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """Spare each full collection a walk over all that the imports have made."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

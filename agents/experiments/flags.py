@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, fields, is_dataclass, make_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict, get_args, get_origin
 
@@ -53,7 +54,7 @@ def parse_flags(args: Sequence[str], prog: str) -> dict[str, Any]:
         "Train",
         [(title, TypedDict(title, group, total=False)) for title, group in groups.items()],  # type: ignore[operator]
     )
-    config = (tyro.conf.OmitArgPrefixes,)
+    config = (tyro.conf.OmitArgPrefixes, tyro.conf.HelptextFromCommentsOff)
     names = [*flags, "help_all"]
     given = parse_arguments(form, args, prog, names, description=f"{_DESCRIPTION}\n\n{note}", config=config)
     return {name: value for group in vars(given).values() for name, value in group.items()}
@@ -62,7 +63,7 @@ def parse_flags(args: Sequence[str], prog: str) -> dict[str, Any]:
 def _flags() -> dict[str, dict[str, Any]]:
     """Each flag's annotated type, under the first heading that has it."""
     classes = _groups()
-    described = {group: _describe(options) for group, options in classes.items()}
+    described = {group: dict(_describe(options)) for group, options in classes.items()}
     described["selection"]["algo"] += f" The choices: {', '.join(algorithms())}."
     groups: dict[str, dict[str, Any]] = {}
     seen = set()
@@ -86,6 +87,7 @@ def _groups() -> dict[str, type]:
     return groups
 
 
+@cache  # it parses source files, and a tuner may call `train` many times
 def _describe(options: type) -> dict[str, str]:
     """Each field's docstring and default."""
     parts = [parse_from_object(base) for base in reversed(options.__mro__) if is_dataclass(base)]
