@@ -58,8 +58,8 @@ benchmark-runs: $(INSTALLED)
 	$(BIN)/python benchmarks/latent.py --seeds 300 301 > results/latent/domains.csv
 	$(BIN)/python benchmarks/recommend.py > results/logs/recommend.csv
 	$(BIN)/python benchmarks/trial.py > results/logs/trial.csv
-	$(BIN)/python benchmarks/suite.py --seeds 303 > results/suite/latent.csv
-	$(BIN)/python benchmarks/suite.py --algo replay-q --seeds 303 > results/suite/replay-q.csv
+	$(BIN)/python benchmarks/suite.py > results/suite/latent.csv
+	$(BIN)/python benchmarks/suite.py --algo replay-q > results/suite/replay-q.csv
 	$(BIN)/python benchmarks/deep.py > results/deep/tasks.csv
 	$(BIN)/python benchmarks/ablation.py > results/deep/ablation.csv
 	PYTHONPATH=benchmarks $(BIN)/python benchmarks/plain_ppo.py > results/plain_ppo/ours.csv

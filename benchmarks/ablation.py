@@ -5,7 +5,6 @@ random play's, and on the latter 1 at a scripted player's.
 """
 
 import argparse
-from itertools import product
 
 import deep
 from rows import print_row
@@ -42,6 +41,7 @@ TASKS = A2C_TASKS | {
     "TMaze of 20": (Task("TMaze", 25_000, keywords="length=20 discount=0.99"), 0, 3.207),
     "Battleship": (deep.TASKS["our Battleship"], 6.73, 57.3),
     "MineSweeper": (deep.TASKS["MineSweeper"], -0.23, 0.74),
+    "Shopping, 5 × 5": (deep.TASKS["Shopping, 5 × 5"]._replace(steps=750_000), -18.5, 7.81),
 }
 A2C_PARTS = {
     "nothing": "",
@@ -68,16 +68,22 @@ TRIALS = [
     ("ablation:WithoutTermWeights", "the terms' weights", "", "Battleship"),
     ("replay-q", "nothing", "", "MineSweeper"),
     ("ablation:WithoutAdvantageLearning", "advantage learning", "", "MineSweeper"),
+    ("replay-q", "nothing", "", "Shopping, 5 × 5"),
+    ("ablation:WithoutAdvantageLearning", "advantage learning", "", "Shopping, 5 × 5"),
 ]
+N_SEEDS = {"TMaze of 20": 20}  # its runs are short, and vary much
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, nargs="+", default=range(len(TRIALS)), help="places in TRIALS")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[300, 301, 302])
+    parser.add_argument("--seeds", type=int, nargs="+", help="in place of each task's own")
     options = parser.parse_args()
-    for index, (place, seed) in enumerate(product(options.trials, options.seeds)):
+    first = True
+    for place in options.trials:
         algo, part, flags, name = TRIALS[place]
         task, blind, planner = TASKS[name]
-        run = task.run(algo, seed, flags.split())
-        score = round((run["return"] - blind) / (planner - blind), 3)
-        print_row({"without": part, "task": name, **run, "score": score}, header=not index)
+        for seed in options.seeds or range(deep.FIRST_SEED, deep.FIRST_SEED + N_SEEDS.get(name, 3)):
+            run = task.run(algo, seed, flags.split())
+            score = round((run["return"] - blind) / (planner - blind), 3)
+            print_row({"without": part, "task": name, **run, "score": score}, first)
+            first = False

@@ -179,7 +179,13 @@ def ablation(is_q: bool) -> pd.DataFrame:
 
 def q_parts() -> list[dict]:
     return [
-        {"Task": task, "Without": part, "Each seed's score": ", ".join(seeds.score.map("{:.2f}".format))}
+        {
+            "Task": task,
+            "Steps": f"{seeds.steps.iloc[0]:,}",
+            "Without": part,
+            "Seeds": len(seeds),
+            "Score": f"{seeds.score.mean():.2f} ± {seeds.score.sem():.2f}",
+        }
         for (task, part), seeds in ablation(is_q=True).groupby(["task", "without"], sort=False)
     ]
 

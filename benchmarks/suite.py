@@ -63,7 +63,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--algo", default="latent")
     parser.add_argument("--steps", type=int, default=250_000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[303, 304])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[303, 304, 305])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), metavar="NAME")
     options, flags = parser.parse_known_args()
     if "POMDP_FILES" not in os.environ:
