@@ -28,9 +28,7 @@ class Trace(NamedTuple):
     observation_probabilities: np.ndarray | None = None  # [T, A, O]; several symbols lie side by side
     observation_means: np.ndarray | None = None  # [T, A, reals]
     ending_probabilities: np.ndarray | None = None  # [T, A]
-    action_values: np.ndarray | None = (
-        None  # [T, A], in the env's units; of Q-learning only; −inf if forbidden
-    )
+    action_values: np.ndarray | None = None  # [T, A], of Q-learning only, as values; −inf if forbidden
 
 
 @torch.no_grad()
